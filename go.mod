@@ -1,0 +1,3 @@
+module github.com/ort-cl/ort_cl
+
+go 1.25

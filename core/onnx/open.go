@@ -1,0 +1,90 @@
+package onnx
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// Open reads a model file. It and its external data stay mapped, and must not be rewritten in place, until Close.
+func Open(path string) (*Model, error) {
+	r := newReader(filepath.Dir(path))
+	data, err := r.files.openModel(path)
+	if err != nil {
+		return nil, err
+	}
+	model, err := r.finish(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return model, nil
+}
+
+// Parse reads a model from memory, which must stay unchanged while the model is in use. External data is looked for
+// in externalDir, and is an error if that is empty.
+func Parse(data []byte, externalDir string) (*Model, error) {
+	return newReader(externalDir).finish(data)
+}
+
+// ParseTensor reads a serialised TensorProto, the form of ONNX's test data. The result may point into data.
+func ParseTensor(data []byte) (result *tensor.Tensor, err error) {
+	defer status.Catch(&err)
+	_, result = newReader("").tensor(data)
+	return result, nil
+}
+
+// Close unmaps the model's files. Its tensors must not be read afterwards.
+func (m *Model) Close() {
+	unmap(m.mappings)
+	m.mappings = nil
+}
+
+func (r *reader) finish(data []byte) (model *Model, err error) {
+	defer func() {
+		if err != nil {
+			unmap(r.files.mappings)
+		}
+	}()
+	defer status.Catch(&err)
+	if len(data) == 0 {
+		status.Throw(status.InvalidProtobuf, "the model is empty; download or export it again")
+	}
+	rejectImpostor(data)
+	model = r.model(data)
+	model.mappings = r.files.mappings
+	return model, nil
+}
+
+const lfsPointer = "this is a Git LFS pointer, not the file it stands for; run `git lfs pull`, or download the file itself"
+
+func isLFSPointer(data []byte) bool { return bytes.HasPrefix(data, []byte("version https://git-lfs")) }
+
+// rejectImpostor names the files that are often saved in a model's place. None begins as a ModelProto can.
+func rejectImpostor(data []byte) {
+	text := bytes.TrimLeft(bytes.TrimPrefix(data[:min(len(data), 256)], []byte("\xef\xbb\xbf")), " \t\r\n")
+	var reason string
+	switch {
+	case isLFSPointer(text):
+		reason = lfsPointer
+	case bytes.HasPrefix(text, []byte("<")):
+		reason = "this is a web page, not an ONNX model; download the raw file (on Hugging Face, /resolve/ in place of /blob/)"
+	case bytes.HasPrefix(text, []byte("{")):
+		reason = "this is JSON, not an ONNX model; it may be a server's error message, or a configuration file"
+	case bytes.HasPrefix(data, []byte("PK\x03\x04")):
+		reason = "this is a zip archive, such as a PyTorch checkpoint, not an ONNX model; unpack or export it"
+	case bytes.HasPrefix(data, []byte("\x1f\x8b")):
+		reason = "this is a gzip archive, not an ONNX model; unpack it"
+	case bytes.HasPrefix(data, []byte("GGUF")):
+		reason = "this is a GGUF file, not an ONNX model; run `ort-cl convert` on the original checkpoint"
+	case len(data) > 10 && string(data[4:10]) == "\x00\x00\x00\x00{\"":
+		reason = "this is a safetensors checkpoint, not an ONNX model; run `ort-cl convert` on its folder"
+	case len(data) > 8 && string(data[4:8]) == "ORTM":
+		reason = "this is in ONNX Runtime's own .ort format; use the .onnx file that it was made from"
+	default:
+		return
+	}
+	status.Throw(status.InvalidProtobuf, "%s", reason)
+}

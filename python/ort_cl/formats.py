@@ -1,0 +1,15 @@
+"""What a converted model's folder holds. Kept apart so that finding one doesn't import the converter."""
+
+# Raise this whenever the converter's output changes, so that cached conversions are made again.
+FORMAT_VERSION = 1
+
+PRECISIONS = ("fp32", "fp16", "int4")
+
+COMPANION_FILES = (
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+)

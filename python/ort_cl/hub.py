@@ -1,0 +1,113 @@
+"""Downloads from the Hugging Face hub, through its own client and cache."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from pathlib import Path, PurePosixPath
+
+from .extras import llm_extra
+from .formats import COMPANION_FILES
+
+_log = logging.getLogger("ort_cl")
+
+
+def is_repository(source: str | os.PathLike[str]) -> bool:
+    """Whether source is an id such as owner/name. An existing path wins."""
+    return (
+        isinstance(source, str)
+        and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) is not None
+        and not source.endswith((".onnx", ".json"))
+        and not os.path.exists(source)
+    )
+
+
+class Repository:
+    """A model repository's main branch, or its cached part when the hub can't be reached."""
+
+    def __init__(self, name: str) -> None:
+        with llm_extra("downloading a model"):
+            import huggingface_hub
+        self.name = name
+        self._offline_folder: Path | None = None
+        try:
+            with self._explained():
+                self.files: list[str] = huggingface_hub.list_repo_files(name)
+        except (PermissionError, FileNotFoundError):
+            raise
+        except Exception as error:  # the types of network errors change with the client's HTTP library
+            folder = self._offline_folder = self._cached_folder(error)
+            self.files = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+            _log.warning("%s: using the cached copy, since the hub can't be reached (%s)", name, error)
+
+    def download_checkpoint(self, weights: bool = True) -> Path:
+        """Fetches the configs, the tokenizer and the safetensors files, and returns their folder."""
+        patterns = [*COMPANION_FILES, *(("model*.safetensors", "model.safetensors.index.json") if weights else ())]
+        return self._download([file for file in self.files if any(fnmatch(file, p) for p in patterns)])
+
+    def download_onnx(self, model: str) -> Path:
+        """Fetches one ONNX file with its external data, configs and tokenizer, and returns its path."""
+        names = (*COMPANION_FILES, "genai_config.json")
+        companions = {*names, *(str(PurePosixPath(model).with_name(name)) for name in names)}
+        return self._download([file for file in self.files if file in companions or file.startswith(model)]) / model
+
+    def _download(self, files: list[str]) -> Path:
+        import huggingface_hub
+
+        if self._offline_folder:
+            return self._offline_folder
+        if not files:
+            raise FileNotFoundError(
+                f"{self.name}: has neither a config.json nor an ONNX model; is it a language model?"
+            )
+        # One file at a time, so that a bar appears only for a file that isn't cached.
+        with self._explained(), _bars_only_on_a_terminal():
+            paths = [Path(huggingface_hub.hf_hub_download(self.name, file)) for file in files]
+        return paths[0].parents[files[0].count("/")]
+
+    def _cached_folder(self, cause: Exception) -> Path:
+        import huggingface_hub
+
+        for file in (*COMPANION_FILES, "genai_config.json"):
+            if isinstance(path := huggingface_hub.try_to_load_from_cache(self.name, file), str):
+                return Path(path).parent
+        raise ConnectionError(
+            f"{self.name}: not in the cache, and the Hugging Face hub can't be reached ({cause}); "
+            "connect once, or give a local folder"
+        ) from cause
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from huggingface_hub import errors
+
+        try:
+            yield
+        except errors.GatedRepoError:
+            raise PermissionError(
+                f"{self.name}: this repository is gated; accept its terms at https://huggingface.co/{self.name}, "
+                "then run 'hf auth login' or set HF_TOKEN"
+            ) from None
+        except errors.RepositoryNotFoundError:
+            raise FileNotFoundError(
+                f"{self.name}: neither a local path nor a repository on the Hugging Face hub; "
+                "check the name, and run 'hf auth login' if it is private"
+            ) from None
+
+
+@contextmanager
+def _bars_only_on_a_terminal() -> Iterator[None]:
+    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+
+    silence = not sys.stderr.isatty() and not are_progress_bars_disabled()
+    if silence:
+        disable_progress_bars()
+    try:
+        yield
+    finally:
+        if silence:
+            enable_progress_bars()

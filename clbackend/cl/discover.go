@@ -1,0 +1,188 @@
+package cl
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/ebitengine/purego"
+
+	"github.com/ort-cl/ort_cl/core/status"
+)
+
+// Devices lists the usable devices, and is an error when there is none. It searches once; don't change the result.
+func Devices() ([]*Device, error) { return discovered() }
+
+var discovered = sync.OnceValues(func() ([]*Device, error) {
+	defer guardSignals()()
+	return discover(places{
+		library:   os.Getenv("ORT_CL_LIBRARY"),
+		loaders:   loaderNames,
+		vendorDir: cmp.Or(os.Getenv("OCL_ICD_VENDORS"), "/etc/OpenCL/vendors"),
+		drivers:   gpuDriverNames,
+	})
+})
+
+// process stands for the functions that the host has already linked or preloaded, as Oclgrind and profilers do.
+const process = "the process's own OpenCL"
+
+var loaderNames = []string{
+	process, "libOpenCL.so.1", "libOpenCL.so", "/System/Library/Frameworks/OpenCL.framework/OpenCL",
+	"/system/vendor/lib64/libOpenCL.so", "/vendor/lib64/libOpenCL.so",
+}
+
+// gpuDriverNames are tried when no GPU is registered: containers often get a driver's library without its .icd file.
+var gpuDriverNames = []string{
+	"libnvidia-opencl.so.1",
+	"libamdocl64.so", "/opt/rocm/lib/libamdocl64.so",
+	"libigdrcl.so", "/usr/lib/x86_64-linux-gnu/intel-opencl/libigdrcl.so", "/usr/lib64/intel-opencl/libigdrcl.so",
+	"/usr/local/lib/intel-opencl/libigdrcl.so",
+	"libRusticlOpenCL.so.1",
+	"libGLES_mali.so", "libmali.so", "libPVROCL.so",
+	"/system/vendor/lib64/egl/libGLES_mali.so", "/system/vendor/lib64/libmali.so", "/system/vendor/lib64/libPVROCL.so",
+}
+
+const installAdvice = "install your GPU's OpenCL driver: NVIDIA's comes with its display driver (a container needs " +
+	"--gpus all), Intel's is intel-opencl-icd, AMD's is rocm-opencl-runtime, and Mesa's is mesa-opencl-icd with " +
+	"RUSTICL_ENABLE set to iris or radeonsi. Without a GPU, install PoCL: `sudo apt install pocl-opencl-icd`. " +
+	"ORT_CL_LIBRARY names a library in an unusual place"
+
+// places is where to look for OpenCL.
+type places struct {
+	// library, if set, is the only one tried.
+	library          string
+	loaders, drivers []string
+	vendorDir        string
+}
+
+// search gathers devices, and notes on whatever looked like OpenCL but gave none.
+type search struct {
+	devices []*Device
+	notes   []string
+}
+
+func discover(where places) ([]*Device, error) {
+	var s search
+	if where.library != "" {
+		if s.try(where.library, true); len(s.devices) == 0 {
+			return nil, status.Errorf(status.NoDevice, "ORT_CL_LIBRARY: %s; correct the variable, or unset it to search the usual places",
+				strings.Join(s.notes, "; "))
+		}
+		return s.devices, nil
+	}
+	if !slices.ContainsFunc(where.loaders, func(name string) bool { return s.try(name, false) }) {
+		s.note("no OpenCL loader (libOpenCL.so.1) is installed")
+	}
+	// The loader may be missing, or be conda's, which doesn't read the system's folder.
+	if !slices.ContainsFunc(s.devices, isGPU) {
+		for _, name := range registeredDrivers(where.vendorDir) {
+			s.try(name, true)
+		}
+	}
+	if !slices.ContainsFunc(s.devices, isGPU) {
+		for _, name := range where.drivers {
+			s.try(name, false)
+		}
+	}
+	if len(s.devices) == 0 {
+		return nil, status.Errorf(status.NoDevice, "no OpenCL device was found (%s%s); %s",
+			strings.Join(s.notes, "; "), hiddenGPUNote(), installAdvice)
+	}
+	return s.devices, nil
+}
+
+func hiddenGPUNote() string {
+	if value, set := os.LookupEnv("CUDA_VISIBLE_DEVICES"); set && (value == "" || value == "-1") {
+		return "; CUDA_VISIBLE_DEVICES hides NVIDIA's GPUs from OpenCL too"
+	}
+	return ""
+}
+
+// registeredDrivers reads the names of the libraries from a folder of .icd files.
+func registeredDrivers(dir string) (names []string) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		status.Logf(status.Debug, "looking for OpenCL drivers: %v", err)
+	}
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) != ".icd" {
+			continue
+		}
+		text, err := os.ReadFile(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			status.Logf(status.Info, "looking for OpenCL drivers: %v", err)
+		} else if name := strings.TrimSpace(string(text)); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (s *search) note(format string, args ...any) {
+	s.notes = append(s.notes, fmt.Sprintf(format, args...))
+	status.Logf(status.Info, format, args...)
+}
+
+// try adds a library's devices, and reports whether it could be loaded. Its absence is noted only if it was expected.
+func (s *search) try(name string, expected bool) bool {
+	var lib *library
+	var err error
+	if name != process {
+		lib, err = openLibrary(name)
+	} else if lib = exportsOf(name, purego.RTLD_DEFAULT); lib == nil {
+		return false
+	}
+	switch {
+	case err == nil:
+		s.addLibrary(lib)
+	case expected || !errors.Is(err, errNotLoaded):
+		s.note("%s %v", name, err)
+	default:
+		status.Logf(status.Debug, "%s %v", name, err)
+	}
+	return err == nil
+}
+
+func (s *search) addLibrary(lib *library) {
+	platforms, err := lib.platforms()
+	if err != nil {
+		s.note("%s: %v", lib.name, err)
+		return
+	}
+	found := 0
+	for _, p := range platforms {
+		handles, err := p.deviceHandles()
+		if err != nil {
+			s.note("%s: %v", lib.name, err)
+		}
+		for _, handle := range handles {
+			s.addDevice(p, handle)
+		}
+		found += len(handles)
+	}
+	if found == 0 {
+		s.note("%s shows no device", lib.name)
+	}
+}
+
+func (s *search) addDevice(p *platform, handle uintptr) {
+	device, err := describe(p, handle)
+	if err != nil {
+		s.note("%s: passing over a device: %v", p.library.name, err)
+		return
+	}
+	// A driver that is reached twice is loaded once, and gives the same handles. Two copies of it give the same UUID.
+	if slices.ContainsFunc(s.devices, func(known *Device) bool {
+		return known.handle == handle || known.platform.handle != p.handle && device.UUID != "" &&
+			known.UUID == device.UUID && known.Platform == device.Platform && known.Driver == device.Driver
+	}) {
+		return
+	}
+	device.Index = len(s.devices)
+	s.devices = append(s.devices, device)
+}

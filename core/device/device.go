@@ -1,0 +1,123 @@
+// Package device is the small interface that a back end implements.
+package device
+
+import (
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// Device compiles and runs primitives. It is safe for concurrent use.
+type Device interface {
+	Name() string
+	// MaxAlloc is the size of the largest Buffer.
+	MaxAlloc() int
+	Alloc(bytes int) (Buffer, error)
+	NewQueue() (Queue, error)
+	// Select returns the launches that compute v, or an error that says why every implementation declined.
+	Select(v ir.Value, uses ir.Uses) ([]Launch, error)
+	// Build compiles launches, with each operand stored as its type in storage.
+	Build(launches []Launch, storage func(ir.Value) tensor.DType) ([]Kernel, error)
+	Counters() Counters
+}
+
+// Launch is one kernel launch, described without addresses or sizes.
+type Launch interface {
+	// Name is the implementation's name, such as "generic/map".
+	Name() string
+	Operands() []Operand
+	// Dims lists the sizes that the kernel reads from the parameter block.
+	Dims() []sym.Dim
+	// Groups is the number of work-groups.
+	Groups() sym.Dim
+	// Checks describes the faults that the kernel can raise.
+	Checks() []string
+}
+
+// Operand is a tensor that a launch reads or writes.
+type Operand struct {
+	// Value is never a view.
+	Value ir.Value
+	Write bool
+	// Raw says that the kernel addresses the memory itself, so the value must be stored as its declared type.
+	Raw bool
+}
+
+// Kernel is a compiled Launch, which only its Device understands.
+type Kernel any
+
+// Buffer is a slab of device memory.
+type Buffer interface {
+	Size() int
+	// Release frees the memory once queued work no longer needs it.
+	Release()
+}
+
+// Alignment is what every Region's offset is a multiple of, so that kernels may use their widest loads.
+const Alignment = 256
+
+// Region is the place where a tensor starts.
+type Region struct {
+	Buffer Buffer
+	Offset int
+}
+
+// Queue runs work in order. One goroutine uses it at a time.
+type Queue interface {
+	// Write returns once data may be reused.
+	Write(to Region, data []byte) error
+	// Read waits for earlier work.
+	Read(from Region, data []byte) error
+	Copy(to, from Region, bytes int) error
+	// Post queues a read of at most MaxPost bytes and submits all queued work. Collect waits for the oldest read that
+	// was posted. At most MaxPosted wait at once.
+	Post(from Region, bytes int) error
+	Collect(data []byte) error
+	// Record prepares steps for replay.
+	Record(steps []Step) (Recording, error)
+	// Fault waits for earlier work, then returns and clears the number of a check that failed, or 0.
+	Fault() (int, error)
+	Finish() error
+	Release()
+}
+
+// Limits of Queue.Post.
+const (
+	MaxPost   = 4096
+	MaxPosted = 8
+)
+
+// Step is a Kernel with its arguments, which are indices into a Frame.
+type Step struct {
+	Kernel Kernel
+	// Places has an index into Frame.Places for each operand.
+	Places []int
+	// Params is where the kernel's Dims start in Frame.Params.
+	Params int
+	// Groups is where its number of work-groups is in Frame.Params.
+	Groups int
+	// Check is the number of the kernel's first check. The rest follow it.
+	Check int
+}
+
+// Frame is everything that may change between two replays.
+type Frame struct {
+	Places []Region
+	Params []int64
+}
+
+// Recording is a list of launches that can be queued again and again.
+type Recording interface {
+	// Replay queues the launches and returns without waiting. It allocates nothing.
+	Replay(frame Frame) error
+	// Launches returns the launches of the last replay by implementation.
+	Launches() map[string]int
+	// Mode is "list" or "command_buffer".
+	Mode() string
+	Release()
+}
+
+// Counters are a device's running totals.
+type Counters struct {
+	ProgramsBuilt, Bytes, Allocations int
+}

@@ -1,0 +1,71 @@
+package interp
+
+import (
+	"slices"
+
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+)
+
+// Dims returns the elements of a small integer tensor that is made from shapes and constants, keeping them symbolic.
+// It reports false for one that needs anything else.
+func Dims(v ir.Value) (sym.Shape, bool) {
+	known := shapeArithmetic{}
+	dims := make(sym.Shape, v.Shape.Count().Fix())
+	for i := range dims {
+		element := known.resolve(v.At(ir.Unflatten(ir.Coord(i), sym.ShapeOf(v.Shape.Fix()))...))
+		if element.Kind() != ir.KindInt {
+			return nil, false
+		}
+		dims[i] = element.Dim()
+	}
+	return dims, true
+}
+
+// shapeArithmetic holds the loads that have been worked out.
+type shapeArithmetic map[ir.Expr]ir.Expr
+
+// longestReduction is far above any tensor's rank, which is what shape arithmetic reduces over.
+const longestReduction = 64
+
+func (known shapeArithmetic) resolve(e ir.Expr) ir.Expr {
+	return e.Replace(func(old ir.Expr, at []ir.Expr) ir.Expr {
+		if old.Kind() != ir.KindLoad || slices.ContainsFunc(at, func(c ir.Expr) bool { return c.Kind() != ir.KindInt }) {
+			return ir.Expr{}
+		}
+		load := old.Source().At(at...)
+		if _, ok := known[load]; !ok {
+			known[load] = known.element(old.Source(), at)
+		}
+		return known[load]
+	})
+}
+
+func (known shapeArithmetic) element(v ir.Value, at []ir.Expr) ir.Expr {
+	base := v.Base()
+	if base.IsMap() {
+		return known.resolve(v.Compute(at...))
+	}
+	op, reduces := base.Op.(ir.ReduceOp)
+	terms, static := base.Over.Count().Static()
+	if !reduces || op.Position != ir.NoPosition || !static || terms > longestReduction {
+		return v.At(at...)
+	}
+	at = ir.Reindex(at, v.Shape, base.Shape)
+	total := op.Identity(base.Body.Type())
+	for i := range terms {
+		total = total.Apply(op.Combine, base.Body.At(slices.Concat(at, ir.Unflatten(ir.Coord(i), base.Over))...))
+	}
+	return known.resolve(base.Epilogue.At(at...).Given(total))
+}
+
+// NeedsInputs returns the indices of the graph's inputs that v depends on.
+func NeedsInputs(v ir.Value) []int {
+	var indices []int
+	for _, used := range ir.Sorted(v) {
+		if input, ok := used.Op.(ir.InputOp); ok {
+			indices = append(indices, input.Index)
+		}
+	}
+	return indices
+}

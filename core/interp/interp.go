@@ -1,0 +1,93 @@
+// Package interp evaluates primitives on the host: constants, shape arithmetic, and an oracle for tests.
+package interp
+
+import (
+	"math"
+
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// Evaluate computes v from the graph's inputs. It fixes every dimension that it meets.
+func Evaluate(v ir.Value, inputs ...*tensor.Tensor) (result *tensor.Tensor, err error) {
+	defer status.Catch(&err)
+	m := machine{inputs, map[ir.Value]*tensor.Tensor{}}
+	return convert(m.value(v), v.Type), nil
+}
+
+// Like a device, a machine keeps what it computes in the type that it was computed in.
+type machine struct {
+	inputs []*tensor.Tensor
+	done   map[ir.Value]*tensor.Tensor
+}
+
+func (m machine) value(v ir.Value) *tensor.Tensor {
+	if m.done[v] == nil {
+		m.done[v] = m.compute(v)
+	}
+	return m.done[v]
+}
+
+func (m machine) compute(v ir.Value) *tensor.Tensor {
+	switch op := v.Op.(type) {
+	case ir.InputOp:
+		return m.inputs[op.Index]
+	case ir.ConstantOp:
+		return op.Tensor
+	case ir.WeightOp:
+		return convert(m.value(op.Recipe), v.Type)
+	case ir.ViewOp:
+		view := *m.value(v.Base())
+		view.Shape = v.Shape.Fix()
+		return &view
+	case ir.MapOp:
+		f := m.newFrame(v)
+		return f.fill(v, f.compile(v.Body))
+	case ir.ReduceOp:
+		return m.reduce(v, op)
+	case ir.Composite:
+		return m.value(op.Decompose(v))
+	}
+	panic("can't evaluate " + v.Op.Name())
+}
+
+func (m machine) reduce(v ir.Value, op ir.ReduceOp) *tensor.Tensor {
+	f := m.newFrame(v)
+	term, epilogue := f.compile(v.Body), f.compile(v.Epilogue)
+	t, over := v.Body.Type(), v.Over.Fix()
+	identity, _ := op.Identity(t).Constant()
+	sumType := t
+	if t.IsFloat() {
+		sumType = tensor.Float64
+	}
+	return f.fill(v, func() ir.Scalar {
+		best, position := identity, 0
+		f.each(f.at[v.Rank():], over, func(i int) {
+			x := term()
+			next := op.Combine.Eval(sumType, best, x)
+			if op.Position == ir.First && !same(next, best) || op.Position == ir.Last && same(next, x) {
+				position = i
+			}
+			best = next
+		})
+		if f.result = best.Convert(sumType, t); op.Position != ir.NoPosition {
+			f.result = ir.Scalar{Int: int64(position)}
+		}
+		f.step++
+		return epilogue()
+	})
+}
+
+func same(a, b ir.Scalar) bool { return a == b || math.IsNaN(a.Float) && math.IsNaN(b.Float) }
+
+func convert(t *tensor.Tensor, to tensor.DType) *tensor.Tensor {
+	if t.Type == to {
+		return t
+	}
+	result := tensor.New(to, t.Shape...)
+	for i := range t.Len() {
+		ir.ScalarAt(t, i).Store(result, i)
+	}
+	return result
+}

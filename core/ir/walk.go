@@ -1,0 +1,175 @@
+package ir
+
+import "slices"
+
+// Visit calls f once for each distinct subexpression, operands first.
+func (e Expr) Visit(f func(Expr)) {
+	seen := map[Expr]bool{}
+	var visit func(Expr)
+	visit = func(e Expr) {
+		if !e.Exists() || seen[e] {
+			return
+		}
+		seen[e] = true
+		for _, arg := range e.Args() {
+			visit(arg)
+		}
+		f(e)
+	}
+	visit(e)
+}
+
+// Find returns the distinct subexpressions of one kind.
+func (e Expr) Find(kind Kind) []Expr {
+	var found []Expr
+	e.Visit(func(sub Expr) {
+		if sub.Kind() == kind {
+			found = append(found, sub)
+		}
+	})
+	return found
+}
+
+// Cost is a rough count of the instructions that evaluate e.
+func (e Expr) Cost() int {
+	cost := 0
+	e.Visit(func(sub Expr) {
+		switch sub.Kind() {
+		case KindApply:
+			cost += sub.Func().Cost
+		case KindLoad, KindSelect, KindCast:
+			cost++
+		}
+	})
+	return cost
+}
+
+// Replace rebuilds e from its leaves up. f gets each subexpression and its rebuilt operands, and returns what to put
+// in its place, or no expression to keep it.
+func (e Expr) Replace(f func(old Expr, args []Expr) Expr) Expr {
+	done := map[Expr]Expr{{}: {}}
+	var replace func(Expr) Expr
+	replace = func(e Expr) Expr {
+		if result, ok := done[e]; ok {
+			return result
+		}
+		old := e.Args()
+		args := slices.Clone(old)
+		for i := range args {
+			args[i] = replace(args[i])
+			if _, known := args[0].Constant(); known && e.Kind() == KindSelect {
+				// The other branch may load out of bounds, or fault.
+				done[e] = replace(old[2-truth[int64](args[0].Is(1))])
+				return done[e]
+			}
+		}
+		result := f(e, args)
+		if !result.Exists() {
+			if result = e; !slices.Equal(old, args) {
+				result = e.withArgs(args)
+			}
+		}
+		done[e] = result
+		return result
+	}
+	return replace(e)
+}
+
+func (e Expr) withArgs(args []Expr) Expr {
+	switch e.Kind() {
+	case KindLoad:
+		return e.Source().At(args...)
+	case KindCast:
+		return args[0].Cast(e.Target())
+	case KindSelect:
+		return Select(args[0], args[1], args[2])
+	}
+	if len(args) == 1 {
+		return args[0].Apply(e.Func())
+	}
+	return args[0].Apply(e.Func(), args[1])
+}
+
+// At puts coordinates in place of e's axes.
+func (e Expr) At(at ...Expr) Expr { return e.substitute(KindAxis, at) }
+
+// Given puts results in place of an epilogue's Results.
+func (e Expr) Given(results ...Expr) Expr { return e.substitute(KindResult, results) }
+
+func (e Expr) substitute(kind Kind, with []Expr) Expr {
+	return e.Replace(func(old Expr, _ []Expr) Expr {
+		if old.Kind() == kind {
+			return with[old.Index()]
+		}
+		return Expr{}
+	})
+}
+
+// Sorted returns the values that outputs depend on, each after its inputs.
+func Sorted(outputs ...Value) []Value {
+	var order []Value
+	seen := map[Value]bool{}
+	var visit func(Value)
+	visit = func(v Value) {
+		if seen[v] {
+			return
+		}
+		seen[v] = true
+		for _, input := range v.Inputs() {
+			visit(input)
+		}
+		order = append(order, v)
+	}
+	for _, v := range outputs {
+		visit(v)
+	}
+	return order
+}
+
+// Rewrite rebuilds a graph from its inputs on. f gets each value as it was and as it is with its inputs rewritten,
+// and returns the value to use.
+func Rewrite(outputs []Value, f func(old, v Value) Value) []Value {
+	done := map[Value]Value{}
+	for _, old := range Sorted(outputs...) {
+		done[old] = f(old, old.WithInputs(func(input Value) Value { return done[input] }))
+	}
+	results := make([]Value, len(outputs))
+	for i, v := range outputs {
+		results[i] = done[v]
+	}
+	return results
+}
+
+// Uses knows who reads each value of a graph. A view is not a reader: those who read it read its base.
+type Uses struct {
+	readers map[Value][]Value
+	outputs map[Value]bool
+}
+
+// UsesOf analyses a graph.
+func UsesOf(outputs []Value) Uses {
+	uses := Uses{map[Value][]Value{}, map[Value]bool{}}
+	for _, v := range outputs {
+		uses.outputs[v.Base()] = true
+	}
+	for _, v := range Sorted(outputs...) {
+		if v.Base() != v {
+			continue
+		}
+		for _, input := range v.Inputs() {
+			if readers := uses.readers[input.Base()]; len(readers) == 0 || readers[len(readers)-1] != v {
+				uses.readers[input.Base()] = append(readers, v)
+			}
+		}
+	}
+	return uses
+}
+
+// Readers returns the primitives that read v.
+func (u Uses) Readers(v Value) []Value { return u.readers[v.Base()] }
+
+// IsOutput reports whether v leaves the graph.
+func (u Uses) IsOutput(v Value) bool { return u.outputs[v.Base()] }
+
+// Private reports whether one primitive reads v and nobody else sees it, so that it need not be stored.
+func (u Uses) Private(v Value) bool { return len(u.Readers(v)) == 1 && !u.IsOutput(v) }

@@ -1,0 +1,82 @@
+package lower
+
+import (
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+var blockQuantisedOps = operators{
+	"com.microsoft.GatherBlockQuantized": one(gatherBlockQuantized, "bits block_size gather_axis quantize_axis"),
+	"com.microsoft.MatMulNBits":          one(matMulNBits, "K N accuracy_level bits block_size"),
+}
+
+func (n *Node) blocking(defaultBlock ...int) (bits, block int) {
+	bits, block = n.Int("bits", 4), n.Int("block_size", defaultBlock...)
+	if bits != 2 && bits != 4 && bits != 8 {
+		unsupported("bits=%d", bits)
+	}
+	if block < 16 || block&(block-1) != 0 {
+		invalid("block_size is %d, want a power of two from 16 up", block)
+	}
+	return bits, block
+}
+
+func matMulNBits(n *Node) ir.Value {
+	a, depth, rows := n.Input(0), n.Int("K"), n.Int("N")
+	bits, block := n.blocking()
+	blocks := (depth + block - 1) / block
+	if a.Rank() == 0 || !a.Dim(-1).Equal(depth) || n.Input(1).Type != tensor.Uint8 {
+		invalid("can't multiply %v by %v weights with K=%d", a.Shape, n.Input(1).Type, depth)
+	}
+	if n.Has(4) {
+		unsupported("g_idx")
+	}
+	zeros := n.Optional(3)
+	if n.Has(3) && zeros.Type == tensor.Uint8 {
+		packed := zeros.Reshape(rows, (blocks*bits+7)/8)
+		zeros = ir.Map(tensor.Uint8, sym.ShapeOf(rows, blocks), func(at []ir.Expr) ir.Expr {
+			return ir.Unpack(packed, bits, at).Cast(tensor.Uint8)
+		})
+	} else if n.Has(3) {
+		zeros = zeros.Reshape(rows, blocks)
+	}
+	// Levels 2 to 4 allow float16, bfloat16 and int8 activations. float16 is the most precise of those.
+	op := ir.MatMulOp{Bits: bits, Block: block, Half: n.Int("accuracy_level", 0) >= 2}
+	y := ir.QuantisedMatMul(op, a.Reshape(a.Shape.With(a.Rank()-1, depth)),
+		n.Input(1).Reshape(rows, blocks*block*bits/8), n.Input(2).Reshape(rows, blocks), zeros)
+	if n.Has(5) {
+		return y.Add(n.Input(5))
+	}
+	return y
+}
+
+func gatherBlockQuantized(n *Node) ir.Value {
+	data, scales := n.Input(0), n.Input(2)
+	bits, block := n.blocking(128)
+	quantised := checkAxis(n.Int("quantize_axis", 1), data.Rank())
+
+	// uint8 holds several numbers to a byte along the last axis, with zero in the middle. The 4-bit types are plain.
+	shape, perElement, defaultZero := data.Shape, 1, 0
+	number := func(v ir.Value, at []ir.Expr) ir.Expr { return v.At(at...).Cast(ir.Coordinate) }
+	last := data.Rank() - 1
+	if data.Type == tensor.Uint8 {
+		perElement, defaultZero = 8/bits, 1<<(bits-1)
+		shape = shape.With(last, shape[last].Mul(perElement))
+		number = func(v ir.Value, at []ir.Expr) ir.Expr { return ir.Unpack(v, bits, at) }
+	}
+	blocks := shape.With(quantised, shape[quantised].CeilDiv(block))
+	if !scales.Shape.Equal(blocks) || n.Has(3) && !n.Input(3).Shape.Equal(blocks.With(last, blocks[last].CeilDiv(perElement))) {
+		invalid("scales and zero points must cover blocks of shape %v", blocks)
+	}
+
+	axis := checkAxis(n.Int("gather_axis", 0), data.Rank())
+	return n.gathered(scales.Type, shape, axis, n.Input(1), func(at ...ir.Expr) ir.Expr {
+		inBlock := ir.With(at, quantised, at[quantised].Div(block))
+		zero := ir.Coord(defaultZero)
+		if n.Has(3) {
+			zero = number(n.Input(3), inBlock)
+		}
+		return number(data, at).Sub(zero).Cast(scales.Type.Compute()).Mul(scales.At(inBlock...))
+	})
+}

@@ -1,0 +1,93 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/ort-cl/ort_cl/core/ir"
+)
+
+// Limits on inlining, in ir.Expr.Cost's units where they are costs.
+const (
+	repeatableCost = 32  // a Map with one load and this cost is cheaper to compute again than to store
+	twiceCost      = 64  // a rotary embedding loads its input twice
+	kernelCost     = 512 // bounds compile time
+	kernelInputs   = 12  // OpenCL promises only 1024 bytes of arguments
+)
+
+// fuseMaps moves Maps into the expressions that load them, and marks those that composites may compute as they load.
+func fuseMaps(outputs []ir.Value) []ir.Value {
+	uses := ir.UsesOf(outputs)
+	return ir.Rewrite(outputs, func(old, v ir.Value) ir.Value {
+		v = v.WithLoads(func(source ir.Value, at []ir.Expr) ir.Expr { return source.Load(at...) })
+		if !old.IsMap() {
+			return v
+		}
+		if source := v.Body.Source(); source.Exists() && source.Type == v.Type && readsInOrder(v, source) {
+			return source.Reshape(v.Shape)
+		}
+		return v.WithOp(ir.MapOp{Inline: worthInlining(old, v, uses)})
+	})
+}
+
+// worthInlining judges v by its fused body, and by the readers of old, which it replaces.
+func worthInlining(old, v ir.Value, uses ir.Uses) bool {
+	readers, cost := uses.Readers(old), v.Body.Cost()
+	if uses.IsOutput(old) || cost > kernelCost || len(v.Inputs()) > kernelInputs {
+		return false
+	}
+	if slices.ContainsFunc(v.Inputs(), func(input ir.Value) bool { return couldFinish(v, input) }) {
+		// As an epilogue it is free, so it moves only into a reader that can be that epilogue instead.
+		return len(readers) == 1 && readsInOrder(readers[0], old)
+	}
+	if len(v.Body.Find(ir.KindLoad)) <= 1 && cost <= repeatableCost {
+		return true
+	}
+	if len(readers) != 1 {
+		return false
+	}
+	reader, loads := readers[0], len(loadsOf(readers[0], old))
+	if loads == 0 {
+		return true // A composite's implementation decides.
+	}
+	repeated := reader.Shape.Count().Example()*reader.Over.Count().Example() > v.Shape.Count().Example()
+	// A reader of many values would outgrow the limit on arguments if each brought several of its own.
+	crowded := len(reader.Inputs()) > 4 && len(v.Inputs()) > 1
+	return !repeated && !crowded && (loads == 1 || loads == 2 && cost <= twiceCost)
+}
+
+// couldFinish reports whether the Map v has the form of an epilogue of producer.
+func couldFinish(v, producer ir.Value) bool {
+	return producer.Base().Epilogue.Exists() && readsInOrder(v, producer)
+}
+
+// fuseEpilogues makes each elementwise Map the epilogue of a primitive that only it reads.
+func fuseEpilogues(outputs []ir.Value) []ir.Value {
+	uses := ir.UsesOf(outputs)
+	private := map[ir.Value]bool{}
+	return ir.Rewrite(outputs, func(old, v ir.Value) ir.Value {
+		if old.IsMap() {
+			for _, input := range slices.Backward(v.Inputs()) {
+				if producer := input.Base(); private[producer] && couldFinish(v, producer) {
+					v = finish(producer, v, map[ir.Value]ir.Expr{producer: producer.Epilogue})
+					break
+				}
+			}
+		}
+		if old.Base() == old {
+			private[v.Base()] = uses.Private(old)
+		}
+		return v
+	})
+}
+
+// finish returns producer with the Map v as its epilogue. results stand in for the values that v loads in order.
+func finish(producer, v ir.Value, results map[ir.Value]ir.Expr) ir.Value {
+	body := v.Reshape(producer.Shape).Compute(ir.Axes(producer.Shape)...)
+	epilogue := body.Replace(func(old ir.Expr, _ []ir.Expr) ir.Expr {
+		if old.Kind() == ir.KindLoad {
+			return results[old.Source().Base()]
+		}
+		return ir.Expr{}
+	})
+	return producer.With(func(n *ir.Node) { n.Type, n.Epilogue = v.Type, epilogue }).Reshape(v.Shape)
+}

@@ -1,0 +1,112 @@
+package passes
+
+import (
+	"slices"
+
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// mergeProducts turns products of one input with several weights into one product.
+func mergeProducts(outputs []ir.Value) []ir.Value { return stackSiblings(interleaveGates(outputs)) }
+
+// A family is what products must share to be merged.
+type family struct {
+	op      ir.MatMulOp
+	input   ir.Value
+	weights [3]tensor.DType
+}
+
+func familyOf(v ir.Value) (family, bool) {
+	op, ok := v.Op.(ir.MatMulOp)
+	if !ok || op.Parts != 1 || v.Epilogue.Kind() != ir.KindResult || v.Operands[ir.MatMulB].Rank() != 2 {
+		return family{}, false
+	}
+	f := family{op: op, input: v.Operands[ir.MatMulA]}
+	for i, weight := range v.Operands[ir.MatMulB:] {
+		if weight.Exists() {
+			f.weights[i], ok = weight.Type, ok && weight.IsConstant()
+		}
+	}
+	return f, ok
+}
+
+// joinWeights returns the first product with each of its weights joined with the others'.
+func joinWeights(products []ir.Value, join func(weights []ir.Value) ir.Value) ir.Value {
+	return products[0].With(func(n *ir.Node) {
+		for i := ir.MatMulB; i < len(n.Operands) && n.Operands[i].Exists(); i++ {
+			weights := make([]ir.Value, len(products))
+			for j, product := range products {
+				weights[j] = product.Operands[i]
+			}
+			n.Operands[i] = hoist(join(weights))
+		}
+	})
+}
+
+// interleaveGates finds a Map that alone combines two products, as SwiGLU does. With their rows interleaved, one
+// work-item has both results, and the Map is an epilogue.
+func interleaveGates(outputs []ir.Value) []ir.Value {
+	uses := ir.UsesOf(outputs)
+	private := map[ir.Value]bool{}
+	return ir.Rewrite(outputs, func(old, v ir.Value) ir.Value {
+		private[v] = uses.Private(old)
+		if !v.IsMap() {
+			return v
+		}
+		seen := map[family]ir.Value{}
+		for _, input := range v.Inputs() {
+			second := input.Base()
+			f, ok := familyOf(second)
+			if !ok || !private[second] || !readsInOrder(v, second) {
+				continue
+			}
+			if first := seen[f]; first.Exists() && first != second {
+				f.op.Parts = 2
+				merged := joinWeights([]ir.Value{first, second}, interleaveRows).WithOp(f.op)
+				return finish(merged, v, map[ir.Value]ir.Expr{first: ir.Result(first.Type, 0), second: ir.Result(first.Type, 1)})
+			}
+			seen[f] = second
+		}
+		return v
+	})
+}
+
+func interleaveRows(pair []ir.Value) ir.Value {
+	a, b := pair[0], pair[1]
+	return ir.Map(a.Type, a.Shape.With(0, a.Dim(0).Mul(2)), func(at []ir.Expr) ir.Expr {
+		return ir.Select(at[0].Rem(2).Equal(0), a.At(at[0].Div(2), at[1]), b.At(at[0].Div(2), at[1]))
+	})
+}
+
+// stackSiblings computes products such as Q, K and V side by side, and hands each reader its slice.
+func stackSiblings(outputs []ir.Value) []ir.Value {
+	siblings := map[family][]ir.Value{}
+	for _, v := range ir.Sorted(outputs...) {
+		if f, ok := familyOf(v); ok {
+			siblings[f] = append(siblings[f], v)
+		}
+	}
+	stacked := map[family]ir.Value{}
+	return ir.Rewrite(outputs, func(old, v ir.Value) ir.Value {
+		f, ok := familyOf(old)
+		group, last := siblings[f], v.Rank()-1
+		if !ok || len(group) < 2 || len(group) > kernelInputs {
+			return v
+		}
+		if !stacked[f].Exists() {
+			stacked[f] = joinWeights(group, stackRows).With(func(n *ir.Node) {
+				n.Operands[ir.MatMulA] = v.Operands[ir.MatMulA]
+				n.Shape = v.Shape.With(last, n.Operands[ir.MatMulB].Dim(0))
+			})
+		}
+		var start sym.Dim
+		for _, earlier := range group[:slices.Index(group, old)] {
+			start = start.Add(earlier.Dim(last))
+		}
+		return stacked[f].Slice(last, start, v.Dim(last))
+	})
+}
+
+func stackRows(weights []ir.Value) ir.Value { return ir.Concat(0, weights...) }

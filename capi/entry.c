@@ -1,0 +1,228 @@
+/* The public functions. Each enters Go only if that is safe: a forked child has none of the Go runtime's threads, and
+ * would hang. */
+#include <pthread.h>
+
+#include "_cgo_export.h"
+
+static int forked;
+static pthread_key_t last_error;
+
+static void note_fork(void) { forked = 1; }
+
+__attribute__((constructor)) static void start(void) {
+  pthread_key_create(&last_error, free);
+  pthread_atfork(NULL, NULL, note_fork);
+}
+
+void remember_error(char* message) {
+  free(pthread_getspecific(last_error));
+  pthread_setspecific(last_error, message);
+}
+
+#define ENTER(call) (forked ? ORT_CL_FAIL : (call))
+
+const char* ort_cl_version(void) { return ORT_CL_VERSION; }
+
+uint32_t ort_cl_api_version(void) { return ORT_CL_API_VERSION; }
+
+const char* ort_cl_last_error(void) {
+  const char* message = pthread_getspecific(last_error);
+  if (forked) {
+    return "ort_cl can't be used in a process that was forked after loading it; start workers with spawn "
+           "(in Python, multiprocessing.get_context(\"spawn\")), or first use ort_cl after forking";
+  }
+  return message ? message : "";
+}
+
+void ort_cl_free(char* text) { free(text); }
+
+ort_cl_status ort_cl_set_log_level(ort_cl_log_level level) {
+  return ENTER(goSetLogLevel(level));
+}
+
+ort_cl_status ort_cl_device_count(size_t* count) {
+  return ENTER(goDeviceCount(count));
+}
+
+ort_cl_status ort_cl_device_describe(size_t index, ort_cl_device_info* info) {
+  return ENTER(goDeviceDescribe(index, info));
+}
+
+ort_cl_status ort_cl_options_create(ort_cl_options** options) {
+  return ENTER(goOptionsCreate(options));
+}
+
+ort_cl_status ort_cl_options_set(ort_cl_options* options, const char* name, const char* value) {
+  return ENTER(goOptionsSet(options, name, value));
+}
+
+ort_cl_status ort_cl_options_release(ort_cl_options* options) {
+  return ENTER(goOptionsRelease(options));
+}
+
+ort_cl_status ort_cl_tensor_create(ort_cl_type type, const int64_t* shape, size_t rank, const void* data, size_t bytes,
+                                   ort_cl_tensor** tensor) {
+  return ENTER(goTensorCreate(type, shape, rank, data, bytes, tensor));
+}
+
+ort_cl_status ort_cl_tensor_wrap(ort_cl_type type, const int64_t* shape, size_t rank, void* data, size_t bytes,
+                                 ort_cl_tensor** tensor) {
+  return ENTER(goTensorWrap(type, shape, rank, data, bytes, tensor));
+}
+
+ort_cl_status ort_cl_tensor_create_strings(const int64_t* shape, size_t rank, const char* const* strings,
+                                           const size_t* lengths, size_t count, ort_cl_tensor** tensor) {
+  return ENTER(goTensorCreateStrings(shape, rank, strings, lengths, count, tensor));
+}
+
+ort_cl_status ort_cl_tensor_allocate(ort_cl_session* session, ort_cl_type type, const int64_t* shape, size_t rank,
+                                     ort_cl_tensor** tensor) {
+  return ENTER(goTensorAllocate(session, type, shape, rank, tensor));
+}
+
+ort_cl_status ort_cl_tensor_upload(ort_cl_session* session, ort_cl_tensor* host, ort_cl_tensor** tensor) {
+  return ENTER(goTensorUpload(session, host, tensor));
+}
+
+ort_cl_status ort_cl_tensor_describe(ort_cl_tensor* tensor, ort_cl_tensor_info* info) {
+  return ENTER(goTensorDescribe(tensor, info));
+}
+
+ort_cl_status ort_cl_tensor_read(ort_cl_tensor* tensor, void* data, size_t bytes) {
+  return ENTER(goTensorRead(tensor, data, bytes));
+}
+
+ort_cl_status ort_cl_tensor_data(ort_cl_tensor* tensor, void** data) {
+  return ENTER(goTensorData(tensor, data));
+}
+
+ort_cl_status ort_cl_tensor_string(ort_cl_tensor* tensor, size_t index, char** text, size_t* length) {
+  return ENTER(goTensorString(tensor, index, text, length));
+}
+
+ort_cl_status ort_cl_tensor_release(ort_cl_tensor* tensor) {
+  return ENTER(goTensorRelease(tensor));
+}
+
+ort_cl_status ort_cl_cancel_create(ort_cl_cancel** cancel) {
+  return ENTER(goCancelCreate(cancel));
+}
+
+ort_cl_status ort_cl_cancel_request(ort_cl_cancel* cancel) {
+  return ENTER(goCancelRequest(cancel));
+}
+
+ort_cl_status ort_cl_cancel_reset(ort_cl_cancel* cancel) {
+  return ENTER(goCancelReset(cancel));
+}
+
+ort_cl_status ort_cl_cancel_release(ort_cl_cancel* cancel) {
+  return ENTER(goCancelRelease(cancel));
+}
+
+ort_cl_status ort_cl_session_create(const char* path, ort_cl_options* options, ort_cl_session** session) {
+  return ENTER(goSessionCreate(path, options, session));
+}
+
+ort_cl_status ort_cl_session_create_from_memory(const void* data, size_t bytes, const char* external_dir,
+                                                ort_cl_options* options, ort_cl_session** session) {
+  return ENTER(goSessionCreateFromMemory(data, bytes, external_dir, options, session));
+}
+
+ort_cl_status ort_cl_session_count(ort_cl_session* session, ort_cl_role role, size_t* count) {
+  return ENTER(goSessionCount(session, role, count));
+}
+
+ort_cl_status ort_cl_session_describe(ort_cl_session* session, ort_cl_role role, size_t index, ort_cl_value_info* info) {
+  return ENTER(goSessionDescribe(session, role, index, info));
+}
+
+ort_cl_status ort_cl_session_metadata(ort_cl_session* session, char** json) {
+  return ENTER(goSessionMetadata(session, json));
+}
+
+ort_cl_status ort_cl_session_stats(ort_cl_session* session, char** json) {
+  return ENTER(goSessionStats(session, json));
+}
+
+ort_cl_status ort_cl_session_run(ort_cl_session* session, const char* const* input_names, ort_cl_tensor* const* inputs,
+                                 size_t input_count, const char* const* output_names, ort_cl_tensor** outputs,
+                                 size_t output_count, ort_cl_cancel* cancel) {
+  return ENTER(goSessionRun(session, input_names, inputs, input_count, output_names, outputs, output_count, cancel));
+}
+
+ort_cl_status ort_cl_session_release(ort_cl_session* session) {
+  return ENTER(goSessionRelease(session));
+}
+
+ort_cl_status ort_cl_binding_create(ort_cl_session* session, ort_cl_binding** binding) {
+  return ENTER(goBindingCreate(session, binding));
+}
+
+ort_cl_status ort_cl_binding_set_input(ort_cl_binding* binding, const char* name, ort_cl_tensor* tensor) {
+  return ENTER(goBindingSetInput(binding, name, tensor));
+}
+
+ort_cl_status ort_cl_binding_set_output(ort_cl_binding* binding, const char* name, ort_cl_tensor* tensor) {
+  return ENTER(goBindingSetOutput(binding, name, tensor));
+}
+
+ort_cl_status ort_cl_binding_request_output(ort_cl_binding* binding, const char* name, ort_cl_location location) {
+  return ENTER(goBindingRequestOutput(binding, name, location));
+}
+
+ort_cl_status ort_cl_binding_clear(ort_cl_binding* binding, ort_cl_role role) {
+  return ENTER(goBindingClear(binding, role));
+}
+
+ort_cl_status ort_cl_binding_run(ort_cl_binding* binding, ort_cl_cancel* cancel) {
+  return ENTER(goBindingRun(binding, cancel));
+}
+
+ort_cl_status ort_cl_binding_output(ort_cl_binding* binding, const char* name, ort_cl_tensor** tensor) {
+  return ENTER(goBindingOutput(binding, name, tensor));
+}
+
+ort_cl_status ort_cl_binding_release(ort_cl_binding* binding) {
+  return ENTER(goBindingRelease(binding));
+}
+
+ort_cl_status ort_cl_generator_create(const char* path, ort_cl_options* options, const ort_cl_generator_config* config,
+                                      ort_cl_generator** generator) {
+  return ENTER(goGeneratorCreate(path, options, config, generator));
+}
+
+ort_cl_status ort_cl_generator_describe(ort_cl_generator* generator, ort_cl_generator_config* config) {
+  return ENTER(goGeneratorDescribe(generator, config));
+}
+
+ort_cl_status ort_cl_generator_defaults(ort_cl_generator* generator, ort_cl_sampling* sampling) {
+  return ENTER(goGeneratorDefaults(generator, sampling));
+}
+
+ort_cl_status ort_cl_generator_start(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count,
+                                     const ort_cl_sampling* sampling, ort_cl_cancel* cancel, ort_cl_stream** stream) {
+  return ENTER(goGeneratorStart(generator, prompt, prompt_count, sampling, cancel, stream));
+}
+
+ort_cl_status ort_cl_generator_logits(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count,
+                                      const int32_t* steps, size_t step_count, ort_cl_cancel* cancel,
+                                      ort_cl_tensor** logits) {
+  return ENTER(goGeneratorLogits(generator, prompt, prompt_count, steps, step_count, cancel, logits));
+}
+
+ort_cl_status ort_cl_generator_stats(ort_cl_generator* generator, char** json) {
+  return ENTER(goGeneratorStats(generator, json));
+}
+
+ort_cl_status ort_cl_generator_release(ort_cl_generator* generator) {
+  return ENTER(goGeneratorRelease(generator));
+}
+
+ort_cl_status ort_cl_stream_next(ort_cl_stream* stream, int32_t* token) {
+  return ENTER(goStreamNext(stream, token));
+}
+
+ort_cl_status ort_cl_stream_release(ort_cl_stream* stream) {
+  return ENTER(goStreamRelease(stream));
+}

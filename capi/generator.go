@@ -1,0 +1,164 @@
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"slices"
+	"unsafe"
+
+	ortcl "github.com/ort-cl/ort_cl"
+)
+
+type generatorObject struct {
+	*ortcl.Generator
+	config   C.ort_cl_generator_config
+	defaults C.ort_cl_sampling
+	memory   arena
+}
+
+func (o *generatorObject) destroy() {
+	o.Close()
+	o.memory.free()
+}
+
+type streamObject struct {
+	*ortcl.Stream
+	generator shared[*generatorObject]
+}
+
+func (o *streamObject) destroy() {
+	o.Close()
+	o.generator.release()
+}
+
+func (c *call) generator(handle *C.ort_cl_generator) *generatorObject {
+	return borrow[*generatorObject](c, handle, "generator").object
+}
+
+func shareGenerator(generator *ortcl.Generator) shared[*generatorObject] {
+	o := &generatorObject{Generator: generator}
+	config, defaults := generator.Config(), generator.Defaults()
+	o.config = C.ort_cl_generator_config{
+		struct_size:    C.sizeof_ort_cl_generator_config,
+		config_dir:     o.memory.text(config.Dir),
+		head_size:      C.int32_t(config.HeadSize),
+		context_length: C.int32_t(config.ContextLength),
+	}
+	o.defaults = C.ort_cl_sampling{
+		struct_size:        C.sizeof_ort_cl_sampling,
+		max_new_tokens:     C.int32_t(defaults.MaxNewTokens),
+		top_k:              C.int32_t(defaults.TopK),
+		temperature:        C.float(defaults.Temperature),
+		top_p:              C.float(defaults.TopP),
+		repetition_penalty: C.float(defaults.RepetitionPenalty),
+		seed:               C.uint64_t(defaults.Seed),
+		end_tokens:         (*C.int32_t)(unsafe.Pointer(keep(&o.memory, defaults.EndTokens))),
+		end_token_count:    C.size_t(len(defaults.EndTokens)),
+	}
+	return share(o)
+}
+
+func samplingOf(s *C.ort_cl_sampling) ortcl.Sampling {
+	checkStruct(s, "sampling")
+	return ortcl.Sampling{
+		MaxNewTokens:      int(s.max_new_tokens),
+		TopK:              int(s.top_k),
+		Temperature:       float32(s.temperature),
+		TopP:              float32(s.top_p),
+		RepetitionPenalty: float32(s.repetition_penalty),
+		Seed:              uint64(s.seed),
+		EndTokens:         view[int32](s.end_tokens, s.end_token_count, "sampling.end_tokens"),
+	}
+}
+
+//export goGeneratorCreate
+func goGeneratorCreate(path *C.const_char, options *C.ort_cl_options, given *C.const_generator_config,
+	result **C.ort_cl_generator,
+) C.ort_cl_status {
+	return enter(func(c *call) {
+		clearResult(result, "generator")
+		var config ortcl.GeneratorConfig
+		if given != nil {
+			checkStruct(given, "config")
+			config.Dir, config.HeadSize, config.ContextLength = optionalText(given.config_dir), int(given.head_size), int(given.context_length)
+		}
+		publish(result, shareGenerator(must(ortcl.OpenGenerator(text(path, "path"), c.options(options), config))))
+	})
+}
+
+//export goGeneratorDescribe
+func goGeneratorDescribe(handle *C.ort_cl_generator, config *C.ort_cl_generator_config) C.ort_cl_status {
+	return enter(func(c *call) {
+		o := c.generator(handle)
+		checkStruct(config, "config")
+		*config = o.config
+	})
+}
+
+//export goGeneratorDefaults
+func goGeneratorDefaults(handle *C.ort_cl_generator, sampling *C.ort_cl_sampling) C.ort_cl_status {
+	return enter(func(c *call) {
+		o := c.generator(handle)
+		checkStruct(sampling, "sampling")
+		*sampling = o.defaults
+	})
+}
+
+//export goGeneratorStart
+func goGeneratorStart(handle *C.ort_cl_generator, prompt *C.const_int32, promptCount C.size_t, given *C.const_sampling,
+	cancel *C.ort_cl_cancel, result **C.ort_cl_stream,
+) C.ort_cl_status {
+	return enter(func(c *call) {
+		clearResult(result, "stream")
+		generator := borrow[*generatorObject](c, handle, "generator")
+		sampling := generator.object.Defaults()
+		if given != nil {
+			sampling = samplingOf((*C.ort_cl_sampling)(unsafe.Pointer(given)))
+		}
+		stream := must(generator.object.Start(c.context(cancel), view[int32](prompt, promptCount, "prompt"), sampling))
+		publish(result, share(&streamObject{stream, generator.retain()}))
+	})
+}
+
+//export goGeneratorLogits
+func goGeneratorLogits(handle *C.ort_cl_generator, prompt *C.const_int32, promptCount C.size_t, steps *C.const_int32,
+	stepCount C.size_t, cancel *C.ort_cl_cancel, result **C.ort_cl_tensor,
+) C.ort_cl_status {
+	return enter(func(c *call) {
+		clearResult(result, "logits")
+		rows := must(c.generator(handle).Logits(c.context(cancel), view[int32](prompt, promptCount, "prompt"),
+			view[int32](steps, stepCount, "steps")))
+		publish(result, shareTensor(must(ortcl.NewTensor([]int{len(rows), len(rows[0])}, slices.Concat(rows...)))))
+	})
+}
+
+//export goGeneratorStats
+func goGeneratorStats(handle *C.ort_cl_generator, result **C.char) C.ort_cl_status {
+	return enter(func(c *call) {
+		clearResult(result, "json")
+		*result = toJSON(must(c.generator(handle).Stats()))
+	})
+}
+
+//export goGeneratorRelease
+func goGeneratorRelease(handle *C.ort_cl_generator) C.ort_cl_status {
+	return enter(func(c *call) { withdraw[*generatorObject](c, handle, "generator") })
+}
+
+//export goStreamNext
+func goStreamNext(handle *C.ort_cl_stream, result *C.int32_t) C.ort_cl_status {
+	return enter(func(c *call) {
+		clearResult(result, "token")
+		*result = C.ORT_CL_END_OF_STREAM
+		token, ok, err := borrow[*streamObject](c, handle, "stream").object.Next()
+		if check(err); ok {
+			*result = C.int32_t(token)
+		}
+	})
+}
+
+//export goStreamRelease
+func goStreamRelease(handle *C.ort_cl_stream) C.ort_cl_status {
+	return enter(func(c *call) { withdraw[*streamObject](c, handle, "stream") })
+}

@@ -1,0 +1,101 @@
+// Command capi is the C API of include/ort_cl.h. Build it with -buildmode=c-shared.
+//
+// entry.c defines the public functions, and calls the exports here. Those check their arguments by throwing, and enter
+// turns whatever is thrown, or panics, into a status and a message.
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"sync"
+
+	ortcl "github.com/ort-cl/ort_cl"
+	"github.com/ort-cl/ort_cl/core/status"
+)
+
+func main() {}
+
+// enter runs the body of a public function.
+func enter(body func(*call)) C.ort_cl_status {
+	err := attempt(body)
+	if err != nil {
+		// An export runs on its caller's thread, so this is the caller's last error.
+		C.remember_error(C.CString(strings.ReplaceAll(err.Error(), "\x00", `\0`)))
+	}
+	return C.ort_cl_status(ortcl.CodeOf(err))
+}
+
+func attempt(body func(*call)) (err error) {
+	// A wild pointer, or a mapped model that was truncated on disk, then costs an error and not the process.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer status.Catch(&err)
+	var c call
+	defer c.finish()
+	body(&c)
+	return nil
+}
+
+func check(err error) {
+	if err != nil {
+		status.Throw(ortcl.CodeOf(err), "%w", err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func reject(format string, args ...any) { status.Throw(ortcl.InvalidArgument, format, args...) }
+
+//export goSetLogLevel
+func goSetLogLevel(level C.ort_cl_log_level) C.ort_cl_status {
+	return enter(func(*call) { check(ortcl.SetLogLevel(strconv.Itoa(int(level)))) })
+}
+
+// devices are described once, in memory that is never freed.
+var devices = sync.OnceValues(func() ([]C.ort_cl_device_info, error) {
+	found, err := ortcl.Devices()
+	infos := make([]C.ort_cl_device_info, len(found))
+	for i, d := range found {
+		infos[i] = C.ort_cl_device_info{
+			struct_size:        C.sizeof_ort_cl_device_info,
+			name:               C.CString(d.Name),
+			vendor:             C.CString(d.Vendor),
+			platform:           C.CString(d.Platform),
+			driver:             C.CString(d.Driver),
+			version:            C.CString(d.Version),
+			uuid:               C.CString(d.UUID),
+			_type:              C.CString(d.Type),
+			extensions:         C.CString(strings.Join(d.Extensions, " ")),
+			global_memory:      C.uint64_t(d.GlobalMem),
+			max_alloc:          C.uint64_t(d.MaxAlloc),
+			local_memory:       C.uint64_t(d.LocalMem),
+			compute_units:      C.uint32_t(d.ComputeUnits),
+			max_work_group:     C.uint32_t(d.MaxWorkGroup),
+			compute_capability: C.uint32_t(d.ComputeCapability),
+			has_images:         flag(d.Images),
+		}
+	}
+	return infos, err
+})
+
+//export goDeviceCount
+func goDeviceCount(count *C.size_t) C.ort_cl_status {
+	return enter(func(*call) {
+		clearResult(count, "count")
+		*count = C.size_t(len(must(devices())))
+	})
+}
+
+//export goDeviceDescribe
+func goDeviceDescribe(index C.size_t, info *C.ort_cl_device_info) C.ort_cl_status {
+	return enter(func(*call) {
+		checkStruct(info, "info")
+		*info = element(must(devices()), index, "devices")
+	})
+}

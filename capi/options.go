@@ -1,0 +1,55 @@
+package main
+
+// #include "bridge.h"
+import "C"
+
+import (
+	"maps"
+	"strings"
+	"sync"
+
+	ortcl "github.com/ort-cl/ort_cl"
+)
+
+type optionsObject struct {
+	lock   sync.Mutex
+	values ortcl.Options
+}
+
+func (*optionsObject) destroy() {}
+
+// options returns a snapshot, or the defaults for NULL.
+func (c *call) options(handle *C.ort_cl_options) ortcl.Options {
+	if handle == nil {
+		return nil
+	}
+	o := borrow[*optionsObject](c, handle, "options").object
+	o.lock.Lock()
+	defer o.lock.Unlock()
+	return maps.Clone(o.values)
+}
+
+//export goOptionsCreate
+func goOptionsCreate(result **C.ort_cl_options) C.ort_cl_status {
+	return enter(func(*call) {
+		clearResult(result, "options")
+		publish(result, share(&optionsObject{values: ortcl.Options{}}))
+	})
+}
+
+//export goOptionsSet
+func goOptionsSet(handle *C.ort_cl_options, name, value *C.const_char) C.ort_cl_status {
+	return enter(func(c *call) {
+		o := borrow[*optionsObject](c, handle, "options").object
+		key, setting := text(name, "name"), text(value, "value")
+		check(ortcl.CheckOption(key, setting))
+		o.lock.Lock()
+		defer o.lock.Unlock()
+		o.values[strings.ToLower(strings.TrimSpace(key))] = setting
+	})
+}
+
+//export goOptionsRelease
+func goOptionsRelease(handle *C.ort_cl_options) C.ort_cl_status {
+	return enter(func(c *call) { withdraw[*optionsObject](c, handle, "options") })
+}

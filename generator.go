@@ -1,0 +1,160 @@
+package ortcl
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/ort-cl/ort_cl/core/generate"
+	"github.com/ort-cl/ort_cl/core/status"
+)
+
+// Sampling says how tokens are chosen, and when to stop. A zero turns a setting off, so the zero value is greedy, and
+// stops only when the context is full.
+type Sampling = generate.Sampling
+
+// GeneratorConfig is what a graph may not say about itself. A zero takes the value from the model's configuration
+// files, or failing that from the graph.
+type GeneratorConfig struct {
+	// Dir holds genai_config.json, config.json and generation_config.json. Empty means the model's folder, or the one
+	// above if the model is in a folder named onnx.
+	Dir                     string
+	HeadSize, ContextLength int
+}
+
+// Generator continues prompts with a language model. It serves one stream at a time.
+type Generator struct {
+	session  *Session
+	config   GeneratorConfig
+	defaults Sampling
+
+	lock sync.Mutex
+	// engine is nil once closed.
+	engine  *generate.Generator
+	current *Stream
+}
+
+// OpenGenerator loads a language model from an .onnx file or its folder.
+func OpenGenerator(path string, opts Options, config GeneratorConfig) (*Generator, error) {
+	if config.HeadSize < 0 || config.ContextLength < 0 {
+		return nil, status.Errorf(InvalidArgument, "the head size (%d) and the context length (%d) can't be negative",
+			config.HeadSize, config.ContextLength)
+	}
+	folder, err := readModelFolder(path, config.Dir)
+	if err != nil {
+		return nil, err
+	}
+	config = GeneratorConfig{folder.dir, cmp.Or(config.HeadSize, folder.headSize), cmp.Or(config.ContextLength, folder.contextLength)}
+	s, err := Open(folder.model, opts)
+	if err != nil {
+		return nil, err
+	}
+	engine, err := generate.New(s.engine, generate.Config{HeadSize: config.HeadSize, ContextLength: config.ContextLength})
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	return &Generator{session: s, config: config, defaults: folder.sampling, engine: engine}, nil
+}
+
+// Config returns the configuration in use. A zero was left to the graph.
+func (g *Generator) Config() GeneratorConfig { return g.config }
+
+// Defaults returns the sampling that the model's files recommend.
+func (g *Generator) Defaults() Sampling {
+	defaults := g.defaults
+	defaults.EndTokens = slices.Clone(defaults.EndTokens)
+	return defaults
+}
+
+// Stats returns counted facts, in which the last run is the last token.
+func (g *Generator) Stats() (Stats, error) { return g.session.Stats() }
+
+// Start begins to continue a prompt, and makes any earlier stream fail. ctx applies to the whole stream.
+func (g *Generator) Start(ctx context.Context, prompt []int32, sampling Sampling) (*Stream, error) {
+	g.lock.Lock()
+	defer g.lock.Unlock()
+	if err := g.claim(); err != nil {
+		return nil, err
+	}
+	sampling.EndTokens = slices.Clone(sampling.EndTokens)
+	engine, err := g.engine.Start(ctx, slices.Clone(prompt), sampling)
+	if err != nil {
+		return nil, err
+	}
+	g.current = &Stream{generator: g, engine: engine}
+	return g.current, nil
+}
+
+// Logits returns the logits after the prompt and after each forced step, from the kernels that generation uses. It
+// makes any earlier stream fail.
+func (g *Generator) Logits(ctx context.Context, prompt, steps []int32) ([][]float32, error) {
+	g.lock.Lock()
+	defer g.lock.Unlock()
+	if err := g.claim(); err != nil {
+		return nil, err
+	}
+	return g.engine.Logits(ctx, prompt, steps)
+}
+
+// claim takes the cache away from the current stream.
+func (g *Generator) claim() error {
+	if g.engine == nil {
+		return errClosed("generator")
+	}
+	if g.current != nil {
+		g.current.end(status.Errorf(Fail, "the stream's generator has moved on to another prompt; it serves one at a time"))
+	}
+	return nil
+}
+
+// Close waits for the token in progress, and frees the model.
+func (g *Generator) Close() {
+	g.lock.Lock()
+	defer g.lock.Unlock()
+	if g.engine == nil {
+		return
+	}
+	if g.current != nil {
+		g.current.end(errClosed("generator"))
+	}
+	g.engine.Close()
+	g.engine = nil
+	g.session.Close()
+}
+
+// Stream is the continuation of one prompt.
+type Stream struct {
+	generator *Generator
+	// The generator's lock guards these. Once the stream has ended, engine is nil and err says why.
+	engine *generate.Stream
+	err    error
+}
+
+// Next waits for a token. ok is false once the stream has ended; an end token ends it, and isn't returned.
+func (s *Stream) Next() (token int32, ok bool, err error) {
+	s.generator.lock.Lock()
+	defer s.generator.lock.Unlock()
+	if s.engine == nil {
+		return 0, false, s.err
+	}
+	if token, ok, err = s.engine.Next(); !ok || err != nil {
+		s.end(err)
+	}
+	return token, ok, err
+}
+
+// Close abandons the stream.
+func (s *Stream) Close() {
+	s.generator.lock.Lock()
+	defer s.generator.lock.Unlock()
+	if s.engine != nil {
+		s.end(errClosed("stream"))
+	}
+}
+
+func (s *Stream) end(reason error) {
+	s.engine.Close()
+	s.engine, s.err, s.generator.current = nil, reason, nil
+}

@@ -1,0 +1,229 @@
+package ortcl
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ort-cl/ort_cl/clbackend"
+	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/options"
+	"github.com/ort-cl/ort_cl/core/session"
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/refcount"
+)
+
+// Session is a model that is loaded on a device.
+type Session struct {
+	model  *onnx.Model
+	engine *session.Session
+	users  *refcount.Count
+}
+
+// ValueInfo is the name and declared type of an input or output.
+type ValueInfo = onnx.ValueInfo
+
+// Stats are counted facts about a session and its last run.
+type Stats = session.Stats
+
+// Metadata is what a model says about itself.
+type Metadata struct {
+	Producer    string            `json:"producer_name"`
+	GraphName   string            `json:"graph_name"`
+	Domain      string            `json:"domain"`
+	Description string            `json:"description"`
+	Version     int64             `json:"version"`
+	Custom      map[string]string `json:"custom_metadata_map"`
+}
+
+// Open loads a model. Its files must not be rewritten in place while the session is open.
+func Open(path string, opts Options) (*Session, error) {
+	return open(opts, func() (*onnx.Model, error) { return onnx.Open(path) })
+}
+
+// OpenBytes loads a model from memory, which must stay unchanged while the session is open. externalDir is the folder
+// of its external data, and may be empty.
+func OpenBytes(data []byte, externalDir string, opts Options) (*Session, error) {
+	return open(opts, func() (*onnx.Model, error) { return onnx.Parse(data, externalDir) })
+}
+
+func open(opts Options, read func() (*onnx.Model, error)) (*Session, error) {
+	parsed, err := options.Parse(opts)
+	if err != nil {
+		return nil, err
+	}
+	model, err := read()
+	if err != nil {
+		return nil, err
+	}
+	backend, err := clbackend.Open(parsed)
+	if err != nil {
+		model.Close()
+		return nil, err
+	}
+	engine, err := session.New(model, backend, parsed)
+	if err != nil {
+		backend.Close()
+		model.Close()
+		return nil, err
+	}
+	return &Session{model, engine, refcount.New(func() {
+		engine.Close()
+		backend.Close()
+		model.Close()
+	})}, nil
+}
+
+// Close refuses further runs. It frees the model once running ones have ended, and its device tensors are closed.
+func (s *Session) Close() { s.users.Close() }
+
+// Inputs describes the inputs that a run needs. Don't change the result.
+func (s *Session) Inputs() []ValueInfo { return s.model.Graph.Inputs }
+
+// Overridable describes the initialisers that the model also lists as inputs. Don't change the result.
+func (s *Session) Overridable() []ValueInfo { return s.model.Graph.Overridable }
+
+// Outputs describes the outputs. Don't change the result.
+func (s *Session) Outputs() []ValueInfo { return s.model.Graph.Outputs }
+
+// Metadata returns what the model says about itself.
+func (s *Session) Metadata() Metadata {
+	m := s.model
+	return Metadata{m.Producer, m.Graph.Name, m.Domain, m.Description, m.Version, maps.Clone(m.Metadata)}
+}
+
+// Stats returns counted facts about the session and its last run.
+func (s *Session) Stats() (Stats, error) {
+	if !s.users.Acquire() {
+		return Stats{}, errClosed("session")
+	}
+	defer s.users.Release()
+	return s.engine.Stats(), nil
+}
+
+// Upload copies a host tensor to the device. Only this session can use the copy.
+func (s *Session) Upload(t *Tensor) (*Tensor, error) {
+	if t.OnDevice() {
+		return nil, status.Errorf(InvalidArgument, "the tensor is already on a device")
+	}
+	if _, err := Size(t.Type(), t.value.Shape); err != nil {
+		return nil, err
+	}
+	return s.create(func() (*session.Value, error) { return s.engine.Upload(&t.value.Tensor) })
+}
+
+// Allocate returns a device tensor for a run to write. Only this session can use it.
+func (s *Session) Allocate(dtype DType, shape []int) (*Tensor, error) {
+	if _, err := Size(dtype, shape); err != nil {
+		return nil, err
+	}
+	return s.create(func() (*session.Value, error) { return s.engine.Allocate(dtype, slices.Clone(shape)) })
+}
+
+func (s *Session) create(newValue func() (*session.Value, error)) (*Tensor, error) {
+	if !s.users.Acquire() {
+		return nil, errClosed("session")
+	}
+	defer s.users.Release()
+	value, err := newValue()
+	if err != nil {
+		return nil, err
+	}
+	return s.adopt(value), nil
+}
+
+// adopt wraps a new value. One on the device keeps the session alive.
+func (s *Session) adopt(value *session.Value) *Tensor {
+	if value.Region.Buffer == nil {
+		return &Tensor{value: value}
+	}
+	s.users.Retain()
+	return &Tensor{value, s, refcount.New(func() {
+		value.Release()
+		s.users.Release()
+	})}
+}
+
+// Run returns the named outputs on the host, or all of them when none is named.
+func (s *Session) Run(ctx context.Context, inputs map[string]*Tensor, names ...string) ([]*Tensor, error) {
+	var outputs []Output
+	for _, name := range names {
+		outputs = append(outputs, Output{Name: name})
+	}
+	if len(names) == 0 {
+		for _, info := range s.Outputs() {
+			outputs = append(outputs, Output{Name: info.Name})
+		}
+	}
+	return s.RunTo(ctx, inputs, outputs)
+}
+
+// Output says where a run puts one of its results.
+type Output struct {
+	Name string
+	// OnDevice asks for a new device tensor, which the caller closes.
+	OnDevice bool
+	// Into, if set, is written and returned. Giving a past input's device tensor makes a KV cache grow in place.
+	Into *Tensor
+}
+
+// RunTo is Run with a choice of where each output goes.
+func (s *Session) RunTo(ctx context.Context, inputs map[string]*Tensor, outputs []Output) (results []*Tensor, err error) {
+	if !s.users.Acquire() {
+		return nil, errClosed("session")
+	}
+	held := loans{s.users}
+	defer held.release()
+	feeds := make(map[string]*session.Value, len(inputs))
+	for name, input := range inputs {
+		if feeds[name], err = held.borrow(s, input); err != nil {
+			return nil, fmt.Errorf("input %q: %w", name, err)
+		}
+	}
+	wanted := make([]session.Output, len(outputs))
+	for i, output := range outputs {
+		wanted[i] = session.Output{Name: output.Name, OnDevice: output.OnDevice}
+		if output.Into == nil {
+			continue
+		}
+		if wanted[i].Into, err = held.borrow(s, output.Into); err != nil {
+			return nil, fmt.Errorf("output %q: %w", output.Name, err)
+		}
+	}
+	values, err := s.engine.Run(ctx, feeds, wanted)
+	if err != nil {
+		return nil, err
+	}
+	results = make([]*Tensor, len(outputs))
+	for i, output := range outputs {
+		if results[i] = output.Into; output.Into == nil {
+			results[i] = s.adopt(values[i])
+		}
+	}
+	return results, nil
+}
+
+// loans keeps what a run uses from being freed under it.
+type loans []*refcount.Count
+
+func (l *loans) borrow(s *Session, t *Tensor) (*session.Value, error) {
+	switch {
+	case t == nil:
+		return nil, status.Errorf(InvalidArgument, "the tensor is nil")
+	case !t.OnDevice():
+		return t.value, nil
+	case t.owner != s:
+		return nil, status.Errorf(InvalidArgument, "the tensor is on another session's device; read it to the host first")
+	case !t.users.Acquire():
+		return nil, errClosed("tensor")
+	}
+	*l = append(*l, t.users)
+	return t.value, nil
+}
+
+func (l *loans) release() {
+	for _, users := range *l {
+		users.Release()
+	}
+}

@@ -1,0 +1,36 @@
+"""The ort-cl command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from ..errors import Error
+from ..version import __version__
+from . import bench, chat, convert, devices, generate
+
+_COMMANDS = {"devices": devices, "generate": generate, "chat": chat, "convert": convert, "bench": bench}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="ort-cl", description="Runs ONNX models on OpenCL devices.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in _COMMANDS.items():
+        command.configure(subparsers.add_parser(name, help=command.__doc__, description=command.__doc__))
+    args = parser.parse_args(argv)
+    try:
+        _COMMANDS[args.command].run(args)
+    except KeyboardInterrupt:
+        print(file=sys.stderr)
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
+        return 128 + signal.SIGPIPE
+    except (Error, OSError, ValueError, ModuleNotFoundError) as error:
+        print(f"ort-cl {args.command}: {error}", file=sys.stderr)
+        return 1
+    return 0

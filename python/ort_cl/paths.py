@@ -1,0 +1,33 @@
+"""Where the shared library and its headers are: in the wheel, or in a checkout."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+_CHECKOUT = _PACKAGE.parent.parent
+_LIBRARY = "libort_cl.so"
+_VARIABLE = "ORT_CL_NATIVE_LIBRARY"
+
+
+def library_path() -> str:
+    """Returns the path of libort_cl.so, without loading it. The variable ORT_CL_NATIVE_LIBRARY overrides it."""
+    if given := os.environ.get(_VARIABLE):
+        return _first_present([Path(given).absolute()], f"correct or unset {_VARIABLE}")
+    return _first_present(
+        [_PACKAGE / _LIBRARY, _CHECKOUT / "build" / _LIBRARY],
+        "run 'make library' in the checkout, or install the wheel",
+    )
+
+
+def include_dir() -> str:
+    """Returns the folder of ort_cl.h and ort_cl.hpp."""
+    return _first_present([_PACKAGE / "include", _CHECKOUT / "include"], "install the wheel again")
+
+
+def _first_present(candidates: list[Path], remedy: str) -> str:
+    for path in candidates:
+        if path.exists():
+            return str(path)
+    raise FileNotFoundError(f"ort_cl can't find {' or '.join(map(str, candidates))}; {remedy}")

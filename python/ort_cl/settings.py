@@ -1,0 +1,116 @@
+"""SessionOptions, RunOptions and providers, as ONNX Runtime's callers give them."""
+
+from __future__ import annotations
+
+import enum
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import errors
+from .device import devices
+from .native import Handle, Options, api
+
+PROVIDER = "OpenCLExecutionProvider"
+Providers = Sequence[str | tuple[str, Options]]
+
+_CONFIG_PREFIX = f"ep.{PROVIDER.lower()}."
+_log = logging.getLogger("ort_cl")
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+@dataclass
+class SessionOptions:
+    """The attributes tune ONNX Runtime's own executor. They are accepted, and change nothing here."""
+
+    intra_op_num_threads: int = 0
+    inter_op_num_threads: int = 0
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    log_severity_level: int = -1
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """A key ep.openclexecutionprovider.NAME sets the option NAME."""
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise RuntimeError(f"SessionOptions has no configuration entry {key!r}")
+        return self._entries[key]
+
+
+class RunOptions:
+    """Setting terminate, from any thread, stops the runs that were given this object."""
+
+    def __init__(self) -> None:
+        self.log_severity_level = -1
+        self._terminate = False
+        self._cancel = Handle(api().cancel_release)
+        api().cancel_create(self._cancel)
+
+    @property
+    def terminate(self) -> bool:
+        return self._terminate
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        (api().cancel_request if value else api().cancel_reset)(self._cancel)
+        self._terminate = value
+
+
+def chosen_options(
+    session_options: SessionOptions, providers: Providers | None, provider_options: Sequence[Options] | None
+) -> dict[str, Any]:
+    """Collects the options meant for this provider, from all three places where a caller may put them."""
+    if isinstance(providers, str):
+        raise ValueError(f"providers: got the string {providers!r}, want a list of names")
+    providers = providers or [PROVIDER]
+    if provider_options and not (isinstance(provider_options, Sequence) and len(provider_options) == len(providers)):
+        raise ValueError(f"provider_options: want a list with a dict for each of {list(providers)}")
+    named: dict[str, Options] = {}
+    for i, provider in enumerate(providers):
+        name, options = (provider, {}) if isinstance(provider, str) else provider
+        named[name] = {**options, **(provider_options[i] if provider_options else {})}
+    if PROVIDER not in named:
+        _log.warning("ort_cl runs this model on OpenCL, though it was asked for %s", ", ".join(named))
+    entries = session_options._entries.items()
+    configured = {key.removeprefix(_CONFIG_PREFIX): value for key, value in entries if key.startswith(_CONFIG_PREFIX)}
+    return {**configured, **named.get(PROVIDER, {})}
+
+
+def get_available_providers() -> list[str]:
+    return [PROVIDER]
+
+
+def get_device() -> str:
+    """Returns "GPU" if there is one, and otherwise "CPU"."""
+    try:
+        return "GPU" if any(device.type == "gpu" for device in devices()) else "CPU"
+    except errors.NoDevice:
+        return "CPU"
+
+
+def set_default_logger_severity(level: int) -> None:
+    """0 shows debugging messages, 1 information, 2 warnings, 3 errors, and 4 nothing."""
+    api().set_log_level(level)
+    _log.setLevel(logging.DEBUG + 10 * level)
+
+
+def disable_telemetry_events() -> None:
+    """Exists for ONNX Runtime's callers: ort_cl has no telemetry."""

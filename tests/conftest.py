@@ -1,0 +1,66 @@
+"""Fixtures: the shared reference data, downloads, and models converted for the tests."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from ort_cl.convert import convert
+from ort_cl.hub import Repository
+from shapes import SHAPES
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def unavailable(reason):
+    """Skips visibly, except in CI, which must run everything."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if given := os.environ.get("ORT_CL_SHARED"):
+        candidates = [Path(given)]
+    else:
+        candidates = [ROOT.parent / "shared", ROOT / "shared"]
+    for folder in candidates:
+        if (folder / "llm").is_dir():
+            return folder.resolve()
+    return unavailable(f"the reference data isn't in {candidates[0]}; set ORT_CL_SHARED to its folder")
+
+
+@pytest.fixture(scope="session")
+def smollm2():
+    """The folder of a real checkpoint."""
+    try:
+        return Repository("HuggingFaceTB/SmolLM2-135M-Instruct").download_checkpoint()
+    except OSError as error:
+        return unavailable(f"SmolLM2 can't be downloaded: {error}")
+
+
+@pytest.fixture(scope="session")
+def random_model(tmp_path_factory):
+    """Builds a tiny Qwen2 with random weights, and returns its folder. Keywords override its config."""
+
+    def build(precision="fp32", seed=0, **config):
+        source = tmp_path_factory.mktemp("random")
+        (source / "config.json").write_text(json.dumps({**SHAPES["tiny"], "max_position_embeddings": 512, **config}))
+        return convert(source, source / "onnx", precision, random_weights=True, seed=seed).parent
+
+    return build
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_caches(tmp_path_factory):
+    """Keeps conversions and compiled programs out of the user's cache. Downloads stay in the hub's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(cache / "huggingface")))
+        patch.setenv("POCL_CACHE_DIR", os.environ.get("POCL_CACHE_DIR", str(cache / "pocl" / "kcache")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        # So that child processes import this checkout, as the tests do.
+        patch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
+        yield

@@ -1,0 +1,112 @@
+"""Chat templates and streamed text, with a tokenizer of Llama's kind: byte fallback and leading spaces."""
+
+import json
+
+import pytest
+
+from ort_cl.text.streaming import decode_stream, until_stop
+from ort_cl.text.tokenizer import Tokenizer
+
+PIECES = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "▁", "a", "b", "▁a", "▁b"]
+ID = {piece: i for i, piece in enumerate(PIECES)}
+HELLO = [{"role": "user", "content": "a"}]
+
+
+def make_tokenizer(folder, **config):
+    special = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False) | {"special": True}
+    start, text = {"SpecialToken": {"id": "<s>", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}
+    description = {
+        "version": "1.0",
+        "added_tokens": [{"id": ID[token], "content": token, **special} for token in PIECES[:3]],
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False},
+        "model": {"type": "BPE", "vocab": ID, "merges": ["▁ a", "▁ b"], "unk_token": "<unk>", "byte_fallback": True},
+        "post_processor": {
+            "type": "TemplateProcessing",
+            "single": [start, text],
+            "pair": [start, text, {"Sequence": {"id": "B", "type_id": 1}}],
+            "special_tokens": {"<s>": {"id": "<s>", "ids": [1], "tokens": ["<s>"]}},
+        },
+        "decoder": {
+            "type": "Sequence",
+            "decoders": [
+                {"type": "Replace", "pattern": {"String": "▁"}, "content": " "},
+                {"type": "ByteFallback"},
+                {"type": "Fuse"},
+                {"type": "Strip", "content": " ", "start": 1, "stop": 0},
+            ],
+        },
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(description), encoding="utf-8-sig")
+    (folder / "tokenizer_config.json").write_text(json.dumps(config), encoding="utf-8-sig")
+    return Tokenizer(folder / "onnx" / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("text", "pieces"),
+    [
+        ("a b a", ["a", " b", " a"]),
+        ("a 日本🙂 b", ["a", " ", "日", "本", "🙂", " b"]),
+        ("a  b", ["a", " ", " b"]),
+    ],
+)
+def test_streams_whole_characters_and_keeps_spaces(tmp_path, text, pieces):
+    tokenizer = make_tokenizer(tmp_path)
+    assert list(decode_stream(tokenizer.decode, tokenizer.encode(text))) == pieces
+
+
+@pytest.mark.parametrize(
+    ("context", "tokens", "text"),
+    [
+        (["▁a"], ["▁b"], " b"),
+        ([], ["▁a", "</s>", "▁b"], "a b"),
+        ([], ["▁a", "<0xE6>"], "a\ufffd"),
+        ([], ["<0xC3>", "<0xA9>", "<0xFF>", "▁b"], "é\ufffd b"),
+    ],
+)
+def test_streams_at_the_edges(tmp_path, context, tokens, text):
+    decode = make_tokenizer(tmp_path).decode
+    assert "".join(decode_stream(decode, [ID[t] for t in tokens], [ID[t] for t in context])) == text
+
+
+@pytest.mark.parametrize(
+    ("pieces", "stops", "shown"),
+    [
+        (["one", " two"], [], ["one", " two"]),
+        (["one E", "N", "D two"], ["END"], ["one "]),
+        (["one E", "Nd"], ["END"], ["one ", "ENd"]),
+        (["one EN"], ["END"], ["one ", "EN"]),
+        (["a.b!"], ["!", "."], ["a"]),
+        (["aa", "ab"], ["aab"], ["a"]),
+    ],
+)
+def test_stop_strings(pieces, stops, shown):
+    assert list(until_stop(pieces, stops)) == shown
+
+
+def test_the_start_token_appears_once(tmp_path):
+    template = "{{ bos_token }}{% for m in messages %}\n{{ m.content }}\n  {% endfor %}"
+    tokenizer = make_tokenizer(tmp_path, chat_template=template, bos_token={"content": "<s>"})
+    assert tokenizer.encode("a") == [ID["<s>"], ID["▁a"]]
+    assert tokenizer.encode(HELLO) == [ID["<s>"], ID["a"], ID["<0x0A>"]]
+
+
+@pytest.mark.parametrize(
+    ("template", "messages", "message"),
+    [
+        (None, HELLO, "has no chat template"),
+        ("{{ raise_exception('roles must alternate') }}", HELLO, "roles must alternate"),
+        ("{{ messages.__class__.__mro__ }}", HELLO, "unsafe"),
+        ("{{ messages.clear() }}", HELLO, "unsafe"),
+        ("{% for %}", HELLO, "line 1 of the chat template"),
+        ("text", ["a"], "message 0: got 'a'"),
+    ],
+)
+def test_template_errors(tmp_path, template, messages, message):
+    with pytest.raises(ValueError, match=message):
+        make_tokenizer(tmp_path, chat_template=template).encode(messages)
+
+
+def test_a_real_chat_template(smollm2):
+    assert Tokenizer(smollm2 / "model.onnx").render([{"role": "system", "content": "Be brief."}, *HELLO]) == (
+        "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\n"
+    )

@@ -4,8 +4,6 @@ package lower
 import (
 	"fmt"
 	"maps"
-	"slices"
-	"strings"
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
@@ -20,27 +18,6 @@ type Data interface {
 	Contents(v ir.Value) *tensor.Tensor
 	// Size returns the one integer in v as a dimension, which may differ from run to run.
 	Size(v ir.Value) sym.Dim
-}
-
-// Check refuses a model that has unsupported operators or attributes, and names every such node.
-func Check(model *onnx.Model) error {
-	var problems []string
-	for _, node := range model.Graph.Nodes {
-		op, known := registry[qualifiedName(node)]
-		if !known {
-			problems = append(problems, describe(node)+": the operator is not supported")
-			continue
-		}
-		for _, attribute := range node.Attributes {
-			if !slices.Contains(op.attributes, attribute.Name) {
-				problems = append(problems, fmt.Sprintf("%s: attribute %q is not supported", describe(node), attribute.Name))
-			}
-		}
-	}
-	if len(problems) > 0 {
-		return status.Errorf(status.NotImplemented, "can't run this model:\n  %s", strings.Join(problems, "\n  "))
-	}
-	return nil
 }
 
 // Graph lowers a model that passed Check, and returns the values with the given names.

@@ -84,6 +84,10 @@ func (f *frame) translate(e ir.Expr) thunk {
 	case ir.KindCast:
 		target := e.Target()
 		return func() ir.Scalar { return args[0]().Convert(argType, target) }
+	case ir.KindEncode:
+		return func() ir.Scalar { return args[0]().Encode(e.Target()) }
+	case ir.KindDecode:
+		return func() ir.Scalar { return args[0]().Decode(e.Target()) }
 	case ir.KindSelect:
 		return func() ir.Scalar { return args[2-args[0]().Int]() }
 	}

@@ -77,5 +77,8 @@ func (v Value) Mul(x any) Value { return v.Apply(Mul, x) }
 // Div returns v / x.
 func (v Value) Div(x any) Value { return v.Apply(Div, x) }
 
+// Widen returns v in the type that it is computed in, so that it isn't rounded where it has to be stored.
+func (v Value) Widen() Value { return v.Cast(v.Type.Compute()) }
+
 // Clamp limits v to a range. NaN stays NaN.
 func (v Value) Clamp(low, high any) Value { return v.Apply(Max, low).Apply(Min, high) }

@@ -38,6 +38,8 @@ const (
 	KindCast        // Args[0] rounded to Target
 	KindSelect      // Args[1] if Args[0], else Args[2]; only the chosen one is evaluated
 	KindFault       // fails the run with Text, and is 0 meanwhile
+	KindEncode      // the bits of Args[0] as a float of type Target
+	KindDecode      // the float of type Target whose bits are Args[0]
 	kindList        // a load's coordinates
 )
 
@@ -71,7 +73,7 @@ func (e Expr) Dim() sym.Dim { return e.data().dim }
 // Index returns the number of an axis or result.
 func (e Expr) Index() int { return int(e.data().number) }
 
-// Target returns the type that a cast rounds to.
+// Target returns the type that a cast rounds to, or that bits are in.
 func (e Expr) Target() tensor.DType { return tensor.DType(e.data().number) }
 
 // Source returns the value that e loads from.
@@ -188,6 +190,29 @@ func (e Expr) Cast(t tensor.DType) Expr {
 	return intern(exprData{kind: KindCast, dtype: t.Compute(), a: e, number: uint64(t)})
 }
 
+// Encode returns the bits of e as a float of type t, in a uint64 for float64 and otherwise a uint32.
+func (e Expr) Encode(t tensor.DType) Expr {
+	if s, ok := e.Constant(); ok {
+		return Literal(bitsType(t), s.Encode(t))
+	}
+	return intern(exprData{kind: KindEncode, dtype: bitsType(t), a: e, number: uint64(t)})
+}
+
+// Decode returns the float of type t whose bits are the unsigned integer e.
+func (e Expr) Decode(t tensor.DType) Expr {
+	if s, ok := e.Constant(); ok {
+		return Literal(t, s.Decode(t))
+	}
+	return intern(exprData{kind: KindDecode, dtype: t.Compute(), a: e.Cast(bitsType(t)), number: uint64(t)})
+}
+
+func bitsType(t tensor.DType) tensor.DType {
+	if t == tensor.Float64 {
+		return tensor.Uint64
+	}
+	return tensor.Uint32
+}
+
 func holdsDims(t tensor.DType) bool { return t == tensor.Int32 || t == tensor.Int64 }
 
 // Apply returns f(e), or f(e, x) for an x that Literal takes.
@@ -212,36 +237,3 @@ func requireSameType(what string, a, b Expr) {
 		status.Throw(status.InvalidGraph, "%s needs operands of one type, not %v and %v", what, a.Type(), b.Type())
 	}
 }
-
-// Add returns e + x.
-func (e Expr) Add(x any) Expr { return e.Apply(Add, x) }
-
-// Sub returns e - x.
-func (e Expr) Sub(x any) Expr { return e.Apply(Sub, x) }
-
-// Mul returns e * x.
-func (e Expr) Mul(x any) Expr { return e.Apply(Mul, x) }
-
-// Div returns e / x.
-func (e Expr) Div(x any) Expr { return e.Apply(Div, x) }
-
-// Rem returns the remainder of e / x.
-func (e Expr) Rem(x any) Expr { return e.Apply(Rem, x) }
-
-// Equal returns e == x.
-func (e Expr) Equal(x any) Expr { return e.Apply(Equal, x) }
-
-// Less returns e < x.
-func (e Expr) Less(x any) Expr { return e.Apply(Less, x) }
-
-// AtMost returns e <= x.
-func (e Expr) AtMost(x any) Expr { return e.Apply(AtMost, x) }
-
-// AtLeast returns e >= x.
-func (e Expr) AtLeast(x any) Expr { return Literal(e.Type(), x).AtMost(e) }
-
-// And returns e & x.
-func (e Expr) And(x any) Expr { return e.Apply(And, x) }
-
-// Within returns 0 <= e < size.
-func (e Expr) Within(size any) Expr { return e.AtLeast(0).And(e.Less(size)) }

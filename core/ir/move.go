@@ -54,8 +54,58 @@ func (v Value) Slice(axis int, start, length any) Value {
 	})
 }
 
+// Pick returns the slice at one index of an axis, without that axis.
+func (v Value) Pick(axis int, index any) Value {
+	return v.Slice(axis, index, 1).Reshape(v.Shape[:axis], v.Shape[axis+1:])
+}
+
+// Unsqueeze inserts an axis of size 1.
+func (v Value) Unsqueeze(axis int) Value { return v.Reshape(v.Shape[:axis], 1, v.Shape[axis:]) }
+
+// Flat returns v's elements as a vector.
+func (v Value) Flat() Value { return v.Reshape(v.Shape.Count()) }
+
+// Move takes an axis to another place, and keeps the order of the rest.
+func (v Value) Move(from, to int) Value {
+	return v.Transpose(slices.Insert(slices.Delete(Range(0, v.Rank()), from, from+1), to, from)...)
+}
+
+// Flip reverses an axis.
+func (v Value) Flip(axis int) Value {
+	return Map(v.Type, v.Shape, func(at []Expr) Expr {
+		return v.At(With(at, axis, Coord(v.Shape[axis].Sub(1)).Sub(at[axis]))...)
+	})
+}
+
+// Take returns v's elements at other positions along an axis. positions holds coordinates that are in range.
+func (v Value) Take(axis int, positions Value) Value {
+	return Map(v.Type, positions.Shape, func(at []Expr) Expr { return v.At(With(at, axis, positions.At(at...))...) })
+}
+
+// TakeSlices returns the slices of an axis at a vector of coordinates that are in range.
+func (v Value) TakeSlices(axis int, positions Value) Value {
+	return Map(v.Type, v.Shape.With(axis, positions.Dim(0)), func(at []Expr) Expr {
+		return v.At(With(at, axis, positions.At(at[axis]))...)
+	})
+}
+
+// Iota returns each element's coordinate along an axis.
+func Iota(shape sym.Shape, axis int) Value {
+	return Map(Coordinate, shape, func(at []Expr) Expr { return at[axis] })
+}
+
+// widestConcat keeps a kernel's arguments within the 1024 bytes that OpenCL promises.
+const widestConcat = 16
+
 // Concat joins values along an axis.
 func Concat(axis int, parts ...Value) Value {
+	if len(parts) > widestConcat {
+		var groups []Value
+		for group := range slices.Chunk(parts, widestConcat) {
+			groups = append(groups, Concat(axis, group...))
+		}
+		return Concat(axis, groups...)
+	}
 	first := parts[0]
 	starts := make([]sym.Dim, len(parts)+1)
 	for i, part := range parts {

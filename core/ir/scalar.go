@@ -63,6 +63,25 @@ var (
 	Log  = unary("log", transcendental, math.Log)
 	Tanh = unary("tanh", transcendental, math.Tanh)
 	Erf  = unary("erf", transcendental, math.Erf)
+
+	Abs = &Func{Name: "abs", Cost: 1, float: func(a, _ float64) float64 { return math.Abs(a) },
+		integer: func(a, _ int64) int64 { return max(a, -a) }, unsigned: func(a, _ uint64) uint64 { return a }}
+	Floor = unary("floor", 1, math.Floor)
+	Ceil  = unary("ceil", 1, math.Ceil)
+	Round = unary("round", 1, math.RoundToEven)
+	Expm1 = unary("expm1", transcendental, math.Expm1)
+	Log1p = unary("log1p", transcendental, math.Log1p)
+	Sin   = unary("sin", 2*transcendental, math.Sin)
+	Cos   = unary("cos", 2*transcendental, math.Cos)
+	Tan   = unary("tan", 2*transcendental, math.Tan)
+	Asin  = unary("asin", 2*transcendental, math.Asin)
+	Acos  = unary("acos", 2*transcendental, math.Acos)
+	Atan  = unary("atan", 2*transcendental, math.Atan)
+	Sinh  = unary("sinh", 2*transcendental, math.Sinh)
+	Cosh  = unary("cosh", 2*transcendental, math.Cosh)
+	Asinh = unary("asinh", 2*transcendental, math.Asinh)
+	Acosh = unary("acosh", 2*transcendental, math.Acosh)
+	Atanh = unary("atanh", 2*transcendental, math.Atanh)
 )
 
 func unary(name string, cost int, f func(float64) float64) *Func {
@@ -128,11 +147,19 @@ func (s Scalar) Convert(from, to tensor.DType) Scalar {
 		return Scalar{Float: to.Round(float64(s.Int))}
 	case from.IsFloat() && to == tensor.Bool:
 		return Scalar{Int: truth[int64](s.Float != 0)}
+	case from.IsFloat() && to == tensor.Uint64 && s.Float > 0:
+		return Scalar{Int: int64(uint64(s.Float))}
 	case from.IsFloat():
 		return Scalar{Int: to.Wrap(int64(s.Float))}
 	}
 	return Scalar{Int: to.Wrap(s.Int)}
 }
+
+// Encode returns the bits of s as a float of type t.
+func (s Scalar) Encode(t tensor.DType) Scalar { return Scalar{Int: int64(t.Encode(s.Float))} }
+
+// Decode undoes Encode.
+func (s Scalar) Decode(t tensor.DType) Scalar { return Scalar{Float: t.Decode(uint64(s.Int))} }
 
 // ScalarAt reads element i of t.
 func ScalarAt(t *tensor.Tensor, i int) Scalar {

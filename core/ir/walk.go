@@ -37,7 +37,7 @@ func (e Expr) Cost() int {
 		switch sub.Kind() {
 		case KindApply:
 			cost += sub.Func().Cost
-		case KindLoad, KindSelect, KindCast:
+		case KindLoad, KindSelect, KindCast, KindEncode, KindDecode:
 			cost++
 		}
 	})
@@ -81,6 +81,10 @@ func (e Expr) withArgs(args []Expr) Expr {
 		return e.Source().At(args...)
 	case KindCast:
 		return args[0].Cast(e.Target())
+	case KindEncode:
+		return args[0].Encode(e.Target())
+	case KindDecode:
+		return args[0].Decode(e.Target())
 	case KindSelect:
 		return Select(args[0], args[1], args[2])
 	}

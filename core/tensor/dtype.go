@@ -37,6 +37,12 @@ const (
 	Int2
 )
 
+// These two stand in for the element type of values that aren't tensors. An optional that holds a value is that value.
+const (
+	Sequence DType = -1
+	None     DType = -2
+)
+
 type kind int
 
 const (
@@ -94,7 +100,12 @@ func (t DType) traits() traits {
 
 // String returns the type's name in NumPy and ml_dtypes.
 func (t DType) String() string {
-	if t != Undefined && !t.Valid() {
+	switch {
+	case t == Sequence:
+		return "sequence"
+	case t == None:
+		return "empty optional"
+	case t != Undefined && !t.Valid():
 		return fmt.Sprintf("type %d", int(t))
 	}
 	return t.traits().name
@@ -114,6 +125,9 @@ func (t DType) IsSigned() bool { return t.traits().kind == signed }
 
 // IsInteger reports whether t is a signed or unsigned integer type.
 func (t DType) IsInteger() bool { return t.IsSigned() || t.traits().kind == unsigned }
+
+// IsNumeric reports whether t is a real number or a bool, and so can be on a device.
+func (t DType) IsNumeric() bool { return t.IsFloat() || t.IsInteger() || t == Bool }
 
 // Compute returns the type that arithmetic on t is done in. Narrow floats and sub-byte integers are only stored.
 func (t DType) Compute() DType {

@@ -1,87 +1,128 @@
 package tensor
 
-import (
-	"math"
+import "math"
 
-	"github.com/ort-cl/ort_cl/core/status"
+// Format describes an IEEE-like format of fewer than 32 bits. Codes are bit patterns without the sign.
+type Format struct {
+	Exponent, Mantissa, Bias int
+	// Largest is the code of the largest finite number.
+	Largest uint64
+	// Overflow is what larger numbers become: infinity, NaN or Largest.
+	Overflow uint64
+	// NaN is what NaN becomes. Where that is the sign bit alone, the format has no negative zero or no NaN.
+	NaN uint64
+}
+
+var formats = map[DType]Format{
+	Float16:        {5, 10, 15, 0x7bff, 0x7c00, 0x7e00},
+	BFloat16:       {8, 7, 127, 0x7f7f, 0x7f80, 0x7fc0},
+	Float8E5M2:     {5, 2, 15, 0x7b, 0x7c, 0x7e},
+	Float8E4M3FN:   {4, 3, 7, 0x7e, 0x7f, 0x7f},
+	Float8E5M2FNUZ: {5, 2, 16, 0x7f, 0x80, 0x80},
+	Float8E4M3FNUZ: {4, 3, 8, 0x7f, 0x80, 0x80},
+	Float4E2M1:     {2, 1, 1, 0x7, 0x7, 0x8},
+}
+
+// Float8E8M0 is a bare exponent: code n is 2^(n-127), and the last code is NaN.
+const (
+	powerBias = 127
+	powerNaN  = 255
 )
 
-// narrowFloat describes an IEEE-like format of fewer than 32 bits.
-type narrowFloat struct{ exponent, mantissa int }
-
-var narrowFloats = map[DType]narrowFloat{
-	Float16:  {5, 10},
-	BFloat16: {8, 7},
+// Format returns the layout of a narrow float that has a sign and a mantissa.
+func (t DType) Format() (Format, bool) {
+	format, ok := formats[t]
+	return format, ok
 }
 
 // Round returns the nearest value of a floating-point type, ties to even.
-func (t DType) Round(value float64) float64 { return t.decode(t.encode(value)) }
+func (t DType) Round(value float64) float64 { return t.Decode(t.Encode(value)) }
 
-func (t DType) narrow() narrowFloat {
-	format, ok := narrowFloats[t]
-	if !ok {
-		status.Throw(status.NotImplemented, "%v is not supported", t)
-	}
-	return format
-}
-
-func (t DType) decode(bits uint64) float64 {
+// Largest returns the largest finite value of a floating-point type.
+func (t DType) Largest() float64 {
 	switch t {
 	case Float64:
-		return math.Float64frombits(bits)
+		return math.MaxFloat64
 	case Float32:
-		return float64(math.Float32frombits(uint32(bits)))
+		return math.MaxFloat32
+	case Float8E8M0:
+		return t.Decode(powerNaN - 1)
 	}
-	return t.narrow().decode(bits)
+	return t.Decode(formats[t].Largest)
 }
 
-func (t DType) encode(value float64) uint64 {
+// Decode returns the number that a floating-point type's bits stand for.
+func (t DType) Decode(bits uint64) float64 {
+	switch {
+	case t == Float64:
+		return math.Float64frombits(bits)
+	case t == Float32:
+		return float64(math.Float32frombits(uint32(bits)))
+	case t == Float8E8M0 && bits == powerNaN:
+		return math.NaN()
+	case t == Float8E8M0:
+		return math.Ldexp(1, int(bits)-powerBias)
+	}
+	return formats[t].decode(bits)
+}
+
+// Encode returns the bits of the nearest value of a floating-point type. Float8E8M0 rounds toward zero.
+func (t DType) Encode(value float64) uint64 {
 	switch t {
 	case Float64:
 		return math.Float64bits(value)
 	case Float32:
 		return uint64(math.Float32bits(float32(value)))
+	case Float8E8M0:
+		return uint64(math.Float32bits(float32(value)) >> 23 & powerNaN)
 	}
-	return t.narrow().encode(value)
+	return formats[t].encode(value)
 }
 
-func (f narrowFloat) bias() int        { return 1<<(f.exponent-1) - 1 }
-func (f narrowFloat) signBit() uint64  { return 1 << (f.exponent + f.mantissa) }
-func (f narrowFloat) infinity() uint64 { return (1<<f.exponent - 1) << f.mantissa }
+// Sign returns the sign bit.
+func (f Format) Sign() uint64 { return 1 << (f.Exponent + f.Mantissa) }
 
-func (f narrowFloat) decode(bits uint64) float64 {
-	magnitude := bits &^ f.signBit()
-	exponent, fraction := int(magnitude>>f.mantissa), magnitude&(1<<f.mantissa-1)
+// HasInfinity reports whether Overflow is infinity.
+func (f Format) HasInfinity() bool { return f.Largest < f.Overflow && f.Overflow < f.NaN }
+
+// HasNegativeZero is false for the formats that use that code for NaN.
+func (f Format) HasNegativeZero() bool { return f.Overflow != f.Sign() }
+
+func (f Format) decode(bits uint64) float64 {
+	code := bits &^ f.Sign()
+	exponent, fraction := int(code>>f.Mantissa), code&(1<<f.Mantissa-1)
 	var value float64
 	switch {
-	case magnitude > f.infinity():
-		return math.NaN()
-	case magnitude == f.infinity():
+	case code == f.Overflow && f.HasInfinity():
 		value = math.Inf(1)
+	case code > f.Largest, bits == f.Sign() && !f.HasNegativeZero():
+		return math.NaN()
 	case exponent == 0:
-		value = math.Ldexp(float64(fraction), 1-f.bias()-f.mantissa)
+		value = math.Ldexp(float64(fraction), 1-f.Bias-f.Mantissa)
 	default:
-		value = math.Ldexp(float64(fraction|1<<f.mantissa), exponent-f.bias()-f.mantissa)
+		value = math.Ldexp(float64(fraction|1<<f.Mantissa), exponent-f.Bias-f.Mantissa)
 	}
-	if bits&f.signBit() != 0 {
+	if bits&f.Sign() != 0 {
 		return -value
 	}
 	return value
 }
 
-func (f narrowFloat) encode(value float64) uint64 {
-	var sign uint64
-	if math.Signbit(value) {
-		sign = f.signBit()
+func (f Format) encode(value float64) uint64 {
+	if math.IsNaN(value) {
+		return f.NaN
 	}
-	switch {
-	case math.IsNaN(value):
-		return f.infinity() | 1<<(f.mantissa-1)
-	case math.IsInf(value, 0):
-		return sign | f.infinity()
+	code := f.Overflow
+	if !math.IsInf(value, 0) {
+		exponent := max(math.Ilogb(value), 1-f.Bias)
+		steps := uint64(math.RoundToEven(math.Ldexp(math.Abs(value), f.Mantissa-exponent)))
+		// The leading one of steps adds to the exponent field, which also carries a mantissa that rounded up.
+		if rounded := uint64(exponent+f.Bias-1)<<f.Mantissa + steps; rounded <= f.Largest {
+			code = rounded
+		}
 	}
-	exponent := max(math.Ilogb(value), 1-f.bias())
-	steps := uint64(math.RoundToEven(math.Ldexp(math.Abs(value), f.mantissa-exponent)))
-	// The leading one of steps adds to the exponent field, which also carries a mantissa that rounded up.
-	return sign | min(uint64(exponent+f.bias()-1)<<f.mantissa+steps, f.infinity())
+	if math.Signbit(value) && (code != 0 || f.HasNegativeZero()) {
+		return f.Sign() | code
+	}
+	return code
 }

@@ -14,7 +14,14 @@ type Tensor struct {
 	Data []byte
 	// Strings replaces Data in a tensor of strings.
 	Strings []string
+	// Items replaces Data in a Sequence.
+	Items []*Tensor
+	// Remote replaces Data while the elements are on a device. Only the run that made the tensor understands it.
+	Remote any
 }
+
+// SequenceOf returns a sequence of tensors.
+func SequenceOf(items ...*Tensor) *Tensor { return &Tensor{Type: Sequence, Items: items} }
 
 // New returns a tensor of zeros.
 func New(t DType, shape ...int) *Tensor {
@@ -61,7 +68,7 @@ func (t *Tensor) Int(i int) int64 {
 func (t *Tensor) Float(i int) float64 {
 	switch {
 	case t.Type.IsFloat():
-		return t.Type.decode(t.bits(i))
+		return t.Type.Decode(t.bits(i))
 	case t.Type == Uint64:
 		return float64(t.bits(i))
 	}
@@ -72,7 +79,7 @@ func (t *Tensor) Float(i int) float64 {
 func (t *Tensor) SetInt(i int, value int64) { t.setBits(i, uint64(t.Type.Wrap(value))) }
 
 // SetFloat rounds and stores element i of a floating-point tensor.
-func (t *Tensor) SetFloat(i int, value float64) { t.setBits(i, t.Type.encode(value)) }
+func (t *Tensor) SetFloat(i int, value float64) { t.setBits(i, t.Type.Encode(value)) }
 
 // Wrap reduces value to the range of an integer or bool type.
 func (t DType) Wrap(value int64) int64 {

@@ -1,0 +1,117 @@
+package layers
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/ort-cl/ort_cl"
+
+// leaves import nothing of the module's, and anyone may import them.
+var leaves = []string{"core/status", "internal/refcount"}
+
+// allowed gives each package's imports, which are transitive. A pattern serves packages that have no entry of their own.
+var allowed = map[string]string{
+	"core/status":       "",
+	"internal/refcount": "",
+	"internal/layers":   "",
+	"core/tensor":       "",
+	"core/sym":          "",
+	"core/options":      "",
+	"core/onnx":         "core/tensor",
+	"core/ir":           "core/tensor core/sym",
+	"core/lower":        "core/onnx core/ir core/interp",
+	"core/interp":       "core/ir",
+	"core/passes":       "core/interp",
+	"core/device":       "core/ir core/options",
+	"core/plan":         "core/device",
+	"core/session":      "core/lower core/passes core/plan",
+	"core/generate":     "core/session",
+	"clbackend/cl":      "",
+	"clbackend/emit":    "core/ir",
+	"clbackend/impl":    "clbackend/emit",
+	"clbackend/mem":     "clbackend/cl",
+	"clbackend/program": "clbackend/cl",
+	"clbackend/*":       "clbackend/impl", // generic, and an overlay for each vendor
+	"clbackend":         "clbackend/* clbackend/mem clbackend/program core/device",
+	".":                 "core/generate clbackend",
+	"capi/ortep":        ".",
+	"capi":              "capi/ortep",
+}
+
+// entry returns the key of allowed that serves a package.
+func entry(dir string) (key string, known bool) {
+	if _, known = allowed[dir]; known {
+		return dir, true
+	}
+	key = path.Join(path.Dir(dir), "*")
+	_, known = allowed[key]
+	return key, known
+}
+
+func reaches(from, to string) bool {
+	return slices.ContainsFunc(strings.Fields(allowed[from]), func(next string) bool { return next == to || reaches(next, to) })
+}
+
+func permitted(dir, imported string) bool {
+	target, inModule := strings.CutPrefix(imported, module)
+	target = path.Clean("./" + target)
+	from, _ := entry(dir)
+	to, _ := entry(target)
+	switch {
+	case !inModule:
+		return !strings.HasPrefix(dir, "core/") || imported != "C" && !strings.Contains(imported, "purego")
+	case strings.HasPrefix(dir, "examples/"):
+		return target == "."
+	}
+	return reaches(from, to) || slices.Contains(leaves, target) && !slices.Contains(leaves, dir)
+}
+
+func TestTheRulesRefuse(t *testing.T) {
+	for dir, imported := range map[string]string{
+		"core/ir": module + "/core/onnx", "core/session": module + "/clbackend/cl", "core/plan": "C", "core/generate": module,
+		"clbackend/nvidia": module + "/clbackend/generic", "clbackend/generic": module + "/clbackend/cl",
+		"core/status": module + "/internal/refcount", "examples/go": module + "/core/tensor",
+	} {
+		if permitted(dir, imported) {
+			t.Errorf("%s may import %s", dir, imported)
+		}
+	}
+}
+
+func TestImports(t *testing.T) {
+	root, checked := os.DirFS("../.."), 0
+	err := fs.WalkDir(root, ".", func(name string, file fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case file.IsDir() && (name == "build" || name != "." && strings.HasPrefix(file.Name(), ".")):
+			return fs.SkipDir
+		case path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go"):
+			return nil
+		}
+		dir := path.Dir(name)
+		if _, known := entry(dir); !known && !strings.HasPrefix(dir, "examples/") {
+			t.Errorf("%s has no place among the layers; give it one here and in docs/architecture.md", dir)
+		}
+		parsed, err := parser.ParseFile(token.NewFileSet(), path.Join("../..", name), nil, parser.ImportsOnly)
+		if err != nil {
+			return err
+		}
+		for _, spec := range parsed.Imports {
+			if checked++; !permitted(dir, strings.Trim(spec.Path.Value, `"`)) {
+				t.Errorf("%s may not import %s", name, spec.Path.Value)
+			}
+		}
+		return nil
+	})
+	if err != nil || checked == 0 {
+		t.Fatalf("checked %d imports: %v", checked, err)
+	}
+}

@@ -76,6 +76,11 @@ func (v Value) At(at ...Expr) Expr {
 			return Literal(v.Type, ScalarAt(constant.Tensor, int(i.Int)))
 		}
 	}
+	return v.Element(at...)
+}
+
+// Element is At without its short cuts: it always names a place in v's memory.
+func (v Value) Element(at ...Expr) Expr {
 	var list Expr
 	for i, coordinate := range slices.Backward(at) {
 		if v.Shape[i].Is(1) {

@@ -115,6 +115,11 @@ func (d Dim) CeilDiv(x any) Dim { return d.Add(x).Sub(1).Div(x) }
 // Mod returns the remainder that goes with Div.
 func (d Dim) Mod(x any) Dim { return d.Sub(d.Div(x).Mul(x)) }
 
+// MultipleOf reports whether n divides d whatever its symbols are. It adds no guard.
+func (d Dim) MultipleOf(n int) bool {
+	return !slices.ContainsFunc(d.terms(), func(t term) bool { return t.factor%n != 0 })
+}
+
 func (d Dim) String() string {
 	switch {
 	case d.poly == nil:

@@ -65,8 +65,7 @@ wheel: $(BIN)/pip ## Build the wheel into dist/
 	$(BIN)/python -m pip wheel --no-deps --wheel-dir dist .
 
 library: ## Build build/libort_cl.so
-	@command -v go >/dev/null || { echo "Go is missing: install it from https://go.dev/dl"; exit 1; }
-	go build -buildmode=c-shared -buildvcs=false -o build/libort_cl.so ./capi
+	capi/build build/libort_cl.so
 
 device: library $(VENV)/.llm ## Install PoCL, a CPU runtime, if there is no OpenCL device
 	@$(BIN)/ort-cl devices >/dev/null 2>&1 || { scripts/apt-install pocl-opencl-icd && $(BIN)/ort-cl devices; }

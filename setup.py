@@ -1,6 +1,5 @@
 """Builds the Go library into the wheel. Everything else is in pyproject.toml."""
 
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -25,9 +24,7 @@ class BuildLibrary(build_ext):
         # An editable install finds the library in the checkout's build folder, where make puts it too.
         package = Path(self.build_lib, "ort_cl").resolve()
         library = (ROOT / "build" if self.editable_mode else package) / "libort_cl.so"
-        command = ["go", "build", "-buildmode=c-shared", "-buildvcs=false", "-o", str(library), "./capi"]
-        subprocess.run(command, cwd=ROOT, env={**os.environ, "CGO_ENABLED": "1"}, check=True)
-        library.with_suffix(".h").unlink(missing_ok=True)  # cgo's header; the public one is in include/
+        subprocess.run(["sh", ROOT / "capi" / "build", library], check=True)
         if not self.editable_mode:
             shutil.copytree(ROOT / "include", package / "include", dirs_exist_ok=True)
 

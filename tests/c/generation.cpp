@@ -1,0 +1,42 @@
+// Streams through the C++ header. The Python tests hold the same calls' logits to ONNX Runtime's.
+#include <algorithm>
+#include <filesystem>
+#include <ort_cl.hpp>
+
+#include "check.h"
+
+int main() {
+  constexpr int skipped = 77, vocabulary = 320, count = 5;
+  const char* shared = getenv("ORT_CL_SHARED");
+  const std::string folder = std::string(shared ? shared : CHECKOUT "/../shared") + "/llm/genai_qwen2_fp32_cpu";
+  if (!std::filesystem::is_directory(folder)) {
+    fprintf(stderr, "%s is missing; set ORT_CL_SHARED to the folder of the reference data\n", folder.c_str());
+    return getenv("CI") ? 1 : skipped;
+  }
+  ort_cl::Generator generator(folder);
+  CHECK(generator.config().head_size == 16);
+
+  const ort_cl::Tokens prompt{5, 6, 7};
+  auto greedy = ort_cl::sized<ort_cl_sampling>();
+  greedy.max_new_tokens = count;
+  ort_cl::Tokens tokens;
+  for (ort_cl::Stream stream = generator.start(prompt, greedy); auto token = stream.next();) tokens.push_back(*token);
+  CHECK(tokens.size() == count);
+
+  ort_cl::Stream abandoned = generator.start(prompt, greedy);
+  const std::vector<float> logits = generator.logits(prompt, tokens).values<float>();
+  CHECK(logits.size() == (count + 1) * vocabulary);
+  for (int step = 0; step < count; step++) {
+    const float* row = &logits[step * vocabulary];
+    CHECK(std::max_element(row, row + vocabulary) - row == tokens[step]);
+  }
+
+  int32_t token = vocabulary;
+  ort_cl_tensor* none;
+  ort_cl_stream* refused;
+  REFUSED(ort_cl_generator_logits(generator.get(), &token, 1, nullptr, 0, nullptr, &none), "320");
+  REFUSED(ort_cl_generator_start(generator.get(), nullptr, 1, nullptr, nullptr, &refused), "prompt is NULL");
+  greedy.struct_size--;
+  REFUSED(ort_cl_generator_start(generator.get(), prompt.data(), 1, &greedy, nullptr, &refused), "struct_size");
+  FAILS(ort_cl_stream_next(abandoned.get(), &token), ORT_CL_FAIL, "another prompt");
+}

@@ -22,6 +22,8 @@ type Device struct {
 	ImageWidth, ImageHeight, ImageBufferSize int
 	// ComputeCapability is NVIDIA's major*10+minor, and 0 on other devices.
 	ComputeCapability int
+	// VendorID is the PCI id, or one from Khronos.
+	VendorID int
 
 	object
 	platform *platform
@@ -40,6 +42,7 @@ func isGPU(d *Device) bool { return d.Type == "gpu" }
 const (
 	platformName           = 0x0902
 	deviceType             = 0x1000
+	deviceVendorID         = 0x1001
 	deviceComputeUnits     = 0x1002
 	deviceMaxWorkGroup     = 0x1004
 	deviceMaxWorkItemSizes = 0x1005
@@ -97,6 +100,7 @@ func describe(owner *platform, handle uintptr) (*Device, error) {
 		platform:       owner,
 		Name:           p.text(deviceName),
 		Vendor:         p.text(deviceVendor),
+		VendorID:       p.uint(deviceVendorID),
 		Driver:         p.text(driverVersion),
 		Version:        p.text(deviceVersion),
 		Type:           typeName(p.ulong(deviceType)),

@@ -24,11 +24,14 @@ type files struct {
 // external is where a tensor's data is, as the model spells it.
 type external struct{ location, offset, length string }
 
-func (s *files) openModel(path string) ([]byte, error) {
-	if target, err := resolve(path); err == nil {
+func newFiles(dir string) *files { return &files{dir: dir, byPath: map[string][]byte{}} }
+
+func filesBeside(model string) *files {
+	s := newFiles(filepath.Dir(model))
+	if target, err := resolve(model); err == nil && model != "" {
 		s.modelDir = filepath.Dir(target)
 	}
-	return s.open(path)
+	return s
 }
 
 func (s *files) open(path string) ([]byte, error) {
@@ -67,12 +70,13 @@ func fileError(err error) error {
 	return status.Errorf(status.Fail, "%w", err)
 }
 
-func unmap(mappings [][]byte) {
-	for _, data := range mappings {
+func (s *files) close() {
+	for _, data := range s.mappings {
 		if err := syscall.Munmap(data); err != nil {
 			status.Logf(status.Warning, "unmapping a model file: %v", err)
 		}
 	}
+	s.mappings = nil
 }
 
 // read returns the size bytes of a tensor's external data.

@@ -34,7 +34,7 @@ type Model struct {
 	Producer, Domain, Description string
 	Version                       int64
 
-	mappings [][]byte
+	files *files
 }
 
 // Graph is a list of nodes in which each comes after those it reads from.

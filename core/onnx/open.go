@@ -3,7 +3,7 @@ package onnx
 import (
 	"bytes"
 	"fmt"
-	"path/filepath"
+	"strconv"
 
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -11,8 +11,8 @@ import (
 
 // Open reads a model file. It and its external data stay mapped, and must not be rewritten in place, until Close.
 func Open(path string) (*Model, error) {
-	r := newReader(filepath.Dir(path))
-	data, err := r.files.openModel(path)
+	r := &reader{files: filesBeside(path)}
+	data, err := r.files.open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -36,16 +36,29 @@ func ParseTensor(data []byte) (result *tensor.Tensor, err error) {
 	return result, nil
 }
 
+// NewModel returns an empty model, to be filled from the graph that another runtime has read from path.
+func NewModel(path string) *Model { return newModel(filesBeside(path)) }
+
+func newModel(files *files) *Model {
+	return &Model{Opsets: map[string]int{}, Metadata: map[string]string{}, files: files}
+}
+
+// MapExternal returns a part of a file in the model's folder, which stays mapped until Close. It throws.
+func (m *Model) MapExternal(location string, offset, size int) []byte {
+	return m.files.read(external{location: location, offset: strconv.Itoa(offset)}, size)
+}
+
 // Close unmaps the model's files. Its tensors must not be read afterwards.
 func (m *Model) Close() {
-	unmap(m.mappings)
-	m.mappings = nil
+	if m.files != nil {
+		m.files.close()
+	}
 }
 
 func (r *reader) finish(data []byte) (model *Model, err error) {
 	defer func() {
 		if err != nil {
-			unmap(r.files.mappings)
+			r.files.close()
 		}
 	}()
 	defer status.Catch(&err)
@@ -53,9 +66,7 @@ func (r *reader) finish(data []byte) (model *Model, err error) {
 		status.Throw(status.InvalidProtobuf, "the model is empty; download or export it again")
 	}
 	rejectImpostor(data)
-	model = r.model(data)
-	model.mappings = r.files.mappings
-	return model, nil
+	return r.model(data), nil
 }
 
 const lfsPointer = "this is a Git LFS pointer, not the file it stands for; run `git lfs pull`, or download the file itself"

@@ -14,13 +14,11 @@ import (
 
 // reader decodes one model, and counts what it has decoded against the limits. Its methods throw.
 type reader struct {
-	files                             files
+	files                             *files
 	depth, nodes, entries, denseBytes int
 }
 
-func newReader(dir string) *reader {
-	return &reader{files: files{dir: dir, byPath: map[string][]byte{}}}
-}
+func newReader(dir string) *reader { return &reader{files: newFiles(dir)} }
 
 // nest enters a level of nesting, and returns the function that leaves it.
 func (r *reader) nest() func() {
@@ -38,7 +36,7 @@ func (r *reader) countEntry() {
 }
 
 func (r *reader) model(message []byte) *Model {
-	model := &Model{Opsets: map[string]int{}, Metadata: map[string]string{}}
+	model := newModel(r.files)
 	for f := range fields(message) {
 		switch f.number {
 		case 2:
@@ -121,7 +119,7 @@ func (r *reader) graph(message []byte) *Graph {
 			graph.Inputs = append(graph.Inputs, input)
 		}
 	}
-	graph.sort()
+	graph.Sort()
 	return graph
 }
 
@@ -138,7 +136,7 @@ func (g *Graph) addInitializer(name string, value *tensor.Tensor) {
 func (r *reader) function(message []byte) *Function {
 	r.countEntry()
 	function := &Function{Opsets: map[string]int{}}
-	defer locate(func() string { return fmt.Sprintf("function %q", function.Name) })
+	defer Locate(func() string { return fmt.Sprintf("function %q", function.Name) })
 	var body Graph
 	for f := range fields(message) {
 		switch f.number {
@@ -166,7 +164,7 @@ func (r *reader) function(message []byte) *Function {
 			function.Overload = f.text()
 		}
 	}
-	body.sort()
+	body.Sort()
 	body.rejectCaptures()
 	function.Nodes = body.Nodes
 	return function
@@ -177,7 +175,7 @@ func (r *reader) node(message []byte) *Node {
 		status.Throw(status.InvalidGraph, "the model has more than the limit of %d nodes", MaxNodes)
 	}
 	node := &Node{}
-	defer locate(node.String)
+	defer Locate(node.String)
 	for f := range fields(message) {
 		switch f.number {
 		case 1:
@@ -212,7 +210,7 @@ func (r *reader) node(message []byte) *Node {
 func (r *reader) attribute(message []byte) *Attribute {
 	r.countEntry()
 	a := &Attribute{}
-	defer locate(func() string { return fmt.Sprintf("attribute %q", a.Name) })
+	defer Locate(func() string { return fmt.Sprintf("attribute %q", a.Name) })
 	var held []AttributeKind
 	for f := range fields(message) {
 		switch f.number {

@@ -51,8 +51,9 @@ func (g *Graph) producers() map[string]*Node {
 	return producers
 }
 
-// sort puts each node after those it reads from, and fills in Captures. A graph that is in order stays as it is.
-func (g *Graph) sort() {
+// Sort puts each node after those it reads from, and fills in Captures. A graph that is in order stays as it is. It
+// throws at a cycle, or a name that is set twice.
+func (g *Graph) Sort() {
 	producers := g.producers()
 	producer := func(name string) *Node {
 		node, known := producers[name]

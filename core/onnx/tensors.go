@@ -32,7 +32,7 @@ func (r *reader) anyTensor(f field, sparse bool) (result *tensor.Tensor) {
 
 func (r *reader) tensor(message []byte) (name string, t *tensor.Tensor) {
 	r.countEntry()
-	defer locate(func() string { return fmt.Sprintf("tensor %q", name) })
+	defer Locate(func() string { return fmt.Sprintf("tensor %q", name) })
 	t = &tensor.Tensor{}
 	var where external
 	var isExternal, isRaw bool
@@ -158,7 +158,7 @@ func typedData(t tensor.DType, message []byte) (data []byte) {
 }
 
 func (r *reader) sparseTensor(message []byte) (name string, dense *tensor.Tensor) {
-	defer locate(func() string { return fmt.Sprintf("sparse tensor %q", name) })
+	defer Locate(func() string { return fmt.Sprintf("sparse tensor %q", name) })
 	var values *tensor.Tensor
 	indices := tensor.New(tensor.Int64, 0)
 	var shape []int

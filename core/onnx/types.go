@@ -76,7 +76,7 @@ func (t Type) String() string {
 
 func (r *reader) valueInfo(message []byte) (info ValueInfo) {
 	r.countEntry()
-	defer locate(func() string { return fmt.Sprintf("value %q", info.Name) })
+	defer Locate(func() string { return fmt.Sprintf("value %q", info.Name) })
 	for f := range fields(message) {
 		switch f.number {
 		case 1:

@@ -114,8 +114,8 @@ func (f field) pair() (key, value string) {
 	return key, value
 }
 
-// locate, when deferred, puts a place in front of a thrown error's message.
-func locate(place func() string) {
+// Locate, when deferred, puts a place in front of a thrown error's message.
+func Locate(place func() string) {
 	switch thrown := recover().(type) {
 	case nil:
 	case *status.Error:

@@ -12,6 +12,8 @@ import (
 type Context struct {
 	Device *Device
 	object
+	// onlyQueue is set in a context from Adopt.
+	onlyQueue object
 }
 
 // NewContext returns a context that holds only this device.
@@ -24,11 +26,14 @@ func (d *Device) NewContext() (*Context, error) {
 		return nil, fmt.Errorf("opening %s: %w", d.Name, err)
 	}
 	d.platform.madeContext.Store(true)
-	return &Context{d, created}, nil
+	return &Context{Device: d, object: created}, nil
 }
 
 // Release drops the context. The driver keeps it until its other objects are released too.
-func (c *Context) Release() { c.release(releaseContext) }
+func (c *Context) Release() {
+	c.onlyQueue.release(releaseCommandQueue)
+	c.release(releaseContext)
+}
 
 // Buffer is device memory.
 type Buffer struct {

@@ -17,11 +17,16 @@ const (
 	getDeviceIDs            function = 2
 	getDeviceInfo           function = 3
 	createContext           function = 4
+	retainContext           function = 6
 	releaseContext          function = 7
 	createCommandQueue      function = 9
+	retainCommandQueue      function = 10
 	releaseCommandQueue     function = 11
+	getCommandQueueInfo     function = 12
 	createBuffer            function = 14
+	retainMemObject         function = 17
 	releaseMemObject        function = 18
+	getMemObjectInfo        function = 20
 	createProgramWithSource function = 26
 	createProgramWithBinary function = 27
 	releaseProgram          function = 29
@@ -52,11 +57,16 @@ var functionNames = [...]string{
 	getDeviceIDs:            "clGetDeviceIDs",
 	getDeviceInfo:           "clGetDeviceInfo",
 	createContext:           "clCreateContext",
+	retainContext:           "clRetainContext",
 	releaseContext:          "clReleaseContext",
 	createCommandQueue:      "clCreateCommandQueue",
+	retainCommandQueue:      "clRetainCommandQueue",
 	releaseCommandQueue:     "clReleaseCommandQueue",
+	getCommandQueueInfo:     "clGetCommandQueueInfo",
 	createBuffer:            "clCreateBuffer",
+	retainMemObject:         "clRetainMemObject",
 	releaseMemObject:        "clReleaseMemObject",
+	getMemObjectInfo:        "clGetMemObjectInfo",
 	createProgramWithSource: "clCreateProgramWithSource",
 	createProgramWithBinary: "clCreateProgramWithBinary",
 	releaseProgram:          "clReleaseProgram",

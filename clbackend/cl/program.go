@@ -2,6 +2,7 @@ package cl
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/ort-cl/ort_cl/core/status"
@@ -70,17 +71,24 @@ func (p *Program) Log() string {
 
 // Binary returns the program in the driver's own form.
 func (p *Program) Binary() ([]byte, error) {
-	const programBinarySizes, programBinaries = 0x1165, 0x1166
-	size, err := query[uintptr](p.object, getProgramInfo, programBinarySizes)
+	// An adopted context may have other devices, and each query has an entry for every one.
+	const programDevices, programBinarySizes, programBinaries, mostDevices = 0x1163, 0x1165, 0x1166, 64
+	devices, err := query[[mostDevices]uintptr](p.object, getProgramInfo, programDevices)
 	if err != nil {
 		return nil, err
 	}
-	if size == 0 {
+	sizes, err := query[[mostDevices]uintptr](p.object, getProgramInfo, programBinarySizes)
+	if err != nil {
+		return nil, err
+	}
+	index := slices.Index(devices[:], p.device.handle)
+	if index < 0 || sizes[index] == 0 {
 		return nil, status.Errorf(status.DeviceError, "%v: the driver of %s gives no binaries", getProgramInfo, p.device.Name)
 	}
-	binary := make([]byte, size)
-	destination := &binary[0]
-	if _, err := p.info(getProgramInfo, unsafe.Pointer(&destination), unsafe.Sizeof(destination), programBinaries); err != nil {
+	binary := make([]byte, sizes[index])
+	var destinations [mostDevices]*byte
+	destinations[index] = &binary[0]
+	if _, err := p.info(getProgramInfo, unsafe.Pointer(&destinations), unsafe.Sizeof(destinations), programBinaries); err != nil {
 		return nil, err
 	}
 	return binary, nil

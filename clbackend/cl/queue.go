@@ -23,7 +23,13 @@ func (c *Context) NewQueue(profiling bool) (*Queue, error) {
 	if profiling {
 		flags = queueProfiling
 	}
-	created, err := c.create(createCommandQueue, c.handle, c.Device.handle, flags)
+	var created object
+	var err error
+	if c.onlyQueue.handle != 0 {
+		created, err = c.onlyQueue.retain(retainCommandQueue)
+	} else {
+		created, err = c.create(createCommandQueue, c.handle, c.Device.handle, flags)
+	}
 	if err != nil {
 		return nil, err
 	}

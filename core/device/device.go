@@ -66,18 +66,18 @@ type Region struct {
 type Queue interface {
 	// Write returns once data may be reused.
 	Write(to Region, data []byte) error
-	// Read waits for earlier work.
+	// Read has filled data by the time that Finish returns.
 	Read(from Region, data []byte) error
 	Copy(to, from Region, bytes int) error
-	// Post queues a read of at most MaxPost bytes and submits all queued work. Collect waits for the oldest read that
-	// was posted. At most MaxPosted wait at once.
-	Post(from Region, bytes int) error
-	Collect(data []byte) error
+	Zero(at Region, bytes int) error
 	// Record prepares steps for replay.
 	Record(steps []Step) (Recording, error)
-	// Fault waits for earlier work, then returns and clears the number of a check that failed, or 0.
-	Fault() (int, error)
-	Finish() error
+	// Finish waits for all queued work. It returns the number of a check that failed, or 0, and forgets it.
+	Finish() (fault int, err error)
+	// Post queues a read of at most MaxPost bytes, and submits all queued work. At most MaxPosted wait at once.
+	Post(from Region, bytes int) error
+	// Collect waits for the oldest read that was posted, and says whether a check had failed by then.
+	Collect(data []byte) (faulted bool, err error)
 	Release()
 }
 
@@ -110,7 +110,7 @@ type Frame struct {
 type Recording interface {
 	// Replay queues the launches and returns without waiting. It allocates nothing.
 	Replay(frame Frame) error
-	// Launches returns the launches of the last replay by implementation.
+	// Launches counts a replay's launches by implementation. The result never changes.
 	Launches() map[string]int
 	// Mode is "list" or "command_buffer".
 	Mode() string

@@ -20,8 +20,6 @@ type Plan struct {
 	Outputs []int
 	// Params has an entry for each of a Frame's parameters.
 	Params []sym.Dim
-	// Checks holds the message of check number i+1.
-	Checks []string
 
 	places map[ir.Value]int
 	blocks map[string]int
@@ -39,7 +37,7 @@ type Tensor struct {
 func (t *Tensor) Bytes(env sym.Env) int { return t.Storage.Bytes(t.Count.Eval(env)) }
 
 // Compile selects and builds the launches that compute outputs.
-func Compile(dev device.Device, outputs []ir.Value) (*Plan, error) {
+func Compile(dev device.Device, outputs []ir.Value, checks *Checks) (*Plan, error) {
 	outputs = separate(outputs)
 	if err := ir.Verify(outputs); err != nil {
 		return nil, err
@@ -50,7 +48,7 @@ func Compile(dev device.Device, outputs []ir.Value) (*Plan, error) {
 	}
 	p := &Plan{places: map[ir.Value]int{}, blocks: map[string]int{}}
 	for _, launch := range launches {
-		p.add(launch)
+		p.add(launch, checks.number(launch.Checks()))
 	}
 	for _, v := range outputs {
 		p.Outputs = append(p.Outputs, p.use(v.Base(), true))
@@ -80,12 +78,11 @@ func separate(outputs []ir.Value) []ir.Value {
 	return results
 }
 
-func (p *Plan) add(launch device.Launch) {
-	step := device.Step{Params: p.block(launch.Dims()), Groups: p.block(sym.Shape{launch.Groups()}), Check: len(p.Checks) + 1}
+func (p *Plan) add(launch device.Launch, check int) {
+	step := device.Step{Params: p.block(launch.Dims()), Groups: p.block(sym.Shape{launch.Groups()}), Check: check}
 	for _, operand := range launch.Operands() {
 		step.Places = append(step.Places, p.use(operand.Value, operand.Raw))
 	}
-	p.Checks = append(p.Checks, launch.Checks()...)
 	p.Steps = append(p.Steps, step)
 }
 

@@ -1,0 +1,27 @@
+package clbackend
+
+import (
+	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/clbackend/mem"
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/options"
+)
+
+// OpenIn makes a back end in an existing context, whatever device the options name. Back ends in one context can use
+// each other's buffers.
+func OpenIn(context *cl.Context, opts options.Options) (*Backend, error) {
+	shared, err := context.Share()
+	if err != nil {
+		return nil, err
+	}
+	return newBackend(shared, capabilitiesOf(shared.Device, opts.Limits), opts), nil
+}
+
+// Adopt returns a buffer over a program's own cl_mem, which must be in the back end's context.
+func (b *Backend) Adopt(memory uintptr) (device.Buffer, error) {
+	buffer, err := b.context.AdoptBuffer(memory)
+	if err != nil {
+		return nil, err
+	}
+	return mem.Adopt(buffer), nil
+}

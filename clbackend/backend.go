@@ -1,0 +1,102 @@
+// Package clbackend is the OpenCL back end: it picks implementations, builds them, and records and replays launches.
+package clbackend
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/clbackend/generic"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/clbackend/mem"
+	"github.com/ort-cl/ort_cl/clbackend/program"
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/options"
+	"github.com/ort-cl/ort_cl/core/status"
+)
+
+// Backend implements device.Device on one OpenCL device.
+type Backend struct {
+	context         *cl.Context
+	capabilities    impl.Device
+	implementations []impl.Implementation
+	allocator       *mem.Allocator
+	cache           *program.Cache
+
+	lock     sync.Mutex
+	programs []*cl.Program
+	entries  map[string]entry // by source
+}
+
+// Devices lists the OpenCL devices.
+func Devices() ([]*cl.Device, error) { return cl.Devices() }
+
+// Open chooses a device by the options.
+func Open(opts options.Options) (*Backend, error) {
+	devices, err := cl.Devices()
+	if err != nil {
+		return nil, err
+	}
+	chosen, err := cl.Choose(devices, opts.Device, opts.DeviceID)
+	if err != nil {
+		return nil, err
+	}
+	status.Logf(status.Info, "using %v", chosen)
+	context, err := chosen.NewContext()
+	if err != nil {
+		return nil, err
+	}
+	return newBackend(context, capabilitiesOf(chosen, opts.Limits), opts), nil
+}
+
+func newBackend(context *cl.Context, capabilities impl.Device, opts options.Options) *Backend {
+	implementations := generic.Implementations
+	if opts.Overlays != "none" {
+		implementations = slices.Concat(overlaysFor(capabilities), implementations)
+	}
+	return &Backend{
+		context: context, capabilities: capabilities, implementations: implementations,
+		allocator: &mem.Allocator{Context: context, MaxAlloc: lowered(context.Device.MaxAlloc, opts.Limits.MaxAlloc), Limit: opts.MemoryLimit},
+		cache:     program.NewCache(context, opts.CacheDir), entries: map[string]entry{},
+	}
+}
+
+func capabilitiesOf(d *cl.Device, limits options.Limits) impl.Device {
+	return impl.Device{
+		CPU: d.Type == "cpu", ComputeUnits: d.ComputeUnits, MaxWorkGroup: lowered(d.MaxWorkGroup, limits.WorkGroup),
+		LocalMem: lowered(d.LocalMem, limits.LocalMem), LocalMemIsReal: d.LocalMemIsReal,
+		FP64: d.Has("cl_khr_fp64") && !limits.NoFP64, ComputeCapability: d.ComputeCapability,
+	}
+}
+
+func lowered(reported, limit int) int { return min(reported, cmp.Or(limit, reported)) }
+
+// Name implements device.Device.
+func (b *Backend) Name() string { return b.context.Device.Name }
+
+// MaxAlloc implements device.Device.
+func (b *Backend) MaxAlloc() int { return b.allocator.MaxAlloc }
+
+// Alloc implements device.Device.
+func (b *Backend) Alloc(bytes int) (device.Buffer, error) {
+	slab, err := b.allocator.Alloc(bytes)
+	if err != nil {
+		return nil, err
+	}
+	return slab, nil
+}
+
+// Counters implements device.Device.
+func (b *Backend) Counters() device.Counters {
+	held, allocations := b.allocator.Counts()
+	return device.Counters{ProgramsBuilt: b.cache.Built(), Bytes: held, Allocations: allocations}
+}
+
+// Close frees the programs. Release every queue and buffer first.
+func (b *Backend) Close() {
+	for _, built := range b.programs {
+		built.Release()
+	}
+	b.context.Release()
+}

@@ -1,0 +1,98 @@
+// A work-group attends for ROWS of the queries that share a KV head, over one of the SPLITS of the live keys. It takes
+// KEYS at a time and rescales its running sums, so the score matrix is never stored. Work-items take a key each for
+// the scores, and then a column of the values each, within a slice of the keys.
+
+#define COLUMNS (VALUE_SIZE / WIDTH)
+#define SLICES (LOCAL / TEAM)
+#define OWN CEIL_DIV(COLUMNS, TEAM)
+#define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
+#define SHARE(i, count) for (int i = ITEM; i < (count); i += LOCAL)
+
+typedef FLOATS(WIDTH) Vector;
+
+typedef struct {
+  Vector queries[ROWS][SIZE / WIDTH];
+  Vector outputs[SLICES][COLUMNS];
+  float scores[ROWS][KEYS], weights[ROWS][KEYS], totals[SLICES];
+} Shared;
+
+// Rows past the end repeat the last one, and aren't stored.
+#define ROW(r) min(first_row + (r), QUERIES * GROUP - 1)
+#define QUERY(r) (ROW(r) / GROUP)
+#define HEAD(r) (kv_head * GROUP + ROW(r) % GROUP)
+
+INLINE void run(const Args *a, int group, local Shared *shared) {
+  int tiles = CEIL_DIV(QUERIES * GROUP, ROWS), split = group % SPLITS, first_row = group / SPLITS % tiles * ROWS;
+  int kv_head = group / SPLITS / tiles % KV_HEADS, batch = group / SPLITS / tiles / KV_HEADS;
+  int start = load_start(a, batch), column = ITEM % TEAM, slice = ITEM / TEAM;
+  int oldest = WINDOW ? max(start + QUERY(0) - WINDOW + 1, 0) : 0, live = CAUSAL ? start + QUERY(ROWS - 1) + 1 : CAPACITY;
+  int share = max(CEIL_DIV(live - oldest, SPLITS), KEYS), begin = oldest + split * share, end = min(begin + share, live);
+
+  SHARE(i, ROWS * SIZE / WIDTH) {
+    int r = i / (SIZE / WIDTH), d = i % (SIZE / WIDTH);
+    shared->queries[r][d] = load_q(a, batch, HEAD(r), QUERY(r), d * WIDTH);
+  }
+#if APPEND
+  if (begin < end && end == live) {
+    SHARE(d, SIZE / WIDTH) append_k(a, batch, kv_head, 0, d * WIDTH);
+    SHARE(d, COLUMNS) append_v(a, batch, kv_head, 0, d * WIDTH);
+  }
+#endif
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+
+  Vector sums[ROWS][OWN];
+  float tops[ROWS], totals[ROWS];
+  EACH(r, ROWS) {
+    tops[r] = -INFINITY, totals[r] = 0;
+    EACH(c, OWN) sums[r][c] = 0;
+  }
+  for (int first = begin; first < end; first += KEYS) {
+    int count = min(end - first, KEYS);
+    SHARE(j, count) {
+      Vector dots[ROWS];
+      EACH(r, ROWS) dots[r] = 0;
+      _Pragma("unroll 8") for (int d = 0; d < SIZE / WIDTH; d++) {
+        Vector key = load_k(a, batch, kv_head, first + j, d * WIDTH);
+        EACH(r, ROWS) dots[r] += key * shared->queries[r][d];
+      }
+      EACH(r, ROWS) {
+        int age = start + QUERY(r) - first - j;
+        bool visible = !CAUSAL || (age >= 0 && (WINDOW == 0 || age < WINDOW));
+        shared->scores[r][j] = visible ? score(a, batch, HEAD(r), QUERY(r), first + j, LANE_SUM(WIDTH, dots[r])) : -INFINITY;
+      }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    EACH(r, ROWS) {
+      float top = tops[r];
+      _Pragma("unroll 8") for (int j = 0; j < count; j++) top = fmax(top, shared->scores[r][j]);
+      float base = top == -INFINITY ? 0 : top, fade = exp(tops[r] - base);
+      SHARE(j, count) shared->weights[r][j] = exp(shared->scores[r][j] - base);
+      tops[r] = top, totals[r] *= fade;
+      EACH(c, OWN) sums[r][c] *= fade;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    _Pragma("unroll 4") for (int j = slice; j < count; j += SLICES) {
+      EACH(r, ROWS) totals[r] += shared->weights[r][j];
+      EACH(c, OWN) {
+        Vector value = load_v(a, batch, kv_head, first + j, min(c * TEAM + column, COLUMNS - 1) * WIDTH);
+        EACH(r, ROWS) sums[r][c] += shared->weights[r][j] * value;
+      }
+    }
+  }
+
+  EACH(r, ROWS) {
+    EACH(c, OWN) if (c * TEAM + column < COLUMNS) shared->outputs[slice][c * TEAM + column] = sums[r][c];
+    if (column == 0) shared->totals[slice] = totals[r];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (first_row + r < QUERIES * GROUP) SHARE(c, COLUMNS) {
+      Vector sum = 0;
+      float total = 0;
+      for (int s = 0; s < SLICES; s++) sum += shared->outputs[s][c], total += shared->totals[s];
+      store(a, split, batch, QUERY(r), HEAD(r), c * WIDTH, total == 0 ? 0 : sum / total);
+#if SPLITS > 1
+      if (c == 0) store_weight(a, split, batch, QUERY(r), HEAD(r), tops[r] + log(total));
+#endif
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+}

@@ -1,0 +1,69 @@
+package generic
+
+import (
+	"math"
+
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+)
+
+const (
+	attentionRows   = 8  // each keeps its sums in registers
+	attentionKeys   = 64 // every work-item scans this many scores for their maximum
+	attentionSplits = 16 // the launch that joins them is unrolled
+)
+
+func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
+	rows := attentionRows
+	if p.Queries.Is(1) {
+		rows = min(p.Group, rows)
+	}
+	local, width := 1, min(emit.Width(sym.Const(p.Size), 16), emit.Width(sym.Const(p.ValueSize), 16))
+	if !dev.CPU {
+		local, width = dev.WorkGroup(attentionKeys), min(width, 4)
+	}
+	team := min(impl.PowerOfTwo(p.ValueSize/width), local)
+	if need := 4 * (rows*(p.Size+2*attentionKeys) + local/team*(p.ValueSize+1) + width); need > dev.LocalMem {
+		return impl.Decline("it needs %d bytes of local memory", need)
+	}
+	// With one query there are too few heads to fill a GPU, so the keys are split as well.
+	groups, splits := p.Batch.Mul(p.KVHeads).Mul(p.Queries.Mul(p.Group).CeilDiv(rows)), 1
+	if !dev.CPU && p.Queries.Is(1) && groups.AtMost(4*dev.ComputeUnits) {
+		splits = attentionSplits
+	}
+
+	k := templates.Kernel(local, groups.Mul(splits), "attention")
+	k.Define(emit.Macros{"ROWS": rows, "KEYS": attentionKeys, "SPLITS": splits, "TEAM": team, "WIDTH": width})
+	p.Describe(k)
+	p.Append(k, width, rows == p.Group)
+	k.Load("load_q", p.Q, width)
+	k.Load("load_k", p.K, width)
+	k.Load("load_v", p.V, width)
+	if splits == 1 {
+		k.Store("store", p.Value, sym.ShapeOf(1, p.Shape), width)
+		return impl.Plan{k}, nil
+	}
+	parts, weights := ir.Scratch(impl.Float, splits, p.Shape), ir.Scratch(impl.Float, splits, p.Shape[:3])
+	k.Store("store", parts, parts.Shape, width)
+	k.Store("store_weight", weights, weights.Shape, 1)
+	return impl.Plan{k, fill(p.Value, joinSplits(parts, weights, ir.Axes(p.Shape)), dev)}, nil
+}
+
+// joinSplits averages the splits' results. Each one's weight is the logarithm of its softmax's denominator.
+func joinSplits(parts, weights ir.Value, at []ir.Expr) ir.Expr {
+	of := func(v ir.Value, split int) ir.Expr {
+		return v.At(append([]ir.Expr{ir.Coord(split)}, at[:v.Rank()-1]...)...)
+	}
+	top := ir.Literal(impl.Float, -math.MaxFloat32)
+	for split := range attentionSplits {
+		top = top.Apply(ir.Max, of(weights, split))
+	}
+	sum, total := ir.Literal(impl.Float, 0), ir.Literal(impl.Float, 0)
+	for split := range attentionSplits {
+		weight := of(weights, split).Sub(top).Apply(ir.Exp)
+		sum, total = sum.Add(weight.Mul(of(parts, split))), total.Add(weight)
+	}
+	return ir.Select(total.Equal(0), 0, sum.Div(total))
+}

@@ -1,0 +1,84 @@
+// A work-group computes a TILE_M by TILE_N block of outputs, DEPTH terms at a time through local memory. Each
+// work-item holds BLOCKS_M by BLOCKS_N blocks of 4 by 4, spread out so that neighbours read adjacent vectors.
+// The next terms are loaded into registers while these are multiplied.
+
+#define ITEMS_M (TILE_M / BLOCKS_M / 4)
+#define ITEMS_N (TILE_N / BLOCKS_N / 4)
+#define LOADS_A CEIL_DIV(TILE_M * DEPTH / WIDTH, LOCAL)
+#define LOADS_B CEIL_DIV(TILE_N * DEPTH / WIDTH, LOCAL)
+#define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
+
+typedef FLOATS(WIDTH) Vector;
+
+// The padding spreads the stores of one term over the banks.
+typedef struct {
+  float4 a[2][DEPTH][TILE_M / 4 + 1];
+  float4 b[2][DEPTH][TILE_N / 4 + 1];
+} Shared;
+
+// Where a work-item's ith load is in a tile.
+#define LOAD_ROW(i) (((i) * LOCAL + ITEM) / (DEPTH / WIDTH))
+#define LOAD_TERM(i) (((i) * LOCAL + ITEM) % (DEPTH / WIDTH) * WIDTH)
+
+INLINE void transpose_into(local float4 *tile, int rows, int i, Vector x) {
+  local float *first = (local float *)(tile + LOAD_TERM(i) * (rows / 4 + 1)) + LOAD_ROW(i);
+  float lanes[WIDTH];
+#if WIDTH == 1
+  lanes[0] = x;
+#else
+  PASTE(vstore, WIDTH)(x, 0, lanes);
+#endif
+  if (LOAD_ROW(i) < rows) EACH(lane, WIDTH) first[lane * (rows + 4)] = lanes[lane];
+}
+
+INLINE void store_four(const Args *a, int batch, int m, int n, float4 sums) {
+  if (m >= M || n >= N) return;
+#if WHOLE_VECTORS && PARTS == 1
+  STORE(batch, m, n, sums, 0);
+#elif WHOLE_VECTORS
+  STORE(batch, m, n / 2, sums.even, sums.odd);
+#else
+  float lanes[5] = {sums.x, sums.y, sums.z, sums.w, 0};
+  EACH(i, 4 / PARTS) if (n + i * PARTS < N) STORE(batch, m, n / PARTS + i, lanes[i * PARTS], lanes[i * PARTS + 1]);
+#endif
+}
+
+INLINE void run(const Args *a, int group, local Shared *shared) {
+  int across = CEIL_DIV(M, TILE_M), down = CEIL_DIV(N, TILE_N);
+  int m = group % across * TILE_M, n = group / across % down * TILE_N, batch = group / across / down;
+  int item_m = ITEM / ITEMS_N, item_n = ITEM % ITEMS_N;
+
+  float4 sums[BLOCKS_M * 4][BLOCKS_N];
+  EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) sums[i][j] = 0;
+  for (int step = 0; step <= CEIL_DIV(K, DEPTH); step++) {
+    Vector next_a[LOADS_A], next_b[LOADS_B];
+    EACH(i, LOADS_A) {
+      int k = step * DEPTH + LOAD_TERM(i);
+      next_a[i] = 0;
+      if (k < K) next_a[i] = load_a(a, batch, min(m + LOAD_ROW(i), M - 1), k);
+    }
+    EACH(i, LOADS_B) {
+      int k = step * DEPTH + LOAD_TERM(i);
+      next_b[i] = 0;
+      if (k < K) next_b[i] = load_b(a, batch, min(n + LOAD_ROW(i), N - 1), k);
+    }
+    int filling = step % 2;
+    if (step > 0) EACH(k, DEPTH) {
+      float4 x[BLOCKS_M], w[BLOCKS_N];
+      EACH(i, BLOCKS_M) x[i] = shared->a[1 - filling][k][i * ITEMS_M + item_m];
+      EACH(j, BLOCKS_N) w[j] = shared->b[1 - filling][k][j * ITEMS_N + item_n];
+      EACH(i, BLOCKS_M) EACH(j, BLOCKS_N) {
+        sums[4 * i + 0][j] += x[i].x * w[j];
+        sums[4 * i + 1][j] += x[i].y * w[j];
+        sums[4 * i + 2][j] += x[i].z * w[j];
+        sums[4 * i + 3][j] += x[i].w * w[j];
+      }
+    }
+    EACH(i, LOADS_A) transpose_into(shared->a[filling][0], TILE_M, i, next_a[i]);
+    EACH(i, LOADS_B) transpose_into(shared->b[filling][0], TILE_N, i, next_b[i]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) {
+    store_four(a, batch, m + (i / 4 * ITEMS_M + item_m) * 4 + i % 4, n + (j * ITEMS_N + item_n) * 4, sums[i][j]);
+  }
+}

@@ -1,0 +1,42 @@
+package generic
+
+import (
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+)
+
+func planMap(p impl.Problem[ir.MapOp], dev impl.Device) (impl.Plan, error) {
+	return impl.Plan{fill(p.Value, p.Body, dev)}, nil
+}
+
+// fill stores an expression of v's axes in each of its elements.
+func fill(v ir.Value, element ir.Expr, dev impl.Device) *emit.Kernel {
+	k, at, width := forEach(v.Shape, v.Type.Bits(), dev)
+	k.Put("compute", 1, width, v, at, element.At(at...))
+	return k
+}
+
+// forEach starts a kernel that calls the accessor compute, which has one axis, for the elements at of a shape.
+func forEach(shape sym.Shape, bits int, dev impl.Device) (k *emit.Kernel, at []ir.Expr, width int) {
+	// A CPU's compiler makes vectors of work-items. A GPU wants 16 bytes from each, unless that leaves it idle.
+	const busy = 1 << 14
+	count, local := shape.Count(), dev.WorkGroup(groupSize)
+	width = 1
+	if size, static := count.Static(); !dev.CPU && (!static || size >= busy) {
+		width = emit.Width(count, min(max(128/bits, 4), 16))
+	}
+	k = templates.Kernel(local, count.CeilDiv(local*width), "map")
+	k.Define(emit.Macros{"COUNT": count, "WIDTH": width})
+	return k, ir.Unflatten(ir.Axis(0), shape), width
+}
+
+func planCacheAppend(p impl.Problem[ir.CacheAppendOp], dev impl.Device) (impl.Plan, error) {
+	if !p.Op.InPlace {
+		return impl.Decline("the past is copied, which is a Map")
+	}
+	k, at, width := forEach(p.Operands[ir.CacheRows].Shape, p.Type.Bits(), dev)
+	impl.AppendRows(k, "compute", p.Value, at, 1, width)
+	return impl.Plan{k}, nil
+}

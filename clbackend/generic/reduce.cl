@@ -1,0 +1,63 @@
+// LANES neighbouring work-items combine one of the PARTS of one output's terms. With POSITION, the winner's index is
+// kept as well.
+
+typedef struct {
+  T value;
+  int position;
+} Best;
+
+#if LANES > 1
+typedef struct {
+  Best best[LOCAL];
+} Shared;
+#endif
+
+// Short runs are added up apart, so that a long sum loses little precision.
+#define RUN 64
+
+INLINE Best merge(const Args *a, Best x, Best y) {
+#if POSITION
+  bool preferred = LAST ? y.position > x.position : y.position < x.position;
+  return beats(a, y.value, x.value) || (preferred && !beats(a, x.value, y.value)) ? y : x;
+#else
+  x.value = combine(a, x.value, y.value);
+  return x;
+#endif
+}
+
+INLINE void run(const Args *a, int group, local Shared *shared) {
+  const Best nothing = {IDENTITY, LAST ? -1 : INT_MAX};
+  int lane = ITEM % LANES;
+  uint slot = (uint)group * (LOCAL / LANES) + ITEM / LANES;
+  int output = PARTS > 1 ? slot % OUTPUTS : slot, part = PARTS > 1 ? slot / OUTPUTS : 0;
+  bool active = slot < (uint)OUTPUTS * PARTS;
+  uint share = CEIL_DIV((uint)TERMS, PARTS), end = active ? min((part + 1) * share, (uint)TERMS) : 0;
+
+  Best best = nothing;
+  for (uint first = part * share + lane; first < end; first += RUN * LANES) {
+    Best recent = nothing;
+    for (uint i = first; i < min(first + RUN * LANES, end); i += LANES) {
+      Best next = {term(a, output, i), position(a, output, i)};
+      recent = merge(a, recent, next);
+    }
+    best = merge(a, best, recent);
+  }
+#if LANES > 1
+  for (int distance = LANES / 2; distance > 0; distance /= 2) {
+    if (lane >= distance && lane < 2 * distance) shared->best[ITEM] = best;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (lane < distance) best = merge(a, best, shared->best[ITEM + distance]);
+  }
+#endif
+  if (!active || lane != 0) return;
+#if PARTS > 1
+  keep(a, output, part, best.value);
+#if POSITION
+  keep_position(a, output, part, best.position);
+#endif
+#elif POSITION
+  store(a, output, best.position);
+#else
+  store(a, output, best.value);
+#endif
+}

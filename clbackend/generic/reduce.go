@@ -1,0 +1,100 @@
+package generic
+
+import (
+	"slices"
+
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+)
+
+const (
+	// A few long reductions are split into this many parts, which a second launch combines.
+	reduceParts = 64
+	// That pays from this many terms for each work-item, while there are fewer work-items than fill a large GPU.
+	longReduction, fullDevice = 64, 1 << 15
+)
+
+func planReduce(p impl.Problem[ir.ReduceOp], dev impl.Device) (impl.Plan, error) {
+	outputs, terms := p.Shape.Count(), p.Over.Count()
+	output, index := ir.Axis(0), ir.Axis(1)
+	term := p.Body.At(slices.Concat(ir.Unflatten(output, p.Shape), ir.Unflatten(index, p.Over))...)
+
+	lanes, long, full := 1, longReduction, fullDevice
+	if dev.CPU {
+		long, full = long*reduceParts, reduceParts
+	} else if runsAlongMemory(p.Value) {
+		lanes = impl.Class(terms.Div(4), 1, dev.WorkGroup(groupSize), 16)
+	}
+	whole := reduction{p, outputs, terms, lanes, 1, term, index}
+	if terms.AtMost(lanes*long) || !outputs.AtMost(full/lanes) {
+		return impl.Plan{whole.finish(dev)}, nil
+	}
+
+	values, positions := ir.Scratch(term.Type(), outputs, reduceParts), ir.Scratch(ir.Coordinate, outputs, reduceParts)
+	whole.parts = reduceParts
+	first, at := whole.kernel(dev), []ir.Expr{output, index}
+	first.Put("keep", 2, 1, values, at, ir.Result(values.Type, 0))
+	second := reduction{p, outputs, sym.Const(reduceParts), min(lanes, reduceParts), 1, values.At(at...), index}
+	if p.Op.Position != ir.NoPosition {
+		first.Put("keep_position", 2, 1, positions, at, ir.Result(positions.Type, 0))
+		second.position = positions.At(at...)
+	}
+	return impl.Plan{first, second.finish(dev)}, nil
+}
+
+// runsAlongMemory reports whether neighbouring terms are neighbours in memory, so that work-items should share them.
+func runsAlongMemory(v ir.Value) bool {
+	for _, load := range v.Body.Find(ir.KindLoad) {
+		at := slices.DeleteFunc(load.Args(), func(coordinate ir.Expr) bool { return coordinate.Is(0) })
+		if len(at) == 0 {
+			continue
+		}
+		for _, axis := range at[len(at)-1].Find(ir.KindAxis) {
+			if axis.Index() < v.Rank() {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// A reduction is one launch. Its term and position are expressions of an output's and a term's index.
+type reduction struct {
+	impl.Problem[ir.ReduceOp]
+	outputs, terms sym.Dim
+	lanes, parts   int
+	term, position ir.Expr
+}
+
+func (r reduction) kernel(dev impl.Device) *emit.Kernel {
+	local, t := dev.WorkGroup(groupSize), r.term.Type()
+	if dev.CPU {
+		local = dev.WorkGroup(16) // Few enough that every core gets some.
+	}
+	k := templates.Kernel(local, r.outputs.Mul(r.parts).CeilDiv(local/r.lanes), "reduce")
+	k.Define(emit.Macros{
+		"OUTPUTS": r.outputs, "TERMS": r.terms, "LANES": r.lanes, "PARTS": r.parts, "T": emit.TypeName(t, 1),
+		"IDENTITY": r.Op.Identity(t), "POSITION": r.Op.Position != ir.NoPosition, "LAST": r.Op.Position == ir.Last,
+	})
+	k.Function("term", 2, 1, r.term)
+	k.Function("position", 2, 1, r.position)
+	x, y := ir.Result(t, 0), ir.Result(t, 1)
+	if r.Op.Position == ir.NoPosition {
+		k.Function("combine", 0, 1, x.Apply(r.Op.Combine, y))
+		return k
+	}
+	better := y.Less(x)
+	if r.Op.Combine == ir.Min {
+		better = x.Less(y)
+	}
+	k.Function("beats", 0, 1, ir.Select(x.Equal(x), better, y.Equal(y))) // NaN beats every number.
+	return k
+}
+
+func (r reduction) finish(dev impl.Device) *emit.Kernel {
+	k := r.kernel(dev)
+	k.Store("store", r.Value, sym.Shape{r.outputs}, 1)
+	return k
+}

@@ -1,0 +1,35 @@
+package generic
+
+import (
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+)
+
+func planNorm(p impl.Problem[ir.NormOp], dev impl.Device) (impl.Plan, error) {
+	return planRows(p.Value, dev, emit.Macros{"SOFTMAX": false, "CENTER": p.Op.Center, "EPSILON": p.Op.Epsilon})
+}
+
+func planSoftmax(p impl.Problem[ir.SoftmaxOp], dev impl.Device) (impl.Plan, error) {
+	return planRows(p.Value, dev, emit.Macros{"SOFTMAX": true})
+}
+
+func planRows(v ir.Value, dev impl.Device, macros emit.Macros) (impl.Plan, error) {
+	x := v.Operands[0]
+	if x.Type.Compute() != impl.Float {
+		return impl.Decline("it computes in float32, not %v", x.Type)
+	}
+	shape := sym.Shape{v.Shape[:v.Rank()-1].Count(), v.Dim(-1)}
+	local, lanes, width := 1, 1, emit.Width(shape[1], 16)
+	if !dev.CPU {
+		local, width = dev.WorkGroup(groupSize), min(width, 4)
+		lanes = impl.Class(shape[1].Div(2*width), 1, local, 16)
+	}
+	k := templates.Kernel(local, shape[0].CeilDiv(local/lanes), "team", "rows")
+	k.Define(macros)
+	k.Define(emit.Macros{"ROWS": shape[0], "LENGTH": shape[1], "LANES": lanes, "WIDTH": width})
+	k.Load("load", x.Reshape(shape), width)
+	k.Store("store", v, shape, width)
+	return impl.Plan{k}, nil
+}

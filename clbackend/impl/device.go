@@ -1,0 +1,41 @@
+package impl
+
+import "github.com/ort-cl/ort_cl/core/sym"
+
+// Device is what implementations know of a device, after the user's limits.
+type Device struct {
+	// CPU says that a work-group runs on one core, so wide vectors help and more work-items don't.
+	CPU          bool
+	ComputeUnits int
+	MaxWorkGroup int
+	// LocalMem is in bytes. Where it isn't real, it is no faster than global memory.
+	LocalMem       int
+	LocalMemIsReal bool
+	FP64           bool
+	// ComputeCapability is NVIDIA's major*10+minor, and 0 on other devices.
+	ComputeCapability int
+	// StandIn has overlays replace their vendor's instructions with subgroup operations, so that a CPU can test them.
+	StandIn bool
+}
+
+// WorkGroup returns the largest power of two, up to wanted, that a work-group may have.
+func (d Device) WorkGroup(wanted int) int {
+	size := 1
+	for size*2 <= min(wanted, d.MaxWorkGroup) {
+		size *= 2
+	}
+	return size
+}
+
+// Class returns the smallest power of two from low to high that holds size, or else high. A size that varies gets one
+// kernel for each class, so the classes grow by step.
+func Class(size sym.Dim, low, high, step int) int {
+	if _, static := size.Static(); static {
+		step = 2
+	}
+	class := low
+	for class < high && !size.AtMost(class) {
+		class *= step
+	}
+	return min(class, high)
+}

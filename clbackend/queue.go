@@ -1,0 +1,140 @@
+package clbackend
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/mem"
+	"github.com/ort-cl/ort_cl/core/device"
+)
+
+// queue implements device.Queue.
+type queue struct {
+	backend *Backend
+	cl      *cl.Queue
+	stage   mem.Stage
+	state   *mem.Slab
+	// checked says that a launch which can fail has been queued since the last Finish.
+	checked bool
+	fault   [faultBytes]byte
+
+	mailbox           *cl.Pinned
+	events            [device.MaxPosted]cl.Event
+	posted, collected int
+}
+
+const (
+	faultBytes = 4
+	// A letter is one posted read: the number of a failed check, then the data on a cache line of its own.
+	letterHead  = 64
+	letterBytes = letterHead + device.MaxPost
+)
+
+// NewQueue implements device.Device.
+func (b *Backend) NewQueue() (device.Queue, error) {
+	inner, err := b.context.NewQueue(false)
+	if err != nil {
+		return nil, err
+	}
+	q := &queue{backend: b, cl: inner, stage: mem.Stage{Context: b.context, Queue: inner}}
+	if q.state, err = b.allocator.Alloc(emit.StateBytes); err == nil {
+		err = inner.Zero(q.state.Buffer, 0, emit.StateBytes)
+	}
+	if err != nil {
+		q.Release()
+		return nil, err
+	}
+	return q, nil
+}
+
+// bufferOf returns nil for the region of an empty tensor.
+func bufferOf(r device.Region) *cl.Buffer {
+	if r.Buffer == nil {
+		return nil
+	}
+	return r.Buffer.(*mem.Slab).Buffer
+}
+
+func (q *queue) Write(to device.Region, data []byte) error {
+	return q.stage.Write(bufferOf(to), to.Offset, data)
+}
+
+func (q *queue) Read(from device.Region, data []byte) error {
+	return q.stage.Read(bufferOf(from), from.Offset, data)
+}
+
+func (q *queue) Copy(to, from device.Region, bytes int) error {
+	return q.cl.Copy(bufferOf(to), to.Offset, bufferOf(from), from.Offset, bytes)
+}
+
+func (q *queue) Zero(at device.Region, bytes int) error {
+	return q.cl.Zero(bufferOf(at), at.Offset, bytes)
+}
+
+func (q *queue) Finish() (int, error) {
+	var err error
+	clear(q.fault[:])
+	if q.checked {
+		err = q.stage.Read(q.state.Buffer, 0, q.fault[:])
+	}
+	err = errors.Join(err, q.stage.Finish())
+	q.checked = false
+	for ; q.collected < q.posted; q.collected++ {
+		q.events[q.collected%device.MaxPosted].Release()
+	}
+	fault := int(binary.LittleEndian.Uint32(q.fault[:]))
+	if err == nil && fault != 0 {
+		err = q.cl.Zero(q.state.Buffer, 0, faultBytes)
+	}
+	return fault, err
+}
+
+func (q *queue) letter(number int) []byte {
+	return q.mailbox.Bytes[number%device.MaxPosted*letterBytes:][:letterBytes]
+}
+
+func (q *queue) Post(from device.Region, bytes int) (err error) {
+	if q.mailbox == nil {
+		if q.mailbox, err = q.backend.context.NewPinned(q.cl, device.MaxPosted*letterBytes); err != nil {
+			return err
+		}
+	}
+	letter := q.letter(q.posted)
+	clear(letter[:faultBytes])
+	if q.checked {
+		if err := q.cl.Read(q.state.Buffer, 0, letter[:faultBytes], false); err != nil {
+			return err
+		}
+	}
+	if q.events[q.posted%device.MaxPosted], err = q.cl.ReadEvent(bufferOf(from), from.Offset, letter[letterHead:][:bytes]); err != nil {
+		return err
+	}
+	q.posted++
+	return q.cl.Flush()
+}
+
+func (q *queue) Collect(data []byte) (bool, error) {
+	event, letter := q.events[q.collected%device.MaxPosted], q.letter(q.collected)
+	q.collected++
+	defer event.Release()
+	if err := event.Wait(); err != nil {
+		return false, err
+	}
+	copy(data, letter[letterHead:])
+	return binary.LittleEndian.Uint32(letter) != 0, nil
+}
+
+func (q *queue) Release() {
+	q.checked = false
+	_, _ = q.Finish() // Whatever failed has been reported to the run that queued it.
+	q.stage.Release()
+	if q.mailbox != nil {
+		q.mailbox.Release()
+	}
+	if q.state != nil {
+		q.state.Release()
+	}
+	q.cl.Release()
+}

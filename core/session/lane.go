@@ -1,0 +1,151 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/plan"
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// Lane runs programs one after another, with a queue and scratch memory of its own. One goroutine uses it at a time.
+type Lane struct {
+	Queue   device.Queue
+	session *Session
+
+	scratch   []device.Buffer
+	instances recent[*instance]
+	replayed  []device.Recording
+
+	// These belong to the run being queued, and are kept so that the next allocates nothing.
+	sizes, shape []int
+	env          sym.Env
+}
+
+// An instance is a variant as one lane runs it.
+type instance struct {
+	*variant
+	recording device.Recording
+	frame     device.Frame
+	layout    plan.Layout
+	// needs holds the scratch that each tensor takes in this run.
+	needs []int
+}
+
+// NewLane returns a lane, which the caller releases before closing the session.
+func (s *Session) NewLane() (*Lane, error) {
+	queue, err := s.device.NewQueue()
+	if err != nil {
+		return nil, err
+	}
+	return &Lane{Queue: queue, session: s}, nil
+}
+
+// Release waits for the lane's work, and frees what it holds.
+func (l *Lane) Release() {
+	l.Queue.Release()
+	for _, in := range l.instances {
+		in.recording.Release()
+	}
+	for _, slab := range l.scratch {
+		slab.Release()
+	}
+}
+
+// Run queues a program, and sets each output's Into that is nil. Host outputs are ready after Finish. Repeating a run
+// into given outputs allocates nothing.
+func (l *Lane) Run(p *Program, inputs []*Value, outputs []Output) error {
+	v, err := p.variantFor(l, inputs, outputs)
+	if err != nil {
+		return err
+	}
+	return l.replay(v, inputs, outputs)
+}
+
+// Finish waits for all queued work, and reports a check that failed in it.
+func (l *Lane) Finish() error {
+	fault, err := l.Queue.Finish()
+	if err != nil || fault == 0 {
+		return err
+	}
+	return status.Errorf(status.InvalidArgument, "%s", l.session.checks.Message(fault))
+}
+
+func (l *Lane) replay(v *variant, inputs []*Value, outputs []Output) error {
+	in, err := l.instanceOf(v)
+	if err != nil {
+		return err
+	}
+	for i := range outputs {
+		if err := l.prepare(v, i, &outputs[i]); err != nil {
+			return err
+		}
+	}
+	if err := l.place(in, inputs, outputs); err != nil {
+		return err
+	}
+	for i, h := range v.homes {
+		if h.input >= 0 && !inputs[h.input].OnDevice() {
+			if err := l.Queue.Write(in.frame.Places[i], inputs[h.input].Data); err != nil {
+				return err
+			}
+		}
+	}
+	for i, dim := range v.plan.Params {
+		in.frame.Params[i] = int64(dim.Eval(l.env))
+	}
+	if err := in.recording.Replay(in.frame); err != nil {
+		return err
+	}
+	l.replayed = append(l.replayed, in.recording)
+	for i, output := range outputs {
+		if err := l.deliver(output.Into, in.frame.Places[v.plan.Outputs[i]]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Lane) deliver(to *Value, from device.Region) error {
+	switch {
+	case to.Region == from || to.Bytes() == 0:
+		return nil
+	case to.OnDevice():
+		return l.Queue.Copy(to.Region, from, to.Bytes())
+	}
+	return l.Queue.Read(from, to.Data)
+}
+
+func (l *Lane) instanceOf(v *variant) (*instance, error) {
+	if in, found := l.instances.find(func(in *instance) bool { return in.variant == v }); found {
+		return in, nil
+	}
+	recording, err := l.Queue.Record(v.plan.Steps)
+	if err != nil {
+		return nil, err
+	}
+	in := &instance{variant: v, recording: recording, needs: make([]int, len(v.homes))}
+	in.frame = device.Frame{Places: make([]device.Region, len(v.homes)), Params: make([]int64, len(v.plan.Params))}
+	for _, old := range l.instances.add(in) {
+		old.recording.Release()
+	}
+	return in, nil
+}
+
+// prepare makes the value for output i, or checks the one that was given.
+func (l *Lane) prepare(v *variant, i int, output *Output) (err error) {
+	t := v.outputs[i].Type
+	l.shape = v.outputs[i].Shape.Eval(l.shape[:0], l.env)
+	switch into := output.Into; {
+	case into == nil && output.OnDevice:
+		output.Into, err = l.session.Allocate(t, slices.Clone(l.shape))
+	case into == nil:
+		output.Into = &Value{Tensor: *tensor.New(t, slices.Clone(l.shape)...)}
+	case into.Type != t || !slices.Equal(into.Shape, l.shape):
+		return status.Errorf(status.InvalidArgument, "output %q is %s, but the tensor given for it is %s",
+			output.Name, describe(t, l.shape), describe(into.Type, into.Shape))
+	}
+	return err
+}

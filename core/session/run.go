@@ -1,0 +1,155 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// Output says where a run puts one of its results: into a given value, a new device value, or a new host value.
+type Output struct {
+	Name     string
+	OnDevice bool
+	Into     *Value
+}
+
+// A namedProgram is the model as a function from some of its inputs to some of its outputs.
+type namedProgram struct {
+	*Program
+	inputs, outputs []string
+}
+
+// Run computes outputs, and returns when they are ready.
+func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []Output) ([]*Value, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, status.Errorf(status.Cancelled, "the run was cancelled: %w", err)
+	}
+	program, err := s.programFor(inputs, outputs)
+	if err != nil {
+		return nil, err
+	}
+	given := make([]*Value, len(inputs))
+	for i, declared := range program.declared {
+		given[i] = inputs[declared.Name]
+		if err := checkInput(declared, given[i]); err != nil {
+			return nil, err
+		}
+	}
+	filled := slices.Clone(outputs)
+	err = s.withLane(func(lane *Lane) error {
+		defer lane.EndRun()
+		return lane.Run(program, given, filled)
+	})
+	results := make([]*Value, len(outputs))
+	for i, output := range filled {
+		if results[i] = output.Into; err != nil && output.Into != outputs[i].Into {
+			output.Into.Release()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+func (s *Session) programFor(inputs map[string]*Value, outputs []Output) (*Program, error) {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	known, found := s.programs.find(func(p namedProgram) bool {
+		return len(p.inputs) == len(inputs) && !slices.ContainsFunc(p.inputs, func(name string) bool { return inputs[name] == nil }) &&
+			slices.EqualFunc(p.outputs, outputs, func(name string, output Output) bool { return name == output.Name })
+	})
+	if found {
+		return known.Program, nil
+	}
+
+	graph := s.model.Graph
+	declared := slices.Clone(graph.Inputs)
+	for _, input := range graph.Overridable {
+		if inputs[input.Name] != nil {
+			declared = append(declared, input)
+		}
+	}
+	named := namedProgram{inputs: namesOf(declared)}
+	for _, output := range outputs {
+		named.outputs = append(named.outputs, output.Name)
+	}
+	if err := checkNames(slices.Sorted(maps.Keys(inputs)), named, namesOf(graph.Outputs)); err != nil {
+		return nil, err
+	}
+	named.Program = NewProgram(declared, func(t *Trace, values []ir.Value) ([]ir.Value, error) {
+		byName := map[string]ir.Value{}
+		for i, name := range named.inputs {
+			byName[name] = values[i]
+		}
+		return t.Model(byName, named.outputs)
+	})
+	s.programs.add(named)
+	return named.Program, nil
+}
+
+func namesOf(values []onnx.ValueInfo) []string {
+	names := make([]string, len(values))
+	for i, value := range values {
+		names[i] = value.Name
+	}
+	return names
+}
+
+func checkNames(given []string, wanted namedProgram, outputs []string) error {
+	if extra := without(given, wanted.inputs); extra != nil {
+		return status.Errorf(status.InvalidArgument, "the model has no input %s; its inputs are %s", quoted(extra), quoted(wanted.inputs))
+	}
+	if missing := without(wanted.inputs, given); missing != nil {
+		return status.Errorf(status.InvalidArgument, "required inputs are missing: %s", quoted(missing))
+	}
+	if extra := without(wanted.outputs, outputs); extra != nil {
+		return status.Errorf(status.InvalidArgument, "the model has no output %s; its outputs are %s", quoted(extra), quoted(outputs))
+	}
+	return nil
+}
+
+func without(names, others []string) (rest []string) {
+	for _, name := range names {
+		if !slices.Contains(others, name) {
+			rest = append(rest, name)
+		}
+	}
+	return rest
+}
+
+func quoted(names []string) string {
+	const shown = 8
+	var words []string
+	for _, name := range names[:min(len(names), shown)] {
+		words = append(words, fmt.Sprintf("%q", name))
+	}
+	if len(names) > shown {
+		words = append(words, fmt.Sprintf("and %d more", len(names)-shown))
+	}
+	return strings.Join(words, ", ")
+}
+
+func checkInput(declared onnx.ValueInfo, v *Value) error {
+	want := declared.Type
+	fits := func(dim onnx.Dim, size int) bool { return dim.Size < 0 || dim.Size == size }
+	advice := ""
+	switch {
+	case want.Elem != tensor.Undefined && v.Type != want.Elem:
+		advice = fmt.Sprintf("; convert it to %v", want.Elem)
+	case !want.HasShape || slices.EqualFunc(want.Shape, v.Shape, fits):
+		return nil
+	}
+	return status.Errorf(status.InvalidArgument, "input %q: got %s, want %v%s", declared.Name, describe(v.Type, v.Shape), want, advice)
+}
+
+func describe(t tensor.DType, shape []int) string {
+	return fmt.Sprintf("%v %s", t, strings.ReplaceAll(fmt.Sprint(shape), " ", ","))
+}

@@ -1,0 +1,100 @@
+// Package session binds tensors to a model and runs it. A graph is compiled at its first run, and again only for
+// inputs that break an assumption made then.
+package session
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/lower"
+	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/options"
+	"github.com/ort-cl/ort_cl/core/plan"
+)
+
+// Session is a model on a device. It is safe for concurrent use, except for Close.
+type Session struct {
+	model   *onnx.Model
+	device  device.Device
+	options options.Options
+	checks  plan.Checks
+
+	// compiling guards weights.
+	compiling sync.Mutex
+	weights   weightStore
+
+	lock     sync.Mutex
+	programs recent[namedProgram]
+	idle     []*Lane
+	last     []device.Recording
+}
+
+// New checks that every node is supported. The model and the device must outlive the session.
+func New(model *onnx.Model, dev device.Device, opts options.Options) (*Session, error) {
+	if err := lower.Check(model); err != nil {
+		return nil, err
+	}
+	return &Session{model: model, device: dev, options: opts, weights: weightStore{places: map[string]storedWeight{}}}, nil
+}
+
+// Model returns the session's model.
+func (s *Session) Model() *onnx.Model { return s.model }
+
+// Close frees the device's memory, apart from the values that callers hold.
+func (s *Session) Close() {
+	for _, lane := range s.idle {
+		lane.Release()
+	}
+	s.idle = nil
+	s.weights.release()
+}
+
+// withLane lends a lane, so that concurrent runs share nothing that changes.
+func (s *Session) withLane(use func(*Lane) error) (err error) {
+	var lane *Lane
+	s.lock.Lock()
+	if last := len(s.idle) - 1; last >= 0 {
+		lane, s.idle = s.idle[last], s.idle[:last]
+	}
+	s.lock.Unlock()
+	if lane == nil {
+		if lane, err = s.NewLane(); err != nil {
+			return err
+		}
+	}
+	defer func() {
+		s.lock.Lock()
+		defer s.lock.Unlock()
+		s.idle = append(s.idle, lane)
+	}()
+	// Queued work may read the caller's memory, so it must end even after a failure.
+	err = use(lane)
+	if finished := lane.Finish(); err == nil {
+		err = finished
+	}
+	return err
+}
+
+// recent is a bounded list, with the most recently used entry first.
+type recent[T any] []T
+
+const mostRecent = 64
+
+func (r recent[T]) find(matches func(T) bool) (entry T, found bool) {
+	i := slices.IndexFunc(r, matches)
+	if i < 0 {
+		return entry, false
+	}
+	entry = r[i]
+	copy(r[1:], r[:i])
+	r[0] = entry
+	return entry, true
+}
+
+// add returns the entries that no longer fit.
+func (r *recent[T]) add(entry T) []T {
+	all := slices.Insert(*r, 0, entry)
+	*r = all[:min(len(all), mostRecent)]
+	return all[len(*r):]
+}

@@ -1,0 +1,46 @@
+package session
+
+// Stats are counted facts about a session and its last run.
+type Stats struct {
+	Device string `json:"device"`
+	// Launches counts the last run's kernel launches, and Implementations divides them by name.
+	Launches        int            `json:"launches"`
+	Implementations map[string]int `json:"implementations"`
+	// ProgramsBuilt leaves out programs that came from the cache.
+	ProgramsBuilt int `json:"programs_built"`
+	// HostNodes lists the operator types that the last run computed on the host, apart from shapes and constants.
+	HostNodes []string `json:"host_nodes"`
+	// Replay is "list" or "command_buffer".
+	Replay       string `json:"replay"`
+	ImageTensors int    `json:"image_tensors"`
+	// DeviceBytes is the memory held now, and Allocations the number of buffers made so far.
+	DeviceBytes int `json:"device_bytes"`
+	Allocations int `json:"allocations"`
+}
+
+// Stats returns the facts as they are now.
+func (s *Session) Stats() Stats {
+	counters := s.device.Counters()
+	stats := Stats{
+		Device: s.device.Name(), Implementations: map[string]int{}, HostNodes: []string{}, Replay: "list",
+		ProgramsBuilt: counters.ProgramsBuilt, DeviceBytes: counters.Bytes, Allocations: counters.Allocations,
+	}
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	for _, recording := range s.last {
+		stats.Replay = recording.Mode()
+		for name, count := range recording.Launches() {
+			stats.Launches += count
+			stats.Implementations[name] += count
+		}
+	}
+	return stats
+}
+
+// EndRun makes what the lane has queued since it last did so the session's last run.
+func (l *Lane) EndRun() {
+	s := l.session
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	s.last, l.replayed = append(s.last[:0], l.replayed...), l.replayed[:0]
+}

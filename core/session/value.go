@@ -1,0 +1,71 @@
+package session
+
+import (
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/plan"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// Value is a tensor on the host, or one on the device, which has a Region and no Data.
+type Value struct {
+	tensor.Tensor
+	Region device.Region
+}
+
+// OnDevice reports whether the elements are in the device's memory.
+func (v *Value) OnDevice() bool { return v.Region.Buffer != nil }
+
+// Bytes returns the size of the elements.
+func (v *Value) Bytes() int { return v.Type.Bytes(v.Len()) }
+
+// Release frees a value that Allocate, Upload or a run made on the device.
+func (v *Value) Release() {
+	if v.OnDevice() {
+		v.Region.Buffer.Release()
+	}
+}
+
+// Allocate returns a device value whose elements are undefined.
+func (s *Session) Allocate(t tensor.DType, shape []int) (*Value, error) {
+	v := &Value{Tensor: tensor.Tensor{Type: t, Shape: shape}}
+	buffer, err := s.device.Alloc(plan.Align(v.Bytes(), device.Alignment))
+	if err != nil {
+		return nil, err
+	}
+	v.Region.Buffer = buffer
+	return v, nil
+}
+
+// Upload copies a tensor to the device.
+func (s *Session) Upload(t *tensor.Tensor) (*Value, error) {
+	v, err := s.Allocate(t.Type, t.Shape)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.withLane(func(l *Lane) error { return l.Queue.Write(v.Region, t.Data) }); err != nil {
+		v.Release()
+		return nil, err
+	}
+	return v, nil
+}
+
+// Download copies a device value to the host.
+func (s *Session) Download(v *Value) (host *tensor.Tensor, err error) {
+	err = s.withLane(func(l *Lane) error {
+		host, err = l.contents(v)
+		return err
+	})
+	return host, err
+}
+
+// contents waits for a device value, and returns a host one as it is.
+func (l *Lane) contents(v *Value) (*tensor.Tensor, error) {
+	if !v.OnDevice() {
+		return &v.Tensor, nil
+	}
+	host := tensor.New(v.Type, v.Shape...)
+	if err := l.Queue.Read(v.Region, host.Data); err != nil {
+		return nil, err
+	}
+	return host, l.Finish()
+}

@@ -1,0 +1,146 @@
+package session
+
+import (
+	"slices"
+
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/passes"
+	"github.com/ort-cl/ort_cl/core/plan"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// A weightStore holds the constants of every variant of a session, each once.
+type weightStore struct {
+	places map[string]storedWeight
+	slabs  []device.Buffer
+}
+
+type storedWeight struct {
+	// value keeps alive the tensors whose addresses are in the key.
+	value  ir.Value
+	region device.Region
+}
+
+const (
+	// Drivers move whole buffers, and some need an opt-in above 4 GB.
+	largestWeightSlab = 1 << 31
+	// Recipes are computed in batches whose ingredients take about this much scratch.
+	recipeBatchBytes = 256 << 20
+)
+
+func (w *weightStore) release() {
+	for _, slab := range w.slabs {
+		slab.Release()
+	}
+	w.slabs = nil
+}
+
+func bytesOf(v ir.Value) int { return v.Type.Bytes(v.Shape.Count().Example()) }
+
+// loadWeights puts a variant's constants on the device, unless they are there, and gives them their homes.
+func (s *Session) loadWeights(v *variant) error {
+	s.compiling.Lock()
+	defer s.compiling.Unlock()
+	keys, missing := map[int]string{}, map[string]int{}
+	var values []ir.Value
+	for place, t := range v.plan.Tensors {
+		if !t.Value.IsConstant() {
+			continue
+		}
+		key := passes.ConstantKey(t.Value)
+		_, stored := s.weights.places[key]
+		if _, listed := missing[key]; !stored && !listed {
+			missing[key], values = len(values), append(values, t.Value)
+		}
+		keys[place] = key
+	}
+	if len(values) > 0 {
+		regions, err := s.storeWeights(values)
+		if err != nil {
+			return err
+		}
+		for key, i := range missing {
+			s.weights.places[key] = storedWeight{values[i], regions[i]}
+		}
+	}
+	for place, key := range keys {
+		v.homes[place].constant = s.weights.places[key].region
+	}
+	return nil
+}
+
+// storeWeights keeps nothing if it fails.
+func (s *Session) storeWeights(values []ir.Value) (regions []device.Region, err error) {
+	sizes := make([]int, len(values))
+	for i, v := range values {
+		sizes[i] = plan.Align(max(bytesOf(v), 1), device.Alignment)
+	}
+	layout := plan.Arrange(make([]plan.Tensor, len(values)), sizes, min(s.device.MaxAlloc(), largestWeightSlab))
+	var fresh weightStore
+	defer fresh.release()
+	for _, size := range layout.Slabs {
+		slab, err := s.device.Alloc(size)
+		if err != nil {
+			return nil, err
+		}
+		fresh.slabs = append(fresh.slabs, slab)
+	}
+	for _, slot := range layout.Slots {
+		regions = append(regions, device.Region{Buffer: fresh.slabs[slot.Slab], Offset: slot.Offset})
+	}
+
+	// A lane of its own takes its scratch and its staging memory with it.
+	lane, err := s.NewLane()
+	if err != nil {
+		return nil, err
+	}
+	defer lane.Release()
+	if err := lane.fillWeights(values, regions); err != nil {
+		return nil, err
+	}
+	s.weights.slabs, fresh.slabs = append(s.weights.slabs, fresh.slabs...), nil
+	return regions, nil
+}
+
+func (l *Lane) fillWeights(values []ir.Value, regions []device.Region) (err error) {
+	var recipes []ir.Value
+	var outputs []Output
+	batch := 0
+	for i, v := range values {
+		switch op := v.Op.(type) {
+		case ir.ConstantOp:
+			err = l.Queue.Write(regions[i], op.Tensor.Data)
+		case ir.WeightOp:
+			into := &Value{Tensor: tensor.Tensor{Type: v.Type, Shape: v.Shape.Fix()}, Region: regions[i]}
+			recipes, outputs, batch = append(recipes, op.Recipe), append(outputs, Output{Into: into}), batch+bytesOf(v)
+		}
+		if err == nil && len(recipes) > 0 && (batch >= recipeBatchBytes || i == len(values)-1) {
+			err = l.runRecipes(recipes, outputs)
+			recipes, outputs, batch = nil, nil, 0
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return l.Finish()
+}
+
+// runRecipes passes the constants that they read as inputs, so that those don't stay on the device.
+func (l *Lane) runRecipes(recipes []ir.Value, outputs []Output) error {
+	var inputs []*Value
+	recipes = ir.Rewrite(passes.Legalise(recipes, l.session.accepts), func(_, v ir.Value) ir.Value {
+		constant, ok := v.Op.(ir.ConstantOp)
+		if !ok {
+			return v
+		}
+		inputs = append(inputs, &Value{Tensor: *constant.Tensor})
+		return ir.Input(len(inputs)-1, v.Type, v.Shape)
+	})
+	v, err := l.session.newVariant(assumptions{scope: sym.NewScope(), aliases: slices.Repeat([]int{-1}, len(outputs))}, recipes)
+	if err != nil {
+		return err
+	}
+	return l.replay(v, inputs, outputs)
+}

@@ -12,8 +12,11 @@ import (
 func (p *Program) compile(l *Lane, inputs []*Value, outputs []Output) (_ *variant, err error) {
 	defer status.Catch(&err)
 	s := l.session
-	t, values := newTrace(l, p.declared, inputs, outputs)
+	t, values := newTrace(l, p.declared, inputs)
 	results, err := p.tracer(t, values)
+	if err == nil {
+		err = t.noteAliases(results, outputs)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -66,12 +66,16 @@ type inputAssumption struct {
 type extent struct{ symbol, constant int }
 
 // bind reports whether the assumptions hold for a run, and leaves its sizes in the lane's env.
-func (a *assumptions) bind(l *Lane, inputs []*Value, outputs []Output) (holds bool, err error) {
-	for i, output := range outputs {
-		if a.aliases[i] != aliasOf(output, inputs) {
-			return false, nil
-		}
+func (v *variant) bind(l *Lane, inputs []*Value, outputs []Output) (holds bool, err error) {
+	holds, err = v.bindInputs(l, inputs)
+	for i := 0; holds && i < len(outputs); i++ {
+		err = outputs[i].place(v.outputs[i].Shape, l.env)
+		holds = err == nil && v.aliases[i] == aliasOf(outputs[i], inputs)
 	}
+	return holds, err
+}
+
+func (a *assumptions) bindInputs(l *Lane, inputs []*Value) (holds bool, err error) {
 	l.sizes = slices.Grow(l.sizes[:0], a.symbols)[:a.symbols]
 	for i := range l.sizes {
 		l.sizes[i] = -1

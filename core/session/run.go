@@ -10,6 +10,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -18,6 +19,16 @@ type Output struct {
 	Name     string
 	OnDevice bool
 	Into     *Value
+	// Place, if set, gives Into once the shape is known, before anything is queued. It may give an input's memory.
+	Place func(shape []int) (*Value, error)
+}
+
+// place calls Place, unless an earlier variant has: they all agree on the shape.
+func (o *Output) place(shape sym.Shape, env sym.Env) (err error) {
+	if o.Place != nil && o.Into == nil {
+		o.Into, err = o.Place(shape.Eval(nil, env))
+	}
+	return err
 }
 
 // A namedProgram is the model as a function from some of its inputs to some of its outputs.
@@ -49,7 +60,7 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []O
 	})
 	results := make([]*Value, len(outputs))
 	for i, output := range filled {
-		if results[i] = output.Into; err != nil && output.Into != outputs[i].Into {
+		if results[i] = output.Into; err != nil && output.Into != outputs[i].Into && output.Place == nil {
 			output.Into.Release()
 		}
 	}

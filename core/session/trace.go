@@ -21,7 +21,7 @@ type Trace struct {
 }
 
 // newTrace returns the inputs as values. Dimensions share a symbol if they have the same name and the same size.
-func newTrace(l *Lane, declared []onnx.ValueInfo, given []*Value, outputs []Output) (*Trace, []ir.Value) {
+func newTrace(l *Lane, declared []onnx.ValueInfo, given []*Value) (*Trace, []ir.Value) {
 	t := &Trace{assumptions: assumptions{scope: sym.NewScope()}, lane: l, given: given}
 	named := map[onnx.Dim]int{}
 	values := make([]ir.Value, len(given))
@@ -44,10 +44,21 @@ func newTrace(l *Lane, declared []onnx.ValueInfo, given []*Value, outputs []Outp
 		}
 		t.inputs, values[i] = append(t.inputs, assumed), ir.Input(i, input.Type, shape)
 	}
-	for _, output := range outputs {
-		t.aliases = append(t.aliases, aliasOf(output, given))
-	}
 	return t, values
+}
+
+// noteAliases records which results are written to an input's memory.
+func (t *Trace) noteAliases(results []ir.Value, outputs []Output) error {
+	if _, err := t.bindInputs(t.lane, t.given); err != nil {
+		return err
+	}
+	for i := range outputs {
+		if err := outputs[i].place(results[i].Shape, t.lane.env); err != nil {
+			return err
+		}
+		t.aliases = append(t.aliases, aliasOf(outputs[i], t.given))
+	}
+	return nil
 }
 
 func (t *Trace) newSymbol(example int) int {

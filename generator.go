@@ -37,6 +37,11 @@ type Generator struct {
 
 // OpenGenerator loads a language model from an .onnx file or its folder.
 func OpenGenerator(path string, opts Options, config GeneratorConfig) (*Generator, error) {
+	return OpenCL{}.OpenGenerator(path, opts, config)
+}
+
+// OpenGenerator is the function OpenGenerator, in this context.
+func (c OpenCL) OpenGenerator(path string, opts Options, config GeneratorConfig) (*Generator, error) {
 	if config.HeadSize < 0 || config.ContextLength < 0 {
 		return nil, status.Errorf(InvalidArgument, "the head size (%d) and the context length (%d) can't be negative",
 			config.HeadSize, config.ContextLength)
@@ -46,7 +51,7 @@ func OpenGenerator(path string, opts Options, config GeneratorConfig) (*Generato
 		return nil, err
 	}
 	config = GeneratorConfig{folder.dir, cmp.Or(config.HeadSize, folder.headSize), cmp.Or(config.ContextLength, folder.contextLength)}
-	s, err := Open(folder.model, opts)
+	s, err := c.Open(folder.model, opts)
 	if err != nil {
 		return nil, err
 	}

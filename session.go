@@ -16,9 +16,10 @@ import (
 
 // Session is a model that is loaded on a device.
 type Session struct {
-	model  *onnx.Model
-	engine *session.Session
-	users  *refcount.Count
+	model   *onnx.Model
+	backend *clbackend.Backend
+	engine  *session.Session
+	users   *refcount.Count
 }
 
 // ValueInfo is the name and declared type of an input or output.
@@ -38,17 +39,15 @@ type Metadata struct {
 }
 
 // Open loads a model. Its files must not be rewritten in place while the session is open.
-func Open(path string, opts Options) (*Session, error) {
-	return open(opts, func() (*onnx.Model, error) { return onnx.Open(path) })
-}
+func Open(path string, opts Options) (*Session, error) { return OpenCL{}.Open(path, opts) }
 
 // OpenBytes loads a model from memory, which must stay unchanged while the session is open. externalDir is the folder
 // of its external data, and may be empty.
 func OpenBytes(data []byte, externalDir string, opts Options) (*Session, error) {
-	return open(opts, func() (*onnx.Model, error) { return onnx.Parse(data, externalDir) })
+	return OpenCL{}.OpenBytes(data, externalDir, opts)
 }
 
-func open(opts Options, read func() (*onnx.Model, error)) (*Session, error) {
+func (c OpenCL) open(opts Options, read func() (*onnx.Model, error)) (*Session, error) {
 	parsed, err := options.Parse(opts)
 	if err != nil {
 		return nil, err
@@ -57,7 +56,7 @@ func open(opts Options, read func() (*onnx.Model, error)) (*Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	backend, err := clbackend.Open(parsed)
+	backend, err := c.backend(parsed)
 	if err != nil {
 		model.Close()
 		return nil, err
@@ -68,7 +67,7 @@ func open(opts Options, read func() (*onnx.Model, error)) (*Session, error) {
 		model.Close()
 		return nil, err
 	}
-	return &Session{model, engine, refcount.New(func() {
+	return &Session{model, backend, engine, refcount.New(func() {
 		engine.Close()
 		backend.Close()
 		model.Close()

@@ -1,18 +1,12 @@
-/* The public functions. Each enters Go only if that is safe: a forked child has none of the Go runtime's threads, and
- * would hang. */
+/* The public functions. Each enters Go only if that is safe. */
 #include <pthread.h>
 
 #include "_cgo_export.h"
+#include "fork.h"
 
-static int forked;
 static pthread_key_t last_error;
 
-static void note_fork(void) { forked = 1; }
-
-__attribute__((constructor)) static void start(void) {
-  pthread_key_create(&last_error, free);
-  pthread_atfork(NULL, NULL, note_fork);
-}
+__attribute__((constructor)) static void start(void) { pthread_key_create(&last_error, free); }
 
 void remember_error(char* message) {
   free(pthread_getspecific(last_error));
@@ -27,10 +21,7 @@ uint32_t ort_cl_api_version(void) { return ORT_CL_API_VERSION; }
 
 const char* ort_cl_last_error(void) {
   const char* message = pthread_getspecific(last_error);
-  if (forked) {
-    return "ort_cl can't be used in a process that was forked after loading it; start workers with spawn "
-           "(in Python, multiprocessing.get_context(\"spawn\")), or first use ort_cl after forking";
-  }
+  if (forked) return FORK_MESSAGE;
   return message ? message : "";
 }
 
@@ -54,6 +45,10 @@ ort_cl_status ort_cl_options_create(ort_cl_options** options) {
 
 ort_cl_status ort_cl_options_set(ort_cl_options* options, const char* name, const char* value) {
   return ENTER(goOptionsSet(options, name, value));
+}
+
+ort_cl_status ort_cl_options_use_opencl(ort_cl_options* options, void* context, void* queue) {
+  return ENTER(goOptionsUseOpenCL(options, context, queue));
 }
 
 ort_cl_status ort_cl_options_release(ort_cl_options* options) {
@@ -82,6 +77,11 @@ ort_cl_status ort_cl_tensor_allocate(ort_cl_session* session, ort_cl_type type, 
 
 ort_cl_status ort_cl_tensor_upload(ort_cl_session* session, ort_cl_tensor* host, ort_cl_tensor** tensor) {
   return ENTER(goTensorUpload(session, host, tensor));
+}
+
+ort_cl_status ort_cl_tensor_wrap_opencl(ort_cl_session* session, ort_cl_type type, const int64_t* shape, size_t rank,
+                                        void* memory, size_t offset, ort_cl_tensor** tensor) {
+  return ENTER(goTensorWrapOpenCL(session, type, shape, rank, memory, offset, tensor));
 }
 
 ort_cl_status ort_cl_tensor_describe(ort_cl_tensor* tensor, ort_cl_tensor_info* info) {

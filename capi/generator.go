@@ -83,7 +83,8 @@ func goGeneratorCreate(path *C.const_char, options *C.ort_cl_options, given *C.c
 			checkStruct(given, "config")
 			config.Dir, config.HeadSize, config.ContextLength = optionalText(given.config_dir), int(given.head_size), int(given.context_length)
 		}
-		publish(result, shareGenerator(must(ortcl.OpenGenerator(text(path, "path"), c.options(options), config))))
+		opencl, values := c.options(options)
+		publish(result, shareGenerator(must(opencl.OpenGenerator(text(path, "path"), values, config))))
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	ortcl "github.com/ort-cl/ort_cl"
+	_ "github.com/ort-cl/ort_cl/capi/ortep" // The same library is ONNX Runtime's plugin.
 	"github.com/ort-cl/ort_cl/core/status"
 )
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"unsafe"
 
 	ortcl "github.com/ort-cl/ort_cl"
 )
@@ -14,19 +15,20 @@ import (
 type optionsObject struct {
 	lock   sync.Mutex
 	values ortcl.Options
+	opencl ortcl.OpenCL
 }
 
 func (*optionsObject) destroy() {}
 
 // options returns a snapshot, or the defaults for NULL.
-func (c *call) options(handle *C.ort_cl_options) ortcl.Options {
+func (c *call) options(handle *C.ort_cl_options) (ortcl.OpenCL, ortcl.Options) {
 	if handle == nil {
-		return nil
+		return ortcl.OpenCL{}, nil
 	}
 	o := borrow[*optionsObject](c, handle, "options").object
 	o.lock.Lock()
 	defer o.lock.Unlock()
-	return maps.Clone(o.values)
+	return o.opencl, maps.Clone(o.values)
 }
 
 //export goOptionsCreate
@@ -46,6 +48,19 @@ func goOptionsSet(handle *C.ort_cl_options, name, value *C.const_char) C.ort_cl_
 		o.lock.Lock()
 		defer o.lock.Unlock()
 		o.values[strings.ToLower(strings.TrimSpace(key))] = setting
+	})
+}
+
+//export goOptionsUseOpenCL
+func goOptionsUseOpenCL(handle *C.ort_cl_options, context, queue unsafe.Pointer) C.ort_cl_status {
+	return enter(func(c *call) {
+		o := borrow[*optionsObject](c, handle, "options").object
+		if context == nil || queue == nil {
+			reject("the context or the queue is NULL; both are needed")
+		}
+		o.lock.Lock()
+		defer o.lock.Unlock()
+		o.opencl = ortcl.OpenCL{Context: uintptr(context), Queue: uintptr(queue)}
 	})
 }
 

@@ -90,7 +90,8 @@ func (o *sessionObject) valuesOf(role C.ort_cl_role) []C.ort_cl_value_info {
 func goSessionCreate(path *C.const_char, options *C.ort_cl_options, result **C.ort_cl_session) C.ort_cl_status {
 	return enter(func(c *call) {
 		clearResult(result, "session")
-		publish(result, shareSession(must(ortcl.Open(text(path, "path"), c.options(options)))))
+		opencl, values := c.options(options)
+		publish(result, shareSession(must(opencl.Open(text(path, "path"), values))))
 	})
 }
 
@@ -101,7 +102,8 @@ func goSessionCreateFromMemory(data C.const_data, size C.size_t, externalDir *C.
 	return enter(func(c *call) {
 		clearResult(result, "session")
 		model := bytes.Clone(view[byte]((*byte)(data), size, "data"))
-		publish(result, shareSession(must(ortcl.OpenBytes(model, optionalText(externalDir), c.options(options)))))
+		opencl, values := c.options(options)
+		publish(result, shareSession(must(opencl.OpenBytes(model, optionalText(externalDir), values))))
 	})
 }
 

@@ -125,6 +125,16 @@ func goTensorUpload(session *C.ort_cl_session, host *C.ort_cl_tensor, result **C
 	})
 }
 
+//export goTensorWrapOpenCL
+func goTensorWrapOpenCL(session *C.ort_cl_session, dtype C.ort_cl_type, dims *C.const_int64, rank C.size_t,
+	memory unsafe.Pointer, offset C.size_t, result **C.ort_cl_tensor,
+) C.ort_cl_status {
+	return enter(func(c *call) {
+		clearResult(result, "tensor")
+		publish(result, shareTensor(must(c.session(session).Wrap(ortcl.DType(dtype), shapeOf(dims, rank), uintptr(memory), int(offset)))))
+	})
+}
+
 //export goTensorDescribe
 func goTensorDescribe(handle *C.ort_cl_tensor, info *C.ort_cl_tensor_info) C.ort_cl_status {
 	return enter(func(c *call) {

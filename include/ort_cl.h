@@ -117,6 +117,10 @@ ort_cl_status ort_cl_options_create(ort_cl_options** options);
 /* Sets an option, such as "device" to "gpu". An unknown name or value is an error that lists the valid ones. */
 ort_cl_status ort_cl_options_set(ort_cl_options* options, const char* name, const char* value);
 
+/* Has models run in the program's own cl_context, taking their turn on an in-order cl_command_queue. The queue decides
+ * the device. Both must be valid when a session or generator is made from these options; it then retains them. */
+ort_cl_status ort_cl_options_use_opencl(ort_cl_options* options, void* context, void* queue);
+
 ort_cl_status ort_cl_options_release(ort_cl_options* options);
 
 /* ---- Tensors ---- */
@@ -186,6 +190,11 @@ ort_cl_status ort_cl_tensor_allocate(ort_cl_session* session, ort_cl_type type, 
 
 /* Copies a host tensor to a session's device. Only that session can use the copy. */
 ort_cl_status ort_cl_tensor_upload(ort_cl_session* session, ort_cl_tensor* host, ort_cl_tensor** tensor);
+
+/* Makes a device tensor over a CL_MEM_READ_WRITE cl_mem, which it retains, in the context that the session was given
+ * by ort_cl_options_use_opencl. offset is in bytes, and a multiple of 256. */
+ort_cl_status ort_cl_tensor_wrap_opencl(ort_cl_session* session, ort_cl_type type, const int64_t* shape, size_t rank,
+                                        void* memory, size_t offset, ort_cl_tensor** tensor);
 
 ort_cl_status ort_cl_tensor_describe(ort_cl_tensor* tensor, ort_cl_tensor_info* info);
 

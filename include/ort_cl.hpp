@@ -109,6 +109,7 @@ class Options : public detail::Owner<ort_cl_options, ort_cl_options_release> {
   void set(const std::string& name, const std::string& value) {
     check(ort_cl_options_set(get(), name.c_str(), value.c_str()));
   }
+  void use_opencl(void* context, void* queue) { check(ort_cl_options_use_opencl(get(), context, queue)); }
 };
 
 class Cancel : public detail::Owner<ort_cl_cancel, ort_cl_cancel_release> {
@@ -222,6 +223,10 @@ class Session : public detail::Owner<ort_cl_session, ort_cl_session_release> {
   }
   Tensor allocate(ort_cl_type type, const Shape& shape) const {
     return Tensor(detail::call<ort_cl_tensor*>(ort_cl_tensor_allocate, get(), type, shape.data(), shape.size()));
+  }
+  Tensor wrap_opencl(ort_cl_type type, const Shape& shape, void* memory, size_t offset = 0) const {
+    return Tensor(detail::call<ort_cl_tensor*>(ort_cl_tensor_wrap_opencl, get(), type, shape.data(), shape.size(),
+                                               memory, offset));
   }
 
   // Returns the named outputs on the host, or all of them when none is named.

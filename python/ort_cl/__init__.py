@@ -6,6 +6,7 @@ from .device import Device, devices
 from .errors import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile
 from .generator import Generator
 from .paths import include_dir, library_path
+from .plugin import register
 from .session import InferenceSession, ModelMetadata, NodeArg
 from .settings import (
     ExecutionMode,
@@ -45,5 +46,6 @@ __all__ = [
     "get_device",
     "include_dir",
     "library_path",
+    "register",
     "set_default_logger_severity",
 ]

@@ -7,7 +7,7 @@ ort_cl_add_library(ort_cl_asan ${PROJECT_BINARY_DIR}/asan -asan)
 add_dependencies(ort_cl_asan_build ort_cl_build)
 find_package(Threads REQUIRED)
 
-foreach(source abi.c misuse.c session.c wrapper.cpp generation.cpp)
+foreach(source abi.c misuse.c session.c wrapper.cpp generation.cpp opencl.cpp)
   cmake_path(GET source STEM name)
   add_executable(test_${name} ${source})
   target_compile_options(test_${name} PRIVATE -g -Wall -Wextra -Wpedantic -Werror -fsanitize=address)

@@ -1,4 +1,6 @@
 /* What compiled programs rely on, on 64-bit systems. Add to this file as the API grows; changing a line breaks them. */
+#include <opencl_provider_factory.h>
+
 #include "check.h"
 
 /* A declaration that disagrees with the header's doesn't compile. */
@@ -11,6 +13,7 @@ int32_t ort_cl_device_count(size_t*);
 int32_t ort_cl_device_describe(size_t, ort_cl_device_info*);
 int32_t ort_cl_options_create(ort_cl_options**);
 int32_t ort_cl_options_set(ort_cl_options*, const char*, const char*);
+int32_t ort_cl_options_use_opencl(ort_cl_options*, void*, void*);
 int32_t ort_cl_options_release(ort_cl_options*);
 int32_t ort_cl_tensor_create(int32_t, const int64_t*, size_t, const void*, size_t, ort_cl_tensor**);
 int32_t ort_cl_tensor_wrap(int32_t, const int64_t*, size_t, void*, size_t, ort_cl_tensor**);
@@ -18,6 +21,7 @@ int32_t ort_cl_tensor_create_strings(const int64_t*, size_t, const char* const*,
                                      ort_cl_tensor**);
 int32_t ort_cl_tensor_allocate(ort_cl_session*, int32_t, const int64_t*, size_t, ort_cl_tensor**);
 int32_t ort_cl_tensor_upload(ort_cl_session*, ort_cl_tensor*, ort_cl_tensor**);
+int32_t ort_cl_tensor_wrap_opencl(ort_cl_session*, int32_t, const int64_t*, size_t, void*, size_t, ort_cl_tensor**);
 int32_t ort_cl_tensor_describe(ort_cl_tensor*, ort_cl_tensor_info*);
 int32_t ort_cl_tensor_read(ort_cl_tensor*, void*, size_t);
 int32_t ort_cl_tensor_data(ort_cl_tensor*, void**);
@@ -55,6 +59,7 @@ int32_t ort_cl_generator_stats(ort_cl_generator*, char**);
 int32_t ort_cl_generator_release(ort_cl_generator*);
 int32_t ort_cl_stream_next(ort_cl_stream*, int32_t*);
 int32_t ort_cl_stream_release(ort_cl_stream*);
+struct OrtStatus* OrtSessionOptionsAppendExecutionProvider_OpenCL(struct OrtSessionOptions*, int, int);
 
 #define PIN(condition) _Static_assert(condition, #condition)
 #define AT(field, offset, bytes) (offsetof(STRUCT, field) == (offset) && sizeof(((STRUCT*)0)->field) == (bytes))

@@ -27,6 +27,7 @@ static void use_everywhere(void* bad, const char* says) {
   REFUSED(ort_cl_tensor_allocate(bad, ORT_CL_FLOAT32, shape, 2, &result), says);
   REFUSED(ort_cl_tensor_upload(bad, tensor, &result), says);
   REFUSED(ort_cl_tensor_upload(session, bad, &result), says);
+  REFUSED(ort_cl_tensor_wrap_opencl(bad, ORT_CL_FLOAT32, shape, 2, NULL, 0, &result), says);
   REFUSED(ort_cl_tensor_describe(bad, &tensor_info), says);
   REFUSED(ort_cl_tensor_read(bad, data, sizeof data), says);
   REFUSED(ort_cl_tensor_data(bad, &pointer), says);
@@ -70,6 +71,7 @@ static void bad_handles(void) {
   REFUSED(ort_cl_options_set(options, "speed", "max"), "valid options are");
   REFUSED(ort_cl_options_set(options, NULL, "gpu"), "name is NULL");
   REFUSED(ort_cl_options_set(options, "device", NULL), "value is NULL");
+  REFUSED(ort_cl_options_use_opencl(options, NULL, NULL), "is NULL");
   OK(ort_cl_options_release(options));
   use_everywhere(options, "released");
   REFUSED(ort_cl_options_set(options, "device", "gpu"), "released");

@@ -1,0 +1,95 @@
+/* Finding and calling the ONNX Runtime that is in this process. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "bridge.h"
+
+static const function *api, *ep_api;
+
+static ref call(int slot, ref a, ref b, ref c, ref d, ref e) { return call_host(slot, (arguments){{a, b, c, d, e}}); }
+
+/* Every argument is an integer or a pointer, and callers clean up the stack, so one signature serves for all. */
+ref call_host(int slot, arguments with) {
+  const function found = slot < EP_TABLE ? api[slot] : ep_api[slot - EP_TABLE];
+  const ref* a = with.of;
+  return ((ref(*)(ref, ref, ref, ref, ref, ref, ref, ref))found)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
+}
+
+ref failure(int code, const char* message) { return call(OrtApi_CreateStatus, code, (ref)message, 0, 0, 0); }
+
+/* Being weak, this needs no ORT at link time, yet makes a program that has ORT built in export it. */
+extern const our_OrtApiBase* OrtGetApiBase(void) __attribute__((weak));
+
+static int note_runtime(struct dl_phdr_info* library, size_t size, void* path) {
+  const char* name = strrchr(library->dlpi_name, '/');
+  if (!name || !strstr(name, "libonnxruntime.so")) return 0;
+  *(const char**)path = library->dlpi_name;
+  return 1;
+}
+
+static const our_OrtApiBase* find_host(void) {
+  const char* path = NULL;
+  if (OrtGetApiBase) return OrtGetApiBase();
+  /* Bindings for other languages load ORT privately. */
+  void* library = dl_iterate_phdr(note_runtime, &path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : RTLD_DEFAULT;
+  const our_OrtApiBase* (*get)(void) = (const our_OrtApiBase* (*)(void))dlsym(library, "OrtGetApiBase");
+  return get ? get() : NULL;
+}
+
+/* Without ORT nothing can make a status, and NULL would mean success. This has the layout of ORT's own. */
+static ref no_host(void) {
+  static const struct {
+    int code;
+    char message[128];
+  } status = {k_ORT_FAIL, "ort_cl can't find ONNX Runtime in this process; use RegisterExecutionProviderLibrary"};
+  void* copy = malloc(sizeof status);
+  return (ref)(copy ? memcpy(copy, &status, sizeof status) : &status);
+}
+
+ref connect_host(const our_OrtApiBase* base) {
+  char message[160];
+  if (!base && api) return 0;
+  if (!base && !(base = find_host())) return no_host();
+  const function* offered = base->GetApi(OLDEST_API);
+  if (offered && (!api || api == offered)) {
+    ep_api = ((const function* (*)(void))offered[OrtApi_GetEpApi])();
+    api = offered;
+    return 0;
+  }
+  snprintf(message, sizeof message,
+           offered ? "ort_cl serves one ONNX Runtime in a process, and another came before this %s"
+                   : "ort_cl needs ONNX Runtime 1.24 or later, and this is %s",
+           base->GetVersionString());
+  return ((ref(*)(int, const char*))base->GetApi(1)[OrtApi_CreateStatus])(k_ORT_FAIL, message);
+}
+
+const char* own_path(void) {
+  Dl_info info;
+  return dladdr(&api, &info) ? info.dli_fname : "";
+}
+
+tensor_view view_value(ref value) {
+  tensor_view v = {0};
+  if (!value) return (tensor_view){failure(k_ORT_FAIL, "ONNX Runtime passed no tensor")};
+  v.status = call(OrtApi_GetTensorElementTypeAndShapeDataReference, value, (ref)&v.type, (ref)&v.shape, (ref)&v.rank, 0);
+  if (v.status) return v;
+  const ref device = call(OrtEpApi_Value_GetMemoryDevice, value, 0, 0, 0, 0);
+  v.on_host = (int32_t)call(OrtEpApi_MemoryDevice_GetDeviceType, device, 0, 0, 0, 0) == k_OrtMemoryInfoDeviceType_CPU;
+  v.status = call(OrtApi_GetTensorData, value, (ref)&v.data, 0, 0, 0);
+  return v;
+}
+
+tensor_view view_input(ref context, size_t index) {
+  ref value = 0;
+  const ref status = call(OrtApi_KernelContext_GetInput, context, index, (ref)&value, 0, 0);
+  return status ? (tensor_view){status} : view_value(value);
+}
+
+tensor_view view_output(ref context, size_t index, const int64_t* shape, size_t rank) {
+  ref value = 0;
+  const ref status = call(OrtApi_KernelContext_GetOutput, context, index, (ref)shape, rank, (ref)&value);
+  return status ? (tensor_view){status} : view_value(value);
+}

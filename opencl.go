@@ -1,0 +1,75 @@
+package ortcl
+
+import (
+	"slices"
+
+	"github.com/ort-cl/ort_cl/clbackend"
+	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/options"
+	"github.com/ort-cl/ort_cl/core/session"
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
+	"github.com/ort-cl/ort_cl/internal/refcount"
+)
+
+// OpenCL is a program's own cl_context, and an in-order cl_command_queue in it. A model that is loaded through it
+// runs on that queue, whatever device the options name, and holds its own references to both. The zero value gives
+// each model a context to itself.
+type OpenCL struct {
+	Context, Queue uintptr
+}
+
+// Open is the function Open, in this context.
+func (c OpenCL) Open(path string, opts Options) (*Session, error) {
+	return c.open(opts, func() (*onnx.Model, error) { return onnx.Open(path) })
+}
+
+// OpenBytes is the function OpenBytes, in this context.
+func (c OpenCL) OpenBytes(data []byte, externalDir string, opts Options) (*Session, error) {
+	return c.open(opts, func() (*onnx.Model, error) { return onnx.Parse(data, externalDir) })
+}
+
+func (c OpenCL) backend(opts options.Options) (*clbackend.Backend, error) {
+	if c == (OpenCL{}) {
+		return clbackend.Open(opts)
+	}
+	context, err := cl.Adopt(c.Context, c.Queue)
+	if err != nil {
+		return nil, err
+	}
+	defer context.Release()
+	return clbackend.OpenIn(context, opts)
+}
+
+// Alignment is what the offset of a tensor within a cl_mem must be a multiple of.
+const Alignment = device.Alignment
+
+// Wrap returns a device tensor over a cl_mem in the session's context, and holds a reference to it until Close.
+func (s *Session) Wrap(dtype DType, shape []int, memory uintptr, offset int) (*Tensor, error) {
+	size, err := Size(dtype, shape)
+	if err != nil {
+		return nil, err
+	}
+	if offset < 0 || offset%Alignment != 0 {
+		return nil, status.Errorf(InvalidArgument, "the offset %d must be a multiple of %d, from 0", offset, Alignment)
+	}
+	if !s.users.Acquire() {
+		return nil, errClosed("session")
+	}
+	buffer, err := s.backend.Adopt(memory)
+	if err == nil && size > buffer.Size()-offset {
+		err = status.Errorf(InvalidArgument, "%v %v needs %d bytes from offset %d, but the cl_mem has %d", dtype, shape, size, offset, buffer.Size())
+		buffer.Release()
+	}
+	if err != nil {
+		s.users.Release()
+		return nil, err
+	}
+	value := &session.Value{Tensor: tensor.Tensor{Type: dtype, Shape: slices.Clone(shape)}, Region: device.Region{Buffer: buffer, Offset: offset}}
+	return &Tensor{value, s, refcount.New(func() {
+		buffer.Release()
+		s.users.Release()
+	})}, nil
+}

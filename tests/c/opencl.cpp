@@ -1,0 +1,52 @@
+// A program that has its own OpenCL context, queue and buffer. The model is y = x @ [[1, 2], [3, 4]].
+#include <dlfcn.h>
+
+#include <ort_cl.hpp>
+
+#include "check.h"
+
+// Calls OpenCL without its headers. Integer arguments are widened, so that one type serves for them all.
+template <class Result = int32_t, class... Arguments>
+static Result cl(const char* name, Arguments... arguments) {
+  static void* const loader = dlopen("libOpenCL.so.1", RTLD_NOW);
+  CHECK(loader && dlsym(loader, name));
+  return reinterpret_cast<Result (*)(decltype(uintptr_t(arguments))...)>(dlsym(loader, name))(uintptr_t(arguments)...);
+}
+
+int main() {
+  constexpr uint32_t any_type = 0xFFFFFFFF, read_write = 1, reference_count = 0x1105;
+  constexpr size_t offset = 256;
+  void *platform, *device;
+  CHECK(cl("clGetPlatformIDs", 1, &platform, 0) == 0 && cl("clGetDeviceIDs", platform, any_type, 1, &device, 0) == 0);
+  void* context = cl<void*>("clCreateContext", 0, 1, &device, 0, 0, 0);
+  void* queue = cl<void*>("clCreateCommandQueue", context, device, 0, 0);
+  void* buffer = cl<void*>("clCreateBuffer", context, read_write, offset + 2 * sizeof(float), 0, 0);
+  CHECK(context && queue && buffer);
+
+  {
+    ort_cl::Options options;
+    options.use_opencl(context, queue);
+    ort_cl::Session session(MODEL, options), separate(MODEL);
+    ort_cl::Binding binding(session);
+    binding.set_input("x", session.wrap_opencl(ORT_CL_FLOAT32, {1, 2}, buffer));
+    binding.set_output("y", session.wrap_opencl(ORT_CL_FLOAT32, {1, 2}, buffer, offset));
+
+    float x[] = {1, 10}, y[2];
+    CHECK(cl("clEnqueueWriteBuffer", queue, buffer, false, 0, sizeof x, x, 0, 0, 0) == 0);  // The run queues behind it.
+    binding.run();
+    CHECK(cl("clEnqueueReadBuffer", queue, buffer, true, offset, sizeof y, y, 0, 0, 0) == 0);
+    CHECK(y[0] == 31 && y[1] == 42);
+
+    const int64_t three = 3;
+    ort_cl_tensor* none;
+    REFUSED(ort_cl_tensor_wrap_opencl(session.get(), ORT_CL_FLOAT32, &three, 1, buffer, offset, &none), "has 264");
+    REFUSED(ort_cl_tensor_wrap_opencl(session.get(), ORT_CL_FLOAT32, &three, 1, buffer, 4, &none), "multiple of 256");
+    REFUSED(ort_cl_tensor_wrap_opencl(session.get(), ORT_CL_FLOAT32, &three, 1, nullptr, 0, &none), "NULL");
+    REFUSED(ort_cl_tensor_wrap_opencl(separate.get(), ORT_CL_FLOAT32, &three, 1, buffer, 0, &none), "another context");
+  }
+
+  uint32_t references;
+  CHECK(cl("clGetMemObjectInfo", buffer, reference_count, sizeof references, &references, 0) == 0 && references == 1);
+  CHECK(cl("clReleaseMemObject", buffer) == 0);
+  CHECK(cl("clReleaseCommandQueue", queue) == 0 && cl("clReleaseContext", context) == 0);
+}

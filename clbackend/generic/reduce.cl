@@ -6,11 +6,9 @@ typedef struct {
   int position;
 } Best;
 
-#if LANES > 1
 typedef struct {
   Best best[LOCAL];
 } Shared;
-#endif
 
 // Short runs are added up apart, so that a long sum loses little precision.
 #define RUN 64

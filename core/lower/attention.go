@@ -29,6 +29,11 @@ func groupQueryAttention(n *Node) []ir.Value {
 	if n.Has(11) || n.Int("smooth_softmax", 0) == 1 {
 		unsupported("an attention sink")
 	}
+	for i := 12; i < len(n.inputs); i++ {
+		if n.Has(i) {
+			unsupported("input %d, which quantises the cache or normalises Q and K,", i)
+		}
+	}
 	q, k, v := n.groupedHeads()
 	batch, length, total := q.Dim(0), q.Dim(2), n.Size(6)
 	if !total.AtLeast(length) {

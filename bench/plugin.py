@@ -73,8 +73,10 @@ def plugin(path: Path, options: dict[str, str], cache_shape: list[int]) -> Loop:
     ort_cl.register()
     settings = onnxruntime.SessionOptions()
     settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    session = onnxruntime.InferenceSession(path, settings, providers=[(PROVIDER, options)], enable_fallback=False)
-    device_id = next(d.device.device_id for d in onnxruntime.get_ep_devices() if d.ep_name == PROVIDER)
+    default = next(device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER)
+    settings.add_provider_for_devices([default], options)
+    session = onnxruntime.InferenceSession(path, settings, enable_fallback=False)
+    device_id = default.device.device_id
     allocate = onnxruntime.OrtValue.ortvalue_from_shape_and_type
     return Loop(session, lambda shape, dtype: allocate(shape, dtype, "gpu", device_id, VENDOR_ID), cache_shape)
 

@@ -16,7 +16,11 @@ _lock = threading.Lock()
 
 
 def register() -> None:
-    """Lets onnxruntime.InferenceSession take providers=["OpenCLExecutionProvider"]. Calling it again does nothing."""
+    """Registers the provider. Calling it again does nothing.
+
+    From ONNX Runtime 1.25, a session can then take providers=["OpenCLExecutionProvider"]. 1.24 needs
+    SessionOptions.add_provider_for_devices.
+    """
     try:
         onnxruntime = importlib.import_module("onnxruntime")
     except ModuleNotFoundError as error:

@@ -1,0 +1,218 @@
+"""OpenCLExecutionProvider in stock ONNX Runtime, against its CPU provider."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+import pytest
+
+import ort_cl
+from decoding import Decoder, reference_session
+from matching import FP16_MODEL, FP32_MODEL, assert_matches
+from ort_cl.plugin import VENDOR_ID
+
+PROVIDER = "OpenCLExecutionProvider"
+SQUARE = "g (float[n] x) => (float[n] y) { y = Mul(x, x) }"
+GENAI_FORMS = [
+    *(f"genai_llama_int4_{target}" for target in ("cpu", "webgpu")),
+    *(f"genai_qwen2_int4_{target}" for target in ("cpu", "cuda", "dml", "webgpu")),
+    "genai_qwen2_fp16_cuda",
+    "genai_qwen2_fp32_cpu",
+]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _registered(_private_caches):
+    ort_cl.register()
+    ort_cl.register()
+
+
+def offered():
+    return [device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER]
+
+
+def load(model, *, only=True, options=None, **provider_options):
+    options = options or onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(only)))
+    options.add_provider_for_devices(offered()[:1], provider_options)
+    return onnxruntime.InferenceSession(model, options, enable_fallback=False)
+
+
+def parse(graph):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {graph}').SerializeToString()
+
+
+def on_cpu(value):
+    """An identity that the plugin always leaves to ONNX Runtime, since it passes through a sequence."""
+    return f"{value}_list = SequenceConstruct({value})\n{value}_cpu = ConcatFromSequence<axis = 0>({value}_list)"
+
+
+def on_device(array):
+    return onnxruntime.OrtValue.ortvalue_from_numpy(array, "gpu", offered()[0].device.device_id, VENDOR_ID)
+
+
+def tolerance(array):
+    return FP16_MODEL if array.dtype == np.float16 else FP32_MODEL
+
+
+def test_there_is_one_ort_device_for_each_opencl_device():
+    listed = sorted((int(device.ep_metadata["index"]), device.ep_metadata["name"]) for device in offered())
+    assert listed == [(device.index, device.name) for device in ort_cl.devices()]
+
+
+@pytest.mark.skipif(onnxruntime.__version__.startswith("1.24."), reason="1.24 can't choose a plugin by name")
+def test_choosing_by_name():
+    assert onnxruntime.InferenceSession(parse(SQUARE), providers=[PROVIDER]).get_providers()[0] == PROVIDER
+    with pytest.raises(Exception, match="option use_fp16: invalid value"):
+        onnxruntime.InferenceSession(parse(SQUARE), providers=[(PROVIDER, {"use_fp16": "?"})], enable_fallback=False)
+
+
+@pytest.mark.parametrize("form", GENAI_FORMS)
+def test_language_models_run_wholly_on_the_plugin(form, shared):
+    folder = shared / "llm" / form
+    assert {path.name for path in folder.parent.glob("genai_*")} == set(GENAI_FORMS)
+    plugin = Decoder(load(folder / "model.onnx"), folder)
+    reference = Decoder(reference_session(folder / "model.onnx"), folder)
+    for ids in ([[5, 17, 200, 3, 99]], [[42]], [[7]]):
+        got, want = plugin.feed(ids), reference.feed(ids)
+        for name, value in want.items():
+            assert_matches(got[name], value, tolerance(value), name)
+
+
+def test_a_bound_cache_grows_in_place(shared):
+    folder, capacity = shared / "llm" / "genai_qwen2_fp32_cpu", 32
+    session, reference = load(folder / "model.onnx"), Decoder(reference_session(folder / "model.onnx"), folder)
+    binding, length = session.io_binding(), 0
+    binding.bind_output("logits")
+    for output in session.get_outputs()[1:]:
+        cache = on_device(np.zeros((1, 2, capacity, 16), np.float32))
+        binding.bind_ortvalue_input(output.name.replace("present", "past_key_values"), cache)
+        binding.bind_ortvalue_output(output.name, cache)
+    for ids in ([[5, 17, 200]], [[42]], [[7]], [[8, 9]]):
+        length += len(ids[0])
+        binding.bind_cpu_input("input_ids", np.array(ids))
+        binding.bind_cpu_input("attention_mask", np.ones((1, length), np.int64))
+        binding.bind_output("logits")  # or the last run's would be reused, whatever its shape
+        session.run_with_iobinding(binding)
+        logits, *caches = binding.copy_outputs_to_cpu()
+        for got, (name, want) in zip([logits, *(c[:, :, :length] for c in caches)], reference.feed(ids).items(), strict=True):
+            assert_matches(got, want, FP32_MODEL, name)
+
+
+# Each graph, and the number of partitions that a run of it should launch.
+GRAPHS = {
+    "alternating": (
+        f"""g (float[n,3] x) => (float[n,3] y, float[n,3] b) <float[3] w = {{1, -2, 3}}> {{
+            a = Mul(x, w) \n {on_cpu("a")} \n b = Add(a_cpu, a) \n side = Sigmoid(x)
+            {on_cpu("b")} \n c = Mul(b_cpu, w) \n y = Sub(c, side) }}""",
+        3,
+    ),
+    "cpu first and last": (
+        f"g (float[n,3] x) => (float[n,3] a_cpu) {{ {on_cpu('x')} \n a = Mul(x_cpu, x) \n {on_cpu('a')} }}",
+        1,
+    ),
+    "independent branches": (
+        f"""g (float[n,3] x) => (float[n,3] a, float[n,3] b) {{
+            a = Sigmoid(x) \n {on_cpu("x")} \n b = Mul(x_cpu, x_cpu) }}""",
+        1,
+    ),
+    "overridable initialiser": ("g (float[n,3] x, float[3] w = {1, 2, 3}) => (float[n,3] y) { y = Mul(x, w) }", 1),
+    "attributes": (
+        """g (float[n,3] x) => (float[3,n] y) { size = Shape(x)
+            fill = ConstantOfShape<value = float[1] {2.5}>(size) \n a = LeakyRelu<alpha = 0.3>(x) \n b = Add(a, fill)
+            c = Gelu<approximate = "tanh">(b) \n y = Transpose<perm = [1, 0]>(c) }""",
+        1,
+    ),
+    "branches": (
+        """g (float[n,3] x, bool flag) => (float[n,3] y) <float[3] outer = {1, -2, 3}> { a = Sigmoid(x)
+            y = If(flag) <then_branch = t () => (float[n,3] p) { p = Mul(a, outer) },
+                          else_branch = e () => (float[n,3] q) <float inner = {4}> { q = Add(a, inner) }> }""",
+        1,
+    ),
+    "a loop that captures an input": (
+        """g (float[n,3] x, float[n,3] z) => (float[n,3] y) <int64 count = {3}, bool go = {1}> {
+            y = Loop(count, go, x) <body = b (int64 i, bool on, float[n,3] sum) => (bool more, float[n,3] next) {
+                more = Identity(on) \n next = Add(sum, z) }> }""",
+        1,
+    ),
+    "branches with a cpu node": (
+        f"""g (float[n,3] x, bool flag) => (float[n,3] y) <float[3] outer = {{1, -2, 3}}> {{ a = Sigmoid(x)
+            y = If(flag) <then_branch = t () => (float[n,3] p) {{ p = Mul(a, outer) }},
+                          else_branch = e () => (float[n,3] q) {{ {on_cpu("a")} \n q = Add(a_cpu, outer) }}> }}""",
+        2,
+    ),
+}
+
+
+def feeds_for(session, rows, seed):
+    rng = np.random.default_rng(seed)
+    return {
+        value.name: np.array(seed % 2 == 0) if value.name == "flag" else rng.standard_normal((rows, 3), np.float32)
+        for value in session.get_inputs()
+    }
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_partitions(name, tmp_path):
+    (graph, partitions), options = GRAPHS[name], onnxruntime.SessionOptions()
+    options.enable_mem_pattern = options.enable_profiling = True
+    options.profile_file_prefix = str(tmp_path / "profile")
+    session = load(parse(graph), only=False, options=options)
+    reference = onnxruntime.InferenceSession(parse(graph), providers=["CPUExecutionProvider"])
+    sizes = [5, 5, 5, 0, 1, 70, 70]  # The memory pattern applies when a size comes again.
+    for seed, rows in enumerate(sizes):
+        feeds = feeds_for(session, rows, seed)
+        for got, want in zip(session.run(None, feeds), reference.run(None, feeds), strict=True):
+            assert_matches(got, want, FP32_MODEL)
+    nodes = [event["args"] for event in json.loads(Path(session.end_profiling()).read_text()) if event["cat"] == "Node"]
+    ours = [node for node in nodes if node.get("provider") == PROVIDER and not node["op_name"].startswith("Memcpy")]
+    assert len(ours) == partitions * len(sizes)
+
+
+def test_concurrent_runs():
+    model = parse(GRAPHS["alternating"][0])
+    sessions = [load(model, only=False) for _ in range(2)]
+    reference = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+
+    def check(seed):
+        feeds = feeds_for(reference, 1 + seed % 5, seed)
+        assert_matches(sessions[seed % 2].run(None, feeds)[0], reference.run(None, feeds)[0], FP32_MODEL)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(check, range(200)))
+
+
+def test_device_tensors_pass_between_sessions():
+    x = np.array([1, 2, 3], np.float32)
+    value = on_device(x)
+    for session in (load(parse(SQUARE)), load(parse(SQUARE))):
+        binding = session.io_binding()
+        binding.bind_ortvalue_input("x", value)
+        binding.bind_ortvalue_output("y", value := on_device(np.zeros_like(x)))
+        session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(binding.copy_outputs_to_cpu()[0], x**4)
+
+
+def test_options_reach_the_engine(tmp_path):
+    x = {"x": np.ones(1 << 16, np.float32)}
+    with pytest.raises(Exception, match="valid options are"):
+        load(parse(SQUARE), use_fp32="1")
+    with pytest.raises(Exception, match='no OpenCL device matches device="abacus"'):
+        load(parse(SQUARE), device="abacus")
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("ep.openclexecutionprovider.cache_dir", str(tmp_path))
+    load(parse(SQUARE), options=options).run(None, x)
+    assert list(tmp_path.glob("programs/*.bin"))
+
+
+def test_a_failed_run_raises_and_the_session_carries_on():
+    session = load(parse("g (int64[n] i) => (float[n] y) <float[3] w = {4, 5, 6}> { y = Gather(w, i) }"))
+    session.enable_fallback()
+    with pytest.raises(Exception, match="ort_cl: .*Gather"):
+        session.run(None, {"i": np.array([3])})
+    assert session.get_providers()[0] == PROVIDER
+    assert session.run(None, {"i": np.array([2, 0])})[0].tolist() == [6, 4]

@@ -77,8 +77,8 @@ class Repository:
             if isinstance(path := huggingface_hub.try_to_load_from_cache(self.name, file), str):
                 return Path(path).parent
         raise ConnectionError(
-            f"{self.name}: not in the cache, and the Hugging Face hub can't be reached ({cause}); "
-            "connect once, or give a local folder"
+            f"{self.name}: not in the cache, and the Hugging Face hub can't be reached or refuses it; "
+            f"connect once, or give a local folder. The client said: {cause}"
         ) from cause
 
     @contextmanager

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import argparse
+import itertools
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ..generator import Generator
+from ..progress import working
 from ..text.streaming import decode_stream, until_stop
 from .arguments import sampling
 
 if TYPE_CHECKING:
     from ..text.tokenizer import Messages
+
+# The first token compiles the prompt's kernels, and the second those of a step.
+_WARMING_TOKENS = 2
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def print_device(generator: Generator) -> None:
@@ -24,19 +31,31 @@ def print_answer(generator: Generator, prompt: str | Messages, args: argparse.Na
     """Appends each piece of text to shown, so that the caller has them after Ctrl-C too."""
     ids = generator.tokenizer.encode(prompt)
     times = [time.perf_counter()]
-    tokens = _timed(generator.tokens(ids, args.max_new_tokens, **sampling(args)), times)
-    text = decode_stream(generator.tokenizer.decode, tokens, ids if isinstance(prompt, str) else ())
-    for piece in until_stop(text, args.stop):
-        shown.append(piece)
-        print(piece, end="", flush=True)
-    print(flush=True)
+    with working("Reading the prompt; the first use also compiles kernels"):
+        tokens = _timed(generator.tokens(ids, args.max_new_tokens, **sampling(args)), times)
+        first = list(itertools.islice(tokens, _WARMING_TOKENS))
+    text = decode_stream(
+        generator.tokenizer.decode, itertools.chain(first, tokens), ids if isinstance(prompt, str) else ()
+    )
+    try:
+        for piece in until_stop(text, args.stop):
+            shown.append(piece)
+            print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
+    finally:
+        print(flush=True)
 
-    count = len(times) - 1
-    facts = [f"{len(ids)} prompt tokens" + (f" in {times[1] - times[0]:.2f} s" if count else "")]
-    facts.append(f"{count} new" + (f" at {(count - 1) / (times[-1] - times[1]):,.1f} tokens/s" if count > 1 else ""))
+    count, steady = len(times) - 1, times[_WARMING_TOKENS:]
+    facts = [f"{len(ids)} prompt tokens" + (f" in {times[1] - times[0]:.2f} s" if count else ""), f"{count} new"]
+    if len(steady) > 1:
+        facts[-1] += f" at {(len(steady) - 1) / (steady[-1] - steady[0]):,.1f} tokens/s"
     if count == args.max_new_tokens:
         facts.append("cut off by --max-new-tokens")
     print(f"[{'; '.join(facts)}]", file=sys.stderr)
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a model can't send commands to the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 def _timed(tokens: Iterable[int], times: list[float]) -> Iterator[int]:

@@ -7,6 +7,7 @@ import json
 import statistics
 
 from .. import timing
+from ..progress import working
 from .arguments import add_model_arguments, load_generator
 
 
@@ -24,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with load_generator(args) as generator:
+    with load_generator(args) as generator, working("Measuring"):
         prompt = statistics.median(timing.prompt_rates(generator, args.prompt, args.repeats))
         decode = statistics.median(timing.decode_rates(generator, args.after, args.tokens, args.repeats))
         stats = generator.stats()

@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
             try:
                 print_answer(generator, [*messages, question], args, shown)
             except KeyboardInterrupt:
-                print()
+                print("[stopped]", file=sys.stderr)
             except InvalidArgument as error:
                 if messages == first_messages(args):
                     raise

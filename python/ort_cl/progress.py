@@ -1,0 +1,38 @@
+"""Shows on a terminal that long work is going on. In a pipe it prints nothing."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_TICK_SECONDS = 1.0  # work that is quicker than this shows nothing
+_ERASE_LINE = "\x1b[K"
+
+
+@contextmanager
+def working(label: str) -> Iterator[None]:
+    """Shows the label and the seconds so far, and erases them at the end."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    done = threading.Event()
+    ticker = threading.Thread(target=_tick, args=(label, done), daemon=True)
+    ticker.start()
+    try:
+        yield
+    finally:
+        done.set()
+        ticker.join()
+
+
+def _tick(label: str, done: threading.Event) -> None:
+    start, shown = time.monotonic(), False
+    while not done.wait(_TICK_SECONDS):
+        # The cursor goes back to the margin, so that a log message overwrites the line.
+        print(f"{_ERASE_LINE}{label} ({time.monotonic() - start:.0f} s)", end="\r", file=sys.stderr, flush=True)
+        shown = True
+    if shown:
+        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)

@@ -1,0 +1,67 @@
+"""Runs ort-cl as a user does: in a pipe, or on a terminal."""
+
+import os
+import pty
+import select
+import subprocess
+import sys
+import time
+
+_PATIENCE_SECONDS = 300
+
+
+def command_line(arguments):
+    return [sys.executable, "-m", "ort_cl", *map(str, arguments)]
+
+
+def ort_cl_command(*arguments, status=0, stdin=None, env=None):
+    done = subprocess.run(
+        command_line(arguments),
+        input=stdin and stdin.encode(),
+        env=os.environ | (env or {}),
+        capture_output=True,
+        timeout=_PATIENCE_SECONDS,
+        check=False,
+    )
+    # Text mode would rewrite carriage returns.
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+class Terminal:
+    """A pseudo-terminal that controls the command, so that typing Ctrl-C sends it SIGINT."""
+
+    def __init__(self, *arguments):
+        self._keyboard, screen = pty.openpty()
+        line = ["setsid", "--ctty", *command_line(arguments)]
+        self.process = subprocess.Popen(
+            line, stdin=screen, stdout=screen, stderr=screen, env=os.environ | {"TERM": "dumb"}
+        )
+        os.close(screen)
+        self._unread = b""
+
+    def type(self, keys):
+        os.write(self._keyboard, keys.encode())
+
+    def read_through(self, text):
+        """Waits for text, and returns what was shown up to its end."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while text.encode() not in self._unread:
+            ready, _, _ = select.select([self._keyboard], [], [], max(deadline - time.monotonic(), 0))
+            assert ready, f"no {text!r} in {self._unread!r}"
+            try:
+                self._unread += os.read(self._keyboard, 4096)
+            except OSError:
+                raise AssertionError(f"the command ended without {text!r}: {self._unread!r}") from None
+        before, found, self._unread = self._unread.partition(text.encode())
+        return (before + found).decode()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._keyboard)

@@ -178,3 +178,15 @@ func (v Value) IsConstant() bool {
 	}
 	return false
 }
+
+// IsFixed reports whether v is the same in every run: it depends on no input and on no symbolic dimension.
+func (v Value) IsFixed() bool {
+	symbolic := func(e Expr) bool {
+		_, constant := e.Constant()
+		return !constant
+	}
+	return !slices.ContainsFunc(Sorted(v), func(part Value) bool {
+		_, input := part.Op.(InputOp)
+		return input || !part.Shape.Static() || !part.Over.Static() || slices.ContainsFunc(part.Body.Find(KindInt), symbolic)
+	})
+}

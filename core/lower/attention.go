@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -9,9 +10,10 @@ import (
 )
 
 var attentionOps = operators{
-	"com.microsoft.GroupQueryAttention": many(groupQueryAttention,
-		"do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale smooth_softmax softcap"),
-	"com.microsoft.RotaryEmbedding": one(contribRotaryEmbedding, "interleaved num_heads rotary_embedding_dim"),
+	"Attention": many(attention, "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode=0|1|2|3",
+		"right_window_size scale softcap softmax_precision"),
+
+	"ai.onnx.preview.FlexAttention": one(flexAttention, "prob_mod scale score_mod softmax_precision"),
 }
 
 // splitHeads turns [batch, length, heads*size] into [batch, heads, length, size].
@@ -25,136 +27,155 @@ func splitHeads(x ir.Value, heads int) ir.Value {
 // joinHeads turns [batch, length, heads, size] into [batch, length, heads*size].
 func joinHeads(x ir.Value) ir.Value { return x.Reshape(x.Shape[:2], x.Shape[2:].Count()) }
 
-func groupQueryAttention(n *Node) []ir.Value {
-	if n.Has(11) || n.Int("smooth_softmax", 0) == 1 {
-		unsupported("an attention sink")
+// byHeads returns input i as [batch, heads, length, size]. An attribute has the number of heads if it is of rank 3.
+func (n *Node) byHeads(i int, heads string) ir.Value {
+	if n.Input(i).Rank() == 4 {
+		return n.Input(i)
 	}
-	for i := 12; i < len(n.inputs); i++ {
-		if n.Has(i) {
-			unsupported("input %d, which quantises the cache or normalises Q and K,", i)
-		}
-	}
-	q, k, v := n.groupedHeads()
-	batch, length, total := q.Dim(0), q.Dim(2), n.Size(6)
-	if !total.AtLeast(length) {
-		invalid("total_sequence_length is %d, but there are %d new tokens", total.Example(), length.Example())
-	}
-	pastK, pastV := k.Slice(2, 0, 0), v.Slice(2, 0, 0)
-	if n.Has(3) {
-		pastK, pastV = n.Ranked(3, 4), n.Ranked(4, 4)
-	}
-
-	// A first prompt starts at 0 however it is padded. Later tokens end at each row's own length.
-	start := ir.Full(tensor.Int32, sym.Shape{batch}, 0)
-	if !total.Equal(length) {
-		start = n.Input(5).Reshape(batch).Each(func(last ir.Expr) ir.Expr {
-			first := last.Sub(length.Sub(1))
-			valid := first.Within(total.Sub(length).Add(1)).And(first.AtMost(pastK.Dim(2)))
-			return ir.Select(valid, first, n.Fault(first, "seqlens_k doesn't fit total_sequence_length and the past"))
-		})
-	}
-	if n.Flag("do_rotary", false) {
-		position := func(row, token ir.Expr) ir.Expr { return start.At(row).Add(token) }
-		if n.Has(9) {
-			position = n.positions(9, batch, length)
-		}
-		angles := n.rotaryTable(7, position)
-		interleaved, width := n.Flag("rotary_interleaved", false), 2*n.Input(7).Dim(1).Fix()
-		q, k = rotate(q, width, interleaved, angles), rotate(k, width, interleaved, angles)
-	}
-
-	capacity := pastK.Dim(2).Max(total)
-	k, v = ir.CacheAppend(pastK, k, start, capacity), ir.CacheAppend(pastV, v, start, capacity)
-	op := ir.AttentionOp{Scale: n.Float("scale", 0), SoftCap: n.Float("softcap", 0), Window: max(n.Int("local_window_size", -1), 0)}
-	if op.Scale == 0 {
-		op.Scale = float32(1 / math.Sqrt(float64(q.Dim(3).Fix())))
-	}
-	var bias ir.Value
-	if n.Has(10) {
-		given := n.Ranked(10, 4)
-		bias = ir.Concat(3, given, ir.Full(given.Type, given.Shape.With(3, capacity.Sub(given.Dim(3))), 0))
-	}
-	return []ir.Value{joinHeads(ir.Attention(op, q, k, v, start, bias)), k, v}
+	return splitHeads(n.Input(i), n.Int(heads))
 }
 
-// groupedHeads returns Q, K and V by heads, whether they come apart or packed in the first input.
-func (n *Node) groupedHeads() (q, k, v ir.Value) {
-	heads, kvHeads := n.Int("num_heads"), n.Int("kv_num_heads")
-	if n.Has(1) {
-		return splitHeads(n.Input(0), heads), splitHeads(n.Input(1), kvHeads), splitHeads(n.Input(2), kvHeads)
+// likeInput undoes byHeads for a result that has the form of input 0.
+func (n *Node) likeInput(x ir.Value) ir.Value {
+	if n.Input(0).Rank() == 4 {
+		return x
 	}
-	if heads <= 0 || kvHeads <= 0 {
-		invalid("num_heads and kv_num_heads must be positive")
-	}
-	all := splitHeads(n.Input(0), heads+2*kvHeads)
-	return all.Slice(1, 0, heads), all.Slice(1, heads, kvHeads), all.Slice(1, heads+kvHeads, kvHeads)
+	return joinHeads(x.Swap(1, 2))
 }
 
-func contribRotaryEmbedding(n *Node) ir.Value {
-	x, width := n.Input(0), n.Int("rotary_embedding_dim", 0)
-	if width == 0 {
-		width = 2 * n.Ranked(2, 2).Dim(1).Fix()
+// repeatHeads gives each of a larger number of heads its own copy of the one that it shares along axis 1.
+func repeatHeads(x ir.Value, heads sym.Dim) ir.Value {
+	if x.Dim(1).Equal(heads) {
+		return x
 	}
-	byHeads := x
-	if x.Rank() != 4 {
-		heads := n.Int("num_heads", 0)
-		if heads == 0 {
-			heads = n.Ranked(0, 3).Dim(2).Div(width).Fix()
-		}
-		byHeads = splitHeads(x, heads)
+	if x.Dim(1).Equal(0) || !heads.Mod(x.Dim(1)).Equal(0) {
+		invalid("%d heads can't share %d", heads.Example(), x.Dim(1).Example())
 	}
-	angles := n.rotaryTable(2, n.positions(1, byHeads.Dim(0), byHeads.Dim(2)))
-	if !n.Input(2).Dim(1).AtLeast(width / 2) {
-		invalid("the cosine table %v is too narrow to rotate %d elements", n.Input(2).Shape, width)
-	}
-	rotated := rotate(byHeads, width, n.Flag("interleaved", false), angles)
-	if x.Rank() == 4 {
-		return rotated
-	}
-	return joinHeads(rotated.Transpose(0, 2, 1, 3))
-}
-
-// positions reads input i, which has a position for each token, or just the first token's.
-func (n *Node) positions(i int, batch, length sym.Dim) func(row, token ir.Expr) ir.Expr {
-	ids := n.Input(i)
-	if ids.Shape.Count().Equal(1) {
-		return func(_, token ir.Expr) ir.Expr { return ids.Reshape().At().Add(token.Cast(ids.Type)) }
-	}
-	ids = ids.Expand(sym.Shape{batch, length})
-	return func(row, token ir.Expr) ir.Expr { return ids.At(row, token) }
-}
-
-// rotation gives the angle that turns one pair of a token's elements.
-type rotation func(row, token, pair ir.Expr) (cos, sin ir.Expr)
-
-// rotaryTable looks angles up by position in inputs i and i+1.
-func (n *Node) rotaryTable(i int, position func(row, token ir.Expr) ir.Expr) rotation {
-	cosines, sines := n.Ranked(i, 2), n.Input(i+1)
-	if !sines.Shape.Equal(cosines.Shape) {
-		invalid("the cosine table is %v but the sine table is %v", cosines.Shape, sines.Shape)
-	}
-	return func(row, token, pair ir.Expr) (ir.Expr, ir.Expr) {
-		at := position(row, token)
-		at = ir.Select(at.Within(cosines.Dim(0)), at, n.Fault(at, "a position is beyond the model's context length"))
-		return cosines.At(at.Cast(ir.Coordinate), pair), sines.At(at.Cast(ir.Coordinate), pair)
-	}
-}
-
-// rotate applies a rotary embedding to the first width elements of each head of [batch, heads, length, size].
-// It is a plain Map, so that attention can compute it as it loads.
-func rotate(x ir.Value, width int, interleaved bool, angles rotation) ir.Value {
-	if width <= 0 || width%2 != 0 || !x.Dim(3).AtLeast(width) {
-		invalid("can't rotate %d elements of heads of %d", width, x.Dim(3).Example())
-	}
-	return ir.Map(x.Type, x.Shape, func(at []ir.Expr) ir.Expr {
-		d := at[3]
-		pair, leads, distance := d.Rem(width/2), d.Less(width/2), width/2
-		if interleaved {
-			pair, leads, distance = d.Div(2), d.Rem(2).Equal(0), 1
-		}
-		cos, sin := angles(at[0], at[2], pair)
-		partner := x.At(ir.With(at, 3, ir.Select(leads, d.Add(distance), d.Sub(distance)))...)
-		turned := x.At(at...).Mul(cos).Add(partner.Mul(sin).Mul(ir.Select(leads, ir.Literal(x.Type, -1), 1)))
-		return ir.Select(ir.Literal(ir.Truth, x.Dim(3).Equal(width)).Apply(ir.Or, d.Less(width)), turned, x.At(at...))
+	return ir.Map(x.Type, x.Shape.With(1, heads), func(at []ir.Expr) ir.Expr {
+		return x.At(ir.With(at, 1, at[1].Div(heads.Div(x.Dim(1))))...)
 	})
+}
+
+// scoreScale returns the attribute "scale", where none or 0 means one over the root of a head's size.
+func (n *Node) scoreScale(q ir.Value) float32 {
+	return cmp.Or(n.Float("scale", 0), float32(1/math.Sqrt(float64(q.Dim(-1).Fix()))))
+}
+
+// extendCache appends rows to a past, which may be absent.
+func extendCache(past, rows ir.Value) ir.Value {
+	if !past.Exists() {
+		return rows
+	}
+	if past.Rank() != 4 {
+		invalid("the past has shape %v, want rank 4", past.Shape)
+	}
+	return ir.CacheAppend(past, rows, ir.Full(ir.Coordinate, rows.Shape[:1], past.Dim(2)), past.Dim(2).Add(rows.Dim(2)))
+}
+
+// addBias adds two terms of the scores, of which the first may be absent.
+func addBias(bias, term ir.Value) ir.Value {
+	if !bias.Exists() {
+		return term
+	}
+	return bias.Add(term)
+}
+
+// hiding returns a bias of the type of q that is 0 where a query may see a key, and fill elsewhere.
+func hiding(q, k ir.Value, fill any, visible func(row, query, key ir.Expr) ir.Expr) ir.Value {
+	return ir.Map(q.Type, sym.ShapeOf(q.Dim(0), 1, q.Dim(2), k.Dim(2)), func(at []ir.Expr) ir.Expr {
+		return ir.Select(visible(at[0], at[2], at[3]), 0, ir.Literal(q.Type, fill))
+	})
+}
+
+func attention(n *Node) []ir.Value {
+	q, newK := n.byHeads(0, "q_num_heads"), n.byHeads(1, "kv_num_heads")
+	if n.Has(4) != n.Has(5) {
+		invalid("past_key and past_value must be given together")
+	}
+	k, v := extendCache(n.Optional(4), newK), extendCache(n.Optional(5), n.byHeads(2, "kv_num_heads"))
+	past, bias := k.Dim(2).Sub(newK.Dim(2)), n.attentionMask(q, k)
+	left, right := n.Int("left_window_size", -1), n.Int("right_window_size", -1)
+	if n.Flag("is_causal", false) {
+		right = 0
+	}
+	op := ir.AttentionOp{Scale: n.scoreScale(q), SoftCap: n.Float("softcap", 0)}
+	precision := floatFor(n.Type("softmax_precision", q.Type))
+	fused := !n.Wants(3) && v.Type == q.Type && precision == q.Type.Compute()
+
+	var start ir.Value
+	if fused && right == 0 && !n.Has(6) && q.Dim(2).AtMost(newK.Dim(2)) {
+		start, op.Window = ir.Full(ir.Coordinate, q.Shape[:1], past), max(min(left, math.MaxInt32-1)+1, 0)
+	} else if left >= 0 || right >= 0 || n.Has(6) {
+		bias = addBias(bias, n.windowMask(q, k, past, left, right))
+	}
+	if fused {
+		return []ir.Value{n.likeInput(ir.Attention(op, q, k, v, start, bias).Swap(1, 2)), k, v}
+	}
+	stages := attentionStages(op, q, k, bias, precision)
+	y := matMul(stages[3], repeatHeads(v, q.Dim(1)).Cast(stages[3].Type)).Cast(q.Type)
+	return []ir.Value{n.likeInput(y), k, v, stages[n.Int("qk_matmul_output_mode", 0)].Cast(q.Type)}
+}
+
+// attentionMask returns input 3 as a bias, if it is given. Keys beyond its end are hidden.
+func (n *Node) attentionMask(q, k ir.Value) ir.Value {
+	if !n.Has(3) {
+		return ir.Value{}
+	}
+	mask := n.RankedFrom(3, 1)
+	if mask.Type == tensor.Bool {
+		mask = mask.Where(q.Like(0), negativeInfinity)
+	}
+	if missing := k.Dim(2).Sub(mask.Dim(-1)); !missing.AtMost(0) {
+		mask = padWith(mask.Cast(q.Type), mask.Rank()-1, sym.Const(0), missing, negativeInfinity)
+	}
+	return mask.Cast(q.Type)
+}
+
+// windowMask hides the keys outside a window round each query, whose negative sides are open, and those that are padding.
+func (n *Node) windowMask(q, k ir.Value, past sym.Dim, left, right int) ir.Value {
+	return hiding(q, k, negativeInfinity, func(row, query, key ir.Expr) ir.Expr {
+		offset, visible := ir.Literal(tensor.Int64, past), ir.Literal(ir.Truth, true)
+		if n.Has(6) {
+			filled := offset.Like(n.Shaped(6, q.Dim(0)).At(row))
+			offset, visible = filled.Sub(q.Dim(2)), filled.Greater(filled.Like(key))
+		}
+		age := offset.Add(offset.Like(query.Sub(key)))
+		return visible.And(age.AtMost(left).Or(left < 0)).And(age.AtLeast(-right).Or(right < 0))
+	})
+}
+
+// attentionStages returns the scores when scaled, capped and biased, and then the weights.
+func attentionStages(op ir.AttentionOp, q, k, bias ir.Value, precision tensor.DType) [4]ir.Value {
+	raw := matMul(q, repeatHeads(k, q.Dim(1)).Swap(2, 3)).Widen().Mul(op.Scale)
+	capped := raw
+	if op.SoftCap != 0 {
+		capped = raw.Div(op.SoftCap).Apply(ir.Tanh).Mul(op.SoftCap)
+	}
+	biased := capped
+	if bias.Exists() {
+		biased = capped.Add(bias.Expand(capped.Shape))
+	}
+	blind := biased.Reduce(ir.Max, 3).Apply(ir.Equal, negativeInfinity)
+	if raw.Type == tensor.Float64 {
+		precision = raw.Type
+	}
+	return [4]ir.Value{raw, capped, biased, blind.Where(0, biased.Cast(precision).Softmax().Cast(raw.Type))}
+}
+
+func flexAttention(n *Node) ir.Value {
+	q, k, v := n.Ranked(0, 4), n.Ranked(1, 4), n.Ranked(2, 4)
+	op, precision := ir.AttentionOp{Scale: n.scoreScale(q)}, n.Type("softmax_precision", floatFor(q.Type))
+	if !n.HasAttribute("score_mod") && !n.HasAttribute("prob_mod") && floatFor(precision) == q.Type.Compute() {
+		return ir.Attention(op, q, k, v, ir.Value{}, ir.Value{}).Swap(1, 2)
+	}
+	modified := func(name string, x ir.Value) ir.Value {
+		if !n.HasAttribute(name) {
+			return x
+		}
+		g := n.Graph(name)
+		return checkLength(name+"'s list of outputs", n.subgraph(g, n.captures(g), x), 1)[0].Expand(x.Shape)
+	}
+	scores := modified("score_mod", attentionStages(op, q, k, ir.Value{}, precision)[0].Cast(precision))
+	weights := modified("prob_mod", scores.Softmax()).Widen()
+	return matMul(weights, repeatHeads(v, q.Dim(1)).Cast(weights.Type)).Cast(q.Type)
 }

@@ -7,15 +7,12 @@ import (
 )
 
 var blockQuantisedOps = operators{
-	"com.microsoft.GatherBlockQuantized": one(gatherBlockQuantized, "bits block_size gather_axis quantize_axis"),
-	"com.microsoft.MatMulNBits":          one(matMulNBits, "K N accuracy_level bits block_size"),
+	"com.microsoft.GatherBlockQuantized": one(gatherBlockQuantized, "bits=2|4|8 block_size gather_axis quantize_axis"),
+	"com.microsoft.MatMulNBits":          one(matMulNBits, "K N accuracy_level bits=2|4|8 block_size weight_prepacked=0").without("input 4: g_idx"),
 }
 
 func (n *Node) blocking(defaultBlock ...int) (bits, block int) {
 	bits, block = n.Int("bits", 4), n.Int("block_size", defaultBlock...)
-	if bits != 2 && bits != 4 && bits != 8 {
-		unsupported("bits=%d", bits)
-	}
 	if block < 16 || block&(block-1) != 0 {
 		invalid("block_size is %d, want a power of two from 16 up", block)
 	}
@@ -28,9 +25,6 @@ func matMulNBits(n *Node) ir.Value {
 	blocks := (depth + block - 1) / block
 	if a.Rank() == 0 || !a.Dim(-1).Equal(depth) || n.Input(1).Type != tensor.Uint8 {
 		invalid("can't multiply %v by %v weights with K=%d", a.Shape, n.Input(1).Type, depth)
-	}
-	if n.Has(4) {
-		unsupported("g_idx")
 	}
 	zeros := n.Optional(3)
 	if n.Has(3) && zeros.Type == tensor.Uint8 {
@@ -45,10 +39,7 @@ func matMulNBits(n *Node) ir.Value {
 	op := ir.MatMulOp{Bits: bits, Block: block, Half: n.Int("accuracy_level", 0) >= 2}
 	y := ir.QuantisedMatMul(op, a.Reshape(a.Shape.With(a.Rank()-1, depth)),
 		n.Input(1).Reshape(rows, blocks*block*bits/8), n.Input(2).Reshape(rows, blocks), zeros)
-	if n.Has(5) {
-		return y.Add(n.Input(5))
-	}
-	return y
+	return n.Plus(y, 5)
 }
 
 func gatherBlockQuantized(n *Node) ir.Value {

@@ -2,42 +2,147 @@ package lower
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Check refuses a model that has unsupported operators or attributes, and names every such node.
+// Check refuses a model that has unsupported operators, attributes or types, and names every such node.
 func Check(model *onnx.Model) error {
-	var all []string
-	for _, node := range model.Graph.Nodes {
-		all = append(all, problems(node)...)
-	}
-	if len(all) > 0 {
-		return status.Errorf(status.NotImplemented, "can't run this model:\n  %s", strings.Join(all, "\n  "))
+	var c checker
+	c.graph(&scope{model: model, opsets: model.Opsets}, model.Graph)
+	if len(c.problems) > 0 {
+		return status.Errorf(status.NotImplemented, "can't run this model:\n  %s", strings.Join(c.problems, "\n  "))
 	}
 	return nil
 }
 
 // Supports returns nil if a node of the model can run, with its subgraphs, and otherwise says why not.
 func Supports(model *onnx.Model, node *onnx.Node) error {
-	if all := problems(node); len(all) > 0 {
-		return status.Errorf(status.NotImplemented, "%s", strings.Join(all, "; "))
+	var c checker
+	c.node(&scope{model: model, opsets: model.Opsets}, node)
+	if len(c.problems) > 0 {
+		return status.Errorf(status.NotImplemented, "%s", strings.Join(c.problems, "; "))
 	}
 	return nil
 }
 
-func problems(node *onnx.Node) (all []string) {
-	op, known := registry[qualifiedName(node)]
-	if !known {
-		return []string{describe(node) + ": the operator is not supported"}
+type checker struct {
+	problems []string
+	reported map[string]bool
+	// calls holds the functions being inlined, and nodes counts what inlining gives.
+	calls []*onnx.Function
+	nodes int
+}
+
+func (c *checker) report(where, format string, args ...any) {
+	problem := where + ": " + fmt.Sprintf(format, args...)
+	if c.reported == nil {
+		c.reported = map[string]bool{}
 	}
-	for _, attribute := range node.Attributes {
-		if !slices.Contains(op.attributes, attribute.Name) {
-			all = append(all, fmt.Sprintf("%s: attribute %q is not supported", describe(node), attribute.Name))
+	if !c.reported[problem] {
+		c.problems, c.reported[problem] = append(c.problems, problem), true
+	}
+}
+
+func (c *checker) graph(s *scope, g *onnx.Graph) {
+	for _, value := range slices.Concat(g.Inputs, g.Outputs) {
+		for t := &value.Type; t != nil; t = t.Inner {
+			if t.Kind == onnx.MapType || !supportedType(t.Elem) {
+				c.report(fmt.Sprintf("value %q", value.Name), "its type, %v, is not supported", value.Type)
+			}
 		}
 	}
-	return all
+	for _, name := range slices.Sorted(maps.Keys(g.Initializers)) {
+		if t := g.Initializers[name].Type; !supportedType(t) {
+			c.report(fmt.Sprintf("initialiser %q", name), "its type, %v, is not supported", t)
+		}
+	}
+	for _, node := range g.Nodes {
+		c.node(s, node)
+	}
+}
+
+func supportedType(t tensor.DType) bool {
+	return t.IsNumeric() || t == tensor.String || t == tensor.Undefined
+}
+
+func (c *checker) node(s *scope, node *onnx.Node) {
+	n, where := s.node(node), describe(node)
+	op, known := registry[qualifiedName(node)]
+	c.nodes++
+	switch f := findFunction(s.model, node); {
+	case f != nil:
+		c.function(n, f)
+	case !known:
+		c.report(where, "the operator is not supported")
+	case node.Domain == "" && n.Opset > NewestOpset:
+		c.report("the model", "opset %d is newer than %d, the latest that is supported", n.Opset, NewestOpset)
+	default:
+		for _, attribute := range node.Attributes {
+			c.attribute(n, op, attribute.Name)
+		}
+		c.optionals(node, op)
+	}
+}
+
+func (c *checker) function(n *Node, f *onnx.Function) {
+	switch {
+	case slices.Contains(c.calls, f):
+		c.report(describe(n.source), "the function calls itself")
+	case len(c.calls) >= onnx.MaxNesting || c.nodes > onnx.MaxNodes:
+		c.report("the model", "its functions nest more than %d deep, or expand to more than %d nodes", onnx.MaxNesting, onnx.MaxNodes)
+	default:
+		c.calls = append(c.calls, f)
+		body := n.enter(f)
+		for _, node := range f.Nodes {
+			c.node(body, node)
+		}
+		c.calls = c.calls[:len(c.calls)-1]
+	}
+}
+
+// typeAttributes are the attributes that name an element type.
+var typeAttributes = []string{"to", "dtype", "output_dtype", "output_datatype", "precision", "softmax_precision"}
+
+func (c *checker) attribute(n *Node, op operator, name string) {
+	a, where := n.lookUp(name), describe(n.source)
+	if a == nil {
+		return
+	}
+	value := a.String
+	if a.Kind == onnx.KindInt {
+		value = strconv.FormatInt(a.Int, 10)
+	}
+	switch allowed, known := op.attributes[name]; {
+	case !known:
+		c.report(where, "attribute %q is not supported", name)
+	case len(allowed) > 0 && !slices.Contains(allowed, value):
+		c.report(where, "attribute %q is %q, but only these are supported: %s", name, value, strings.Join(allowed, ", "))
+	case slices.Contains(typeAttributes, name) && !supportedType(tensor.DType(a.Int)):
+		c.report(where, "attribute %q is %v, which is not supported", name, tensor.DType(a.Int))
+	case a.Tensor != nil && !supportedType(a.Tensor.Type):
+		c.report(where, "attribute %q holds %v, which is not supported", name, a.Tensor.Type)
+	case a.Graph != nil:
+		c.graph(n.scope, a.Graph)
+	}
+}
+
+func (c *checker) optionals(node *onnx.Node, op operator) {
+	for _, lack := range op.lacks {
+		given := func(side string, names []string) {
+			for i, name := range names {
+				if name != "" && strings.HasPrefix(lack, fmt.Sprintf("%s %d:", side, i)) {
+					c.report(describe(node), "%s is not supported", lack)
+				}
+			}
+		}
+		given("input", node.Inputs)
+		given("output", node.Outputs)
+	}
 }

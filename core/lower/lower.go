@@ -4,58 +4,204 @@ package lower
 import (
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/status"
-	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Data answers questions about what tensors hold in the run being compiled.
-type Data interface {
-	// Contents returns v's elements. Other contents will compile again.
-	Contents(v ir.Value) *tensor.Tensor
-	// Size returns the one integer in v as a dimension, which may differ from run to run.
-	Size(v ir.Value) sym.Dim
+// Trace lowers a model that passed Check, and returns the values with the given names.
+func Trace(model *onnx.Model, inputs map[string]ir.Value, outputs []string, t Tracer) (results []ir.Value, err error) {
+	defer status.Catch(&err)
+	s := &scope{model: model, opsets: model.Opsets, tracer: t}
+	return s.lower(model.Graph.Nodes, model.Graph.Initializers, inputs, outputs), nil
 }
 
-// Graph lowers a model that passed Check, and returns the values with the given names.
-func Graph(model *onnx.Model, inputs map[string]ir.Value, outputs []string, data Data) ([]ir.Value, error) {
-	values := map[string]ir.Value{}
-	for name, initializer := range model.Graph.Initializers {
-		values[name] = ir.Constant(initializer)
+// A scope is a graph or a function's body while it is being lowered.
+type scope struct {
+	model  *onnx.Model
+	opsets map[string]int
+	tracer Tracer
+	// caller is the node whose attributes a function's body refers to.
+	caller *Node
+	// outer is the scope that this one is inlined into.
+	outer *scope
+
+	// values holds what has been lowered and is still to be read, and reads counts the readers to come.
+	values map[string]ir.Value
+	reads  map[string]int
+}
+
+// lower lowers the nodes that outputs depend on.
+func (s *scope) lower(nodes []*onnx.Node, constants map[string]*tensor.Tensor, inputs map[string]ir.Value, outputs []string) []ir.Value {
+	nodes = s.countReads(nodes, outputs)
+	s.values = map[string]ir.Value{}
+	for name, constant := range constants {
+		s.define(name, ir.Constant(constant))
 	}
-	maps.Copy(values, inputs)
-	for _, node := range model.Graph.Nodes {
-		n := &Node{source: node, Opset: model.Opsets[node.Domain], data: data}
-		for _, name := range node.Inputs {
-			n.inputs = append(n.inputs, values[name])
+	for name, input := range inputs {
+		s.define(name, input)
+	}
+	for _, source := range nodes {
+		n := s.node(source)
+		n.inputs = each(source.Inputs, s.value)
+		results, err := n.lower()
+		if err != nil {
+			status.Throw(status.CodeOf(err), "%s: %w", describe(source), err)
 		}
-		if err := n.lowerInto(values); err != nil {
-			return nil, fmt.Errorf("%s: %w", describe(node), err)
+		for i, v := range results[:min(len(results), len(source.Outputs))] {
+			s.define(source.Outputs[i], v)
+		}
+		for _, name := range namesRead(source) {
+			if s.reads[name]--; s.reads[name] == 0 {
+				delete(s.values, name)
+			}
 		}
 	}
-	results := make([]ir.Value, len(outputs))
-	for i, name := range outputs {
-		results[i] = values[name]
+	return each(outputs, s.value)
+}
+
+// countReads returns the nodes that are needed.
+func (s *scope) countReads(nodes []*onnx.Node, outputs []string) []*onnx.Node {
+	s.reads = map[string]int{}
+	for _, name := range outputs {
+		s.reads[name]++
+	}
+	var needed []*onnx.Node
+	for _, node := range slices.Backward(nodes) {
+		if slices.ContainsFunc(node.Outputs, s.wants) {
+			needed = append(needed, node)
+			for _, name := range namesRead(node) {
+				s.reads[name]++
+			}
+		}
+	}
+	slices.Reverse(needed)
+	return needed
+}
+
+func namesRead(node *onnx.Node) []string {
+	names := slices.Clone(node.Inputs)
+	for _, attribute := range node.Attributes {
+		if attribute.Graph != nil {
+			names = append(names, attribute.Graph.Captures...)
+		}
+	}
+	return names
+}
+
+func (s *scope) wants(name string) bool { return name != "" && s.reads[name] > 0 }
+
+func (s *scope) define(name string, v ir.Value) {
+	if s.wants(name) {
+		s.values[name] = v
+	}
+}
+
+func (s *scope) value(name string) ir.Value { return s.values[name] }
+
+// live adds the values that are still to be read, in an order that is the same in every trace.
+func (s *scope) live(values []ir.Value) []ir.Value {
+	values = slices.Clone(values)
+	for ; s != nil; s = s.outer {
+		values = append(values, each(slices.Sorted(maps.Keys(s.values)), s.value)...)
+	}
+	return slices.DeleteFunc(values, func(v ir.Value) bool { return !v.Exists() })
+}
+
+func (s *scope) node(source *onnx.Node) *Node {
+	return &Node{Opset: s.opsets[source.Domain], source: source, scope: s}
+}
+
+func (n *Node) lower() (results []ir.Value, err error) {
+	defer status.Catch(&err)
+	op, known := registry[qualifiedName(n.source)]
+	switch function := findFunction(n.scope.model, n.source); {
+	case function != nil:
+		results = n.inline(function)
+	case !known:
+		unsupported("the operator")
+	default:
+		results = n.apply(op)
+	}
+	for i := range n.source.Outputs {
+		if n.Wants(i) && (i >= len(results) || !results[i].Exists()) {
+			unsupported("output %d", i)
+		}
 	}
 	return results, nil
 }
 
-func (n *Node) lowerInto(values map[string]ir.Value) (err error) {
-	defer status.Catch(&err)
-	results := registry[qualifiedName(n.source)].lower(n)
-	for i, name := range n.source.Outputs {
-		if name == "" {
-			continue
+func (n *Node) apply(op operator) []ir.Value {
+	if op.anyValue || !slices.ContainsFunc(n.inputs, isOpaque) {
+		return op.lower(n)
+	}
+	return n.withNumberedStrings(op.lower)
+}
+
+// isOpaque reports a value that primitives can't read: strings, a sequence or an empty optional.
+func isOpaque(v ir.Value) bool { return v.Exists() && !v.Type.IsNumeric() }
+
+func findFunction(model *onnx.Model, node *onnx.Node) *onnx.Function {
+	for _, f := range model.Functions {
+		if f.Name == node.Op && f.Domain == node.Domain && f.Overload == node.Overload {
+			return f
 		}
-		if i >= len(results) || !results[i].Exists() {
-			unsupported("output %d", i)
-		}
-		values[name] = results[i]
 	}
 	return nil
+}
+
+// functionOpsets returns the versions that a function imports, and the model's for the other domains.
+func functionOpsets(model *onnx.Model, f *onnx.Function) map[string]int {
+	opsets := map[string]int{}
+	maps.Copy(opsets, model.Opsets)
+	maps.Copy(opsets, f.Opsets)
+	return opsets
+}
+
+func (n *Node) inline(f *onnx.Function) []ir.Value {
+	if len(n.inputs) > len(f.Inputs) {
+		status.Throw(status.InvalidGraph, "it has %d inputs, but the function takes %d", len(n.inputs), len(f.Inputs))
+	}
+	inputs := map[string]ir.Value{}
+	for i, v := range n.inputs {
+		inputs[f.Inputs[i]] = v
+	}
+	outputs := slices.Clone(f.Outputs)
+	for i := range outputs {
+		if !n.Wants(i) {
+			outputs[i] = ""
+		}
+	}
+	return n.enter(f).lower(f.Nodes, nil, inputs, outputs)
+}
+
+// enter returns the scope for the body of the function that n calls.
+func (n *Node) enter(f *onnx.Function) *scope {
+	n.defaults = f.Defaults
+	model := n.scope.model
+	return &scope{model: model, opsets: functionOpsets(model, f), tracer: n.scope.tracer, caller: n, outer: n.scope}
+}
+
+// captures returns the values that a subgraph reads from the graphs around it.
+func (n *Node) captures(g *onnx.Graph) []ir.Value { return each(g.Captures, n.scope.value) }
+
+// subgraph lowers a graph in place.
+func (n *Node) subgraph(g *onnx.Graph, captures []ir.Value, args ...ir.Value) []ir.Value {
+	if len(args) != len(g.Inputs) {
+		status.Throw(status.InvalidGraph, "its subgraph takes %d inputs, want %d", len(g.Inputs), len(args))
+	}
+	inputs := map[string]ir.Value{}
+	for i, name := range g.Captures {
+		inputs[name] = captures[i]
+	}
+	for i, input := range g.Inputs {
+		inputs[input.Name] = args[i]
+	}
+	s := &scope{model: n.scope.model, opsets: n.scope.opsets, tracer: n.scope.tracer, caller: n.scope.caller, outer: n.scope}
+	return s.lower(g.Nodes, g.Initializers, inputs, each(g.Outputs, func(output onnx.ValueInfo) string { return output.Name }))
 }
 
 func describe(node *onnx.Node) string {

@@ -2,8 +2,8 @@ package lower
 
 import (
 	"fmt"
+	"slices"
 
-	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/status"
@@ -16,7 +16,9 @@ type Node struct {
 	Opset  int
 	source *onnx.Node
 	inputs []ir.Value
-	data   Data
+	scope  *scope
+	// defaults are those of the function that the node calls.
+	defaults []*onnx.Attribute
 }
 
 func invalid(format string, args ...any) { status.Throw(status.InvalidArgument, format, args...) }
@@ -25,8 +27,21 @@ func unsupported(format string, args ...any) {
 	status.Throw(status.NotImplemented, format+" is not supported", args...)
 }
 
+// With returns the node with other inputs, so that one operator can be lowered as another.
+func (n *Node) With(inputs ...ir.Value) *Node {
+	changed := *n
+	changed.inputs = inputs
+	return &changed
+}
+
 // Has reports whether input i is given.
 func (n *Node) Has(i int) bool { return n.Optional(i).Exists() }
+
+// Wants reports whether anything reads output i.
+func (n *Node) Wants(i int) bool {
+	// The node in a function of its own has no scope of names, and makes every output that it names.
+	return i < len(n.source.Outputs) && n.source.Outputs[i] != "" && (n.scope.reads == nil || n.scope.wants(n.source.Outputs[i]))
+}
 
 // Optional returns input i, which may be absent.
 func (n *Node) Optional(i int) ir.Value {
@@ -52,34 +67,65 @@ func (n *Node) Ranked(i, rank int) ir.Value {
 	return n.Input(i)
 }
 
+// RankedFrom returns a required input that must have at least the given rank.
+func (n *Node) RankedFrom(i, rank int) ir.Value {
+	if n.Input(i).Rank() < rank {
+		invalid("input %d has shape %v, want rank %d or more", i, n.Input(i).Shape, rank)
+	}
+	return n.Input(i)
+}
+
+// Shaped returns a required input that must have a shape, which is given as to sym.ShapeOf.
+func (n *Node) Shaped(i int, shape ...any) ir.Value {
+	want := sym.ShapeOf(shape...)
+	if !n.Input(i).Shape.Equal(want) {
+		invalid("input %d has shape %v, want %v", i, n.Input(i).Shape, want)
+	}
+	return n.Input(i).Reshape(want)
+}
+
+// Scalar returns the one element of a required input.
+func (n *Node) Scalar(i int) ir.Value {
+	if !n.Input(i).Shape.Count().Equal(1) {
+		invalid("input %d has shape %v, want one element", i, n.Input(i).Shape)
+	}
+	return n.Input(i).Reshape()
+}
+
 // Inputs returns every input of a variadic operator.
-func (n *Node) Inputs() []ir.Value {
-	all := make([]ir.Value, max(len(n.inputs), 1))
-	for i := range all {
-		all[i] = n.Input(i)
+func (n *Node) Inputs() []ir.Value { return each(ir.Range(0, max(len(n.inputs), 1)), n.Input) }
+
+// InputsFrom returns the inputs from i on, of which there may be none.
+func (n *Node) InputsFrom(i int) []ir.Value { return each(ir.Range(i, len(n.inputs)), n.Input) }
+
+// Plus adds input i to v, if it is given.
+func (n *Node) Plus(v ir.Value, i int) ir.Value {
+	if n.Has(i) {
+		return v.Add(n.Input(i))
 	}
-	return all
+	return v
 }
 
-// Dims returns the integers in input i. Those that come from shapes stay symbolic.
-func (n *Node) Dims(i int) sym.Shape {
-	dims, ok := interp.Dims(n.Input(i))
-	if !ok {
-		dims, ok = interp.Dims(ir.Constant(n.data.Contents(n.Input(i))))
+// Dims returns the integers in input i.
+func (n *Node) Dims(i int) sym.Shape { return n.dims(n.Input(i)) }
+
+// Size returns the one integer in input i.
+func (n *Node) Size(i int) sym.Dim { return n.size(n.Scalar(i)) }
+
+// DimsOr returns the integers that older opsets give as an attribute and newer ones as input i.
+func (n *Node) DimsOr(i int, attribute string) sym.Shape {
+	if n.Has(i) {
+		return n.Dims(i)
 	}
-	if !ok {
-		invalid("input %d is %v, want integers", i, n.Input(i).Type)
-	}
-	return dims
+	return sym.ShapeOf(n.Ints(attribute))
 }
 
-// Size returns the one integer in input i, for a length that changes from run to run.
-func (n *Node) Size(i int) sym.Dim {
-	scalar := n.Input(i).Reshape()
-	if dims, ok := interp.Dims(scalar); ok {
-		return dims[0]
-	}
-	return n.data.Size(scalar)
+// Axes returns the axes in input i or the attribute "axes", counted from the front.
+func (n *Node) Axes(i, rank int) []int { return checkAxes(n.DimsOr(i, "axes").Fix(), rank) }
+
+// Axis returns the attribute "axis", counted from the front.
+func (n *Node) Axis(rank int, otherwise ...int) int {
+	return checkAxis(n.Int("axis", otherwise...), rank)
 }
 
 // Fault returns an expression that fails the run, naming this node.
@@ -87,72 +133,9 @@ func (n *Node) Fault(like ir.Expr, problem string) ir.Expr {
 	return ir.Fault(like.Type(), fmt.Sprintf("%s: %s", describe(n.source), problem))
 }
 
-// HasAttribute reports whether an attribute is given.
-func (n *Node) HasAttribute(name string) bool { return n.source.Attribute(name) != nil }
-
-// attribute returns an attribute of the given kind, or nil when it is absent and has a default.
-func (n *Node) attribute(name string, kind onnx.AttributeKind, hasDefault bool) *onnx.Attribute {
-	switch a := n.source.Attribute(name); {
-	case a == nil && !hasDefault:
-		status.Throw(status.InvalidGraph, "attribute %q is missing", name)
-	case a != nil && a.Kind != kind:
-		status.Throw(status.InvalidGraph, "attribute %q is %v, want %v", name, a.Kind, kind)
-	}
-	return n.source.Attribute(name)
-}
-
-// Int returns an attribute, which is required unless a default is given.
-func (n *Node) Int(name string, otherwise ...int) int {
-	if a := n.attribute(name, onnx.KindInt, len(otherwise) > 0); a != nil {
-		return int(a.Int)
-	}
-	return otherwise[0]
-}
-
-// Flag returns an integer attribute as a bool.
-func (n *Node) Flag(name string, otherwise bool) bool {
-	if a := n.attribute(name, onnx.KindInt, true); a != nil {
-		return a.Int != 0
-	}
-	return otherwise
-}
-
-// Float returns an attribute, which is required unless a default is given.
-func (n *Node) Float(name string, otherwise ...float32) float32 {
-	if a := n.attribute(name, onnx.KindFloat, len(otherwise) > 0); a != nil {
-		return a.Float
-	}
-	return otherwise[0]
-}
-
-// Ints returns a list attribute, or the default.
-func (n *Node) Ints(name string, otherwise ...int) []int {
-	a := n.attribute(name, onnx.KindInts, true)
-	if a == nil {
-		return otherwise
-	}
-	ints := make([]int, len(a.Ints))
-	for i, value := range a.Ints {
-		ints[i] = int(value)
-	}
-	return ints
-}
-
-// Axes returns the axes that older opsets give as an attribute and newer ones as input i.
-func (n *Node) Axes(i, rank int) []int {
-	axes := n.Ints("axes")
-	if n.Has(i) {
-		axes = n.Dims(i).Fix()
-	}
-	for j, axis := range axes {
-		axes[j] = checkAxis(axis, rank)
-	}
-	return axes
-}
-
-// Axis returns the attribute "axis", counted from the front.
-func (n *Node) Axis(rank int, otherwise ...int) int {
-	return checkAxis(n.Int("axis", otherwise...), rank)
+// Checked returns e where valid holds, and otherwise fails the run.
+func (n *Node) Checked(e, valid ir.Expr, problem string) ir.Expr {
+	return ir.Select(valid, e, n.Fault(e, problem))
 }
 
 func checkAxis(axis, rank int) int {
@@ -160,4 +143,41 @@ func checkAxis(axis, rank int) int {
 		invalid("axis %d is out of range for rank %d", axis, rank)
 	}
 	return (axis + rank) % rank
+}
+
+func checkAxes(axes []int, rank int) []int {
+	return each(axes, func(axis int) int { return checkAxis(axis, rank) })
+}
+
+// orAll returns axes, or every axis if there are none.
+func orAll(axes []int, rank int) []int {
+	if len(axes) == 0 {
+		return ir.Range(0, rank)
+	}
+	return axes
+}
+
+func checkDistinct(axes []int) []int {
+	if len(slices.Compact(slices.Sorted(slices.Values(axes)))) < len(axes) {
+		invalid("an axis is repeated in %v", axes)
+	}
+	return axes
+}
+
+func checkShape(shape sym.Shape) sym.Shape {
+	bound := 1
+	for _, size := range shape {
+		if !size.AtLeast(0) || size.Example() > onnx.MaxElements/bound {
+			invalid("%v is not a shape, or has too many elements", shape)
+		}
+		bound *= max(size.Example(), 1)
+	}
+	return shape
+}
+
+func checkLength[T any](what string, items []T, length int) []T {
+	if len(items) != length {
+		invalid("%s has %d entries, want %d", what, len(items), length)
+	}
+	return items
 }

@@ -5,24 +5,67 @@ import (
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 var reduceOps = operators{
-	"ArgMax":     argReduction(ir.Max),
-	"ArgMin":     argReduction(ir.Min),
-	"ReduceMean": reduction(ir.Value.Mean),
-	"ReduceSum":  reduction(func(x ir.Value, axes ...int) ir.Value { return x.Reduce(ir.Add, axes...) }),
+	"ArgMax":          argReduction(ir.Max),
+	"ArgMin":          argReduction(ir.Min),
+	"CumProd":         cumulative(ir.Mul),
+	"CumSum":          cumulative(ir.Add),
+	"LogCumSumExp":    one(logCumSumExp, "axis"),
+	"ReduceL1":        reduction(func(x ir.Value, axes ...int) ir.Value { return sum(x.Apply(ir.Abs), axes...) }),
+	"ReduceL2":        reduction(inFloat(func(x ir.Value, axes ...int) ir.Value { return sumOfSquares(x, axes...).Apply(ir.Sqrt) })),
+	"ReduceLogSum":    reduction(inFloat(func(x ir.Value, axes ...int) ir.Value { return sum(x, axes...).Apply(ir.Log) })),
+	"ReduceLogSumExp": reduction(inFloat(logSumExp)),
+	"ReduceMax":       reduction(combining(ir.Max)),
+	"ReduceMean":      reduction(ir.Value.Mean),
+	"ReduceMin":       reduction(combining(ir.Min)),
+	"ReduceProd":      reduction(combining(ir.Mul)),
+	"ReduceSum":       reduction(sum),
+	"ReduceSumSquare": reduction(sumOfSquares),
 }
 
-func reduction(reduce func(x ir.Value, axes ...int) ir.Value) operator {
-	return one(func(n *Node) ir.Value {
-		x := n.Input(0)
-		axes := n.Axes(1, x.Rank())
-		if len(axes) == 0 && !n.Flag("noop_with_empty_axes", false) {
-			axes = ir.Range(0, x.Rank())
+var (
+	summing    = ir.ReduceOp{Combine: ir.Add}
+	maximising = ir.ReduceOp{Combine: ir.Max}
+)
+
+// A reducer leaves the axes in the shape, with size 1.
+type reducer func(x ir.Value, axes ...int) ir.Value
+
+func combining(f *ir.Func) reducer {
+	return func(x ir.Value, axes ...int) ir.Value { return x.Reduce(f, axes...) }
+}
+
+func sum(x ir.Value, axes ...int) ir.Value { return x.Reduce(ir.Add, axes...) }
+
+func sumOfSquares(x ir.Value, axes ...int) ir.Value { return sum(x.Mul(x), axes...) }
+
+func inFloat(reduce reducer) reducer {
+	return func(x ir.Value, axes ...int) ir.Value {
+		if x.Type.IsFloat() {
+			return reduce(x, axes...)
 		}
-		return n.keepDims(reduce(x, axes...), axes...)
-	}, "axes keepdims noop_with_empty_axes")
+		return reduce(x.Cast(tensor.Float32), axes...).Cast(x.Type)
+	}
+}
+
+func logSumExp(x ir.Value, axes ...int) ir.Value {
+	shift := x.Reduce(ir.Max, axes...).Each(func(top ir.Expr) ir.Expr { return ir.Select(top.Abs().Less(infinity), top, 0) })
+	return sum(x.Sub(shift).Apply(ir.Exp), axes...).Apply(ir.Log).Add(shift)
+}
+
+func reduction(reduce reducer) operator {
+	return one(func(n *Node) ir.Value { return n.reduce(n.Input(0), reduce) }, "axes keepdims noop_with_empty_axes")
+}
+
+func (n *Node) reduce(x ir.Value, reduce reducer) ir.Value {
+	axes := slices.Compact(slices.Sorted(slices.Values(n.Axes(1, x.Rank()))))
+	if !n.Flag("noop_with_empty_axes", false) {
+		axes = orAll(axes, x.Rank())
+	}
+	return n.keepDims(reduce(x, axes...), axes...)
 }
 
 func argReduction(combine *ir.Func) operator {
@@ -32,6 +75,9 @@ func argReduction(combine *ir.Func) operator {
 			position = ir.Last
 		}
 		axis := n.Axis(x.Rank(), 0)
+		if x.Dim(axis).Equal(0) && !x.Shape.With(axis, 1).Count().Equal(0) {
+			invalid("axis %d of %v is empty, so it has no largest or smallest element", axis, x.Shape)
+		}
 		return n.keepDims(x.ArgReduce(combine, position, axis), axis)
 	}, "axis keepdims select_last_index")
 }
@@ -40,11 +86,32 @@ func (n *Node) keepDims(reduced ir.Value, axes ...int) ir.Value {
 	if n.Flag("keepdims", true) {
 		return reduced
 	}
-	shape := sym.Shape{}
-	for axis, size := range reduced.Shape {
-		if !slices.Contains(axes, axis) {
-			shape = append(shape, size)
+	return dropAxes(reduced, axes...)
+}
+
+func cumulative(f *ir.Func) operator {
+	return one(func(n *Node) ir.Value {
+		x := n.Input(0)
+		axis, with := checkAxis(n.Size(1).Fix(), x.Rank()), x.Accumulator(f)
+		orient := func(v ir.Value) ir.Value {
+			if n.Flag("reverse", false) {
+				return v.Flip(axis)
+			}
+			return v
 		}
+		x = orient(x)
+		if n.Flag("exclusive", false) {
+			x = padWith(x, axis, sym.Const(1), sym.Const(-1), with.Identity)
+		}
+		return orient(x.Prefix(axis, with))
+	}, "exclusive reverse")
+}
+
+func logCumSumExp(n *Node) ir.Value {
+	x := n.Input(0)
+	logAddExp := func(a, b ir.Expr) ir.Expr {
+		gap := ir.Select(a.Equal(b), 0, a.Sub(b).Abs()) // Equal infinities have no difference.
+		return a.Max(b).Add(gap.Neg().Apply(ir.Exp).Apply(ir.Log1p))
 	}
-	return reduced.Reshape(shape)
+	return x.Prefix(n.Axis(x.Rank(), 0), ir.Accumulator{Combine: logAddExp, Identity: ir.Literal(x.Type, negativeInfinity)})
 }

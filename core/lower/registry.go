@@ -2,16 +2,22 @@ package lower
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
 )
 
-// An operator is a lowering and the attributes that it understands. A node with any other is refused at load.
+// An operator is a lowering and what it understands. A node that has anything else is refused at load.
 type operator struct {
-	lower      func(*Node) []ir.Value
-	attributes []string
+	lower func(*Node) []ir.Value
+	// attributes maps each attribute to the values that it may take, or to nil for any.
+	attributes map[string][]string
+	// lacks names the optional inputs and outputs that aren't supported.
+	lacks []string
+	// anyValue says that the lowering itself deals with strings, sequences and optionals.
+	anyValue bool
 }
 
 // operators are keyed by name, after "domain." outside the default domain.
@@ -21,20 +27,43 @@ var registry = operators{}
 
 func init() {
 	for _, family := range []operators{
-		elementwiseOps, shapeOps, gatherOps, reduceOps, matrixOps, normOps, attentionOps, blockQuantisedOps,
+		activationOps, attentionOps, blockQuantisedOps, castOps, controlOps, convOps, detectionOps, elementwiseOps,
+		fillOps, gatherOps, groupQueryOps, matrixOps, mlOps, multiHeadOps, normOps, orderOps, packingOps,
+		poolOps, qlinearOps, quantiseOps, randomOps, recurrentOps, reduceOps, resizeOps, rotaryOps, sampleOps,
+		scatterOps, sequenceOps, shapeOps, signalOps, sliceOps, softmaxOps, statefulOps, stringOps,
 	} {
 		maps.Copy(registry, family)
 	}
 }
 
-// one registers a lowering with one output. Attribute names are separated by spaces.
+// NewestOpset is the latest version of the default domain whose meanings the lowerings follow.
+const NewestOpset = 29
+
+// one registers a lowering with one output. Attributes are separated by spaces, and written "mode=a|b" when they take
+// only certain values.
 func one(lower func(*Node) ir.Value, attributes ...string) operator {
 	return many(func(n *Node) []ir.Value { return []ir.Value{lower(n)} }, attributes...)
 }
 
 // many registers a lowering with several outputs.
 func many(lower func(*Node) []ir.Value, attributes ...string) operator {
-	return operator{lower, strings.Fields(strings.Join(attributes, " "))}
+	op := operator{lower: lower, attributes: map[string][]string{}}
+	for _, word := range strings.Fields(strings.Join(attributes, " ")) {
+		name, values, _ := strings.Cut(word, "=")
+		op.attributes[name] = strings.FieldsFunc(values, func(r rune) bool { return r == '|' })
+	}
+	return op
+}
+
+// without refuses optional inputs and outputs, each written like "input 4: g_idx".
+func (op operator) without(lacks ...string) operator {
+	op.lacks = lacks
+	return op
+}
+
+func (op operator) onAnyValue() operator {
+	op.anyValue = true
+	return op
 }
 
 func qualifiedName(node *onnx.Node) string {
@@ -42,4 +71,24 @@ func qualifiedName(node *onnx.Node) string {
 		return node.Op
 	}
 	return node.Domain + "." + node.Op
+}
+
+// Support describes an operator for the documentation.
+type Support struct {
+	Domain, Name string
+	// Attributes maps each to the values that it may take, or to none for any.
+	Attributes map[string][]string
+	// Lacks names optional inputs and outputs that are refused.
+	Lacks []string
+}
+
+// Operators lists the registry by domain and name.
+func Operators() []Support {
+	var all []Support
+	for name, op := range registry {
+		dot := strings.LastIndex(name, ".")
+		all = append(all, Support{name[:max(dot, 0)], name[dot+1:], op.attributes, op.lacks})
+	}
+	slices.SortFunc(all, func(a, b Support) int { return slices.Compare([]string{a.Domain, a.Name}, []string{b.Domain, b.Name}) })
+	return all
 }

@@ -4,35 +4,44 @@ import (
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
-	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 var shapeOps = operators{
-	"Concat":    one(concat, "axis"),
-	"Constant":  one(constant, "value value_float value_floats value_int value_ints"),
-	"Reshape":   one(reshape, "allowzero"),
-	"Shape":     one(shapeOf, "start end"),
-	"Transpose": one(transpose, "perm"),
+	"Concat":       one(concat, "axis"),
+	"DepthToSpace": one(depthToSpace, "blocksize mode=DCR|CRD"),
+	"Expand":       one(expand),
+	"Flatten":      one(flatten, "axis"),
+	"Identity":     one(func(n *Node) ir.Value { return n.Input(0) }).onAnyValue(),
+	"Reshape":      one(reshape, "allowzero"),
+	"Shape":        one(shapeOf, "start end").onAnyValue(),
+	"Size":         one(func(n *Node) ir.Value { return dimValue(n.Input(0).Shape.Count()) }).onAnyValue(),
+	"SpaceToDepth": one(spaceToDepth, "blocksize mode=DCR|CRD"),
+	"Squeeze":      one(squeeze, "axes"),
+	"Tile":         one(tile),
+	"Transpose":    one(transpose, "perm"),
+	"Unsqueeze":    one(unsqueeze, "axes"),
 }
 
 func concat(n *Node) ir.Value { return ir.Concat(n.Axis(n.Input(0).Rank()), n.Inputs()...) }
 
-func constant(n *Node) ir.Value {
-	switch {
-	case n.HasAttribute("value_float"):
-		return ir.Constant(tensor.Of(tensor.Float32, nil, n.Float("value_float")))
-	case n.HasAttribute("value_int"):
-		return ir.Constant(tensor.Of(tensor.Int64, nil, n.Int("value_int")))
-	case n.HasAttribute("value_floats"):
-		floats := n.attribute("value_floats", onnx.KindFloats, false).Floats
-		return ir.Constant(tensor.Of(tensor.Float32, []int{len(floats)}, floats...))
-	case n.HasAttribute("value_ints"):
-		ints := n.Ints("value_ints")
-		return ir.Constant(tensor.Of(tensor.Int64, []int{len(ints)}, ints...))
+func expand(n *Node) ir.Value {
+	x := n.Input(0)
+	return x.Expand(ir.Broadcast(x.Shape, checkShape(n.Dims(1))))
+}
+
+func flatten(n *Node) ir.Value {
+	x := n.Input(0)
+	if n.Int("axis", 1) == x.Rank() {
+		return asMatrix(x, x.Rank())
 	}
-	return ir.Constant(n.attribute("value", onnx.KindTensor, false).Tensor)
+	return asMatrix(x, n.Axis(x.Rank(), 1))
+}
+
+// asMatrix makes rows of the axes from axis on.
+func asMatrix(x ir.Value, axis int) ir.Value {
+	return x.Reshape(x.Shape[:axis].Count(), x.Shape[axis:].Count())
 }
 
 func reshape(n *Node) ir.Value {
@@ -41,17 +50,27 @@ func reshape(n *Node) ir.Value {
 	for i, size := range shape {
 		switch {
 		case size.Equal(-1) && inferred < 0:
-			inferred = i
-		case size.Equal(0) && !n.Flag("allowzero", false) && i < x.Rank():
+			inferred, shape[i] = i, sym.Const(1)
+		case !n.Flag("allowzero", false) && i < x.Rank() && size != x.Shape[i] && size.Equal(0):
 			shape[i] = x.Shape[i]
-		case !size.AtLeast(0):
-			invalid("%v is not a shape", shape)
 		}
 	}
+	checkShape(shape)
 	if inferred >= 0 {
-		shape[inferred] = x.Shape.Count().Div(slices.Delete(slices.Clone(shape), inferred, inferred+1).Count())
+		shape[inferred] = inferSize(x.Shape, shape)
 	}
 	return x.Reshape(shape)
+}
+
+// inferSize returns the factor that to lacks. As in ONNX Runtime, empty axes that both shapes have cancel.
+func inferSize(from, to sym.Shape) sym.Dim {
+	if !to.Count().Equal(0) {
+		return from.Count().Div(to.Count())
+	}
+	filled := func(shape sym.Shape) sym.Dim {
+		return slices.DeleteFunc(slices.Clone(shape), func(size sym.Dim) bool { return size.Equal(0) }).Count()
+	}
+	return filled(from).Div(filled(to))
 }
 
 func shapeOf(n *Node) ir.Value {
@@ -66,14 +85,74 @@ func shapeOf(n *Node) ir.Value {
 	return dimsValue(shape[start:max(start, end)])
 }
 
+// dimValue returns an int or a Dim as an int64 scalar.
+func dimValue(size any) ir.Value { return ir.Full(tensor.Int64, sym.Shape{}, size) }
+
 // dimsValue returns dimensions as an int64 vector.
 func dimsValue(dims sym.Shape) ir.Value {
 	return ir.Map(tensor.Int64, sym.ShapeOf(len(dims)), func(at []ir.Expr) ir.Expr {
-		element := ir.Literal(tensor.Int64, 0)
-		for i, size := range dims {
-			element = ir.Select(at[0].Equal(i), size, element)
+		return choose(tensor.Int64, at[0], dims)
+	})
+}
+
+// choose returns choices[i], each of which is anything that ir.Literal takes.
+func choose[T any](t tensor.DType, i ir.Expr, choices []T) ir.Expr {
+	chosen := ir.Literal(t, 0)
+	for j, choice := range choices {
+		chosen = ir.Select(i.Equal(j).Or(j == 0), ir.Literal(t, choice), chosen)
+	}
+	return chosen
+}
+
+func squeeze(n *Node) ir.Value {
+	x := n.Input(0)
+	axes := n.Axes(1, x.Rank())
+	if len(axes) == 0 {
+		axes = slices.DeleteFunc(ir.Range(0, x.Rank()), func(axis int) bool { return !x.Dim(axis).Equal(1) })
+	}
+	if slices.ContainsFunc(axes, func(axis int) bool { return !x.Dim(axis).Equal(1) }) {
+		invalid("can't squeeze axes %v of %v", axes, x.Shape)
+	}
+	return dropAxes(x, axes...)
+}
+
+// dropAxes removes axes of size 1.
+func dropAxes(x ir.Value, axes ...int) ir.Value {
+	shape := sym.Shape{}
+	for axis, size := range x.Shape {
+		if !slices.Contains(axes, axis) {
+			shape = append(shape, size)
 		}
-		return element
+	}
+	return x.Reshape(shape)
+}
+
+func unsqueeze(n *Node) ir.Value {
+	x, axes := n.Input(0), n.DimsOr(1, "axes").Fix()
+	for _, axis := range slices.Sorted(slices.Values(checkDistinct(checkAxes(axes, x.Rank()+len(axes))))) {
+		x = x.Unsqueeze(axis)
+	}
+	return x
+}
+
+// along returns a vector with the shape that broadcasts it along one axis of a tensor of the given rank.
+func along(vector ir.Value, axis, rank int) ir.Value {
+	return vector.Reshape(vector.Shape.Count(), slices.Repeat([]int{1}, rank-axis-1))
+}
+
+func tile(n *Node) ir.Value {
+	x := n.Input(0)
+	shape := sym.Shape(checkLength("repeats", checkShape(n.Dims(1)), x.Rank()))
+	for axis, size := range x.Shape {
+		shape[axis] = shape[axis].Mul(size)
+	}
+	return ir.Map(x.Type, checkShape(shape), func(at []ir.Expr) ir.Expr {
+		for axis, size := range x.Shape {
+			if shape[axis] != size {
+				at = ir.With(at, axis, at[axis].Rem(size))
+			}
+		}
+		return x.At(at...)
 	})
 }
 
@@ -81,4 +160,24 @@ func transpose(n *Node) ir.Value {
 	reversed := ir.Range(0, n.Input(0).Rank())
 	slices.Reverse(reversed)
 	return n.Input(0).Transpose(n.Ints("perm", reversed...)...)
+}
+
+func depthToSpace(n *Node) ir.Value {
+	x, block := n.Ranked(0, 4), n.Positive("blocksize")
+	batch, channels, height, width := x.Dim(0), x.Dim(1).Div(block*block), x.Dim(2), x.Dim(3)
+	blocks := x.Reshape(batch, block, block, channels, height, width).Transpose(0, 3, 4, 1, 5, 2)
+	if n.Text("mode", "DCR") == "CRD" {
+		blocks = x.Reshape(batch, channels, block, block, height, width).Transpose(0, 1, 4, 2, 5, 3)
+	}
+	return blocks.Reshape(batch, channels, height.Mul(block), width.Mul(block))
+}
+
+func spaceToDepth(n *Node) ir.Value {
+	x, block := n.Ranked(0, 4), n.Positive("blocksize")
+	batch, channels, height, width := x.Dim(0), x.Dim(1), x.Dim(2).Div(block), x.Dim(3).Div(block)
+	order := []int{0, 3, 5, 1, 2, 4}
+	if n.Text("mode", "DCR") == "CRD" {
+		order = []int{0, 1, 3, 5, 2, 4}
+	}
+	return x.Reshape(batch, channels, height, block, width, block).Transpose(order...).Reshape(batch, channels.Mul(block*block), height, width)
 }

@@ -1,0 +1,104 @@
+package lower
+
+import (
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+)
+
+var convOps = operators{
+	"Col2Im":        one(col2Im, "dilations pads strides"),
+	"Conv":          one(conv, convAttributes),
+	"ConvTranspose": one(convTranspose, convAttributes, "output_padding output_shape"),
+	"DeformConv":    one(deformConv, "dilations group kernel_shape offset_group pads strides"),
+
+	"com.microsoft.FusedConv": one(fusedConv, convAttributes, "activation="+activationChoices(), "activation_params"),
+}
+
+const convAttributes = windowAttributes + " group"
+
+func conv(n *Node) ir.Value {
+	x := n.RankedFrom(0, 3)
+	weights := n.Ranked(1, x.Rank())
+	w, output := n.slide(x.Shape[2:], weights.Shape[2:])
+	return n.plusChannels(ir.Conv(x, weights, n.Positive("group", 1), w.axes, output), 2)
+}
+
+// plusChannels adds input i, if it is given, along axis 1.
+func (n *Node) plusChannels(y ir.Value, i int) ir.Value {
+	if n.Has(i) {
+		return y.Add(along(n.Shaped(i, y.Dim(1)), 1, y.Rank()))
+	}
+	return y
+}
+
+func fusedConv(n *Node) ir.Value {
+	return n.Plus(conv(n), 3).Each(findActivation(n.Text("activation", "Affine")).with(n.Floats("activation_params")...))
+}
+
+// convTranspose turns each input pixel into a patch with a convolution of size 1, and adds the patches up.
+func convTranspose(n *Node) ir.Value {
+	x, groups := n.RankedFrom(0, 3), n.Positive("group", 1)
+	weights, input := n.Ranked(1, x.Rank()), x.Shape[2:]
+	w, extra := n.window(weights.Shape[2:]), n.perAxis("output_padding", len(input), 0, 0)
+	wanted := n.Ints("output_shape")
+	if len(wanted) > 0 {
+		wanted = checkLength("output_shape", wanted[max(len(wanted)-len(input), 0):], len(input))
+	}
+	output := make(sym.Shape, len(input))
+	for i, size := range input {
+		full := size.Sub(1).Mul(w.axes[i].Stride).Add(w.span(i)).Add(extra[i])
+		switch {
+		case len(wanted) > 0:
+			output[i] = sym.Const(wanted[i])
+			n.share(w, i, full.Sub(output[i]).Max(0))
+		case n.padsToSame():
+			output[i] = size.Mul(w.axes[i].Stride).Min(full)
+			n.share(w, i, full.Sub(output[i]))
+		default:
+			output[i] = full.Sub(w.axes[i].Pad).Sub(w.after[i])
+		}
+	}
+	perGroup, patch := weights.Dim(0).Div(groups), weights.Shape[1:].Count()
+	spread := weights.Reshape(groups, perGroup, patch).Swap(1, 2).Reshape(patch.Mul(groups), perGroup, 1)
+	patches := pointwiseConv(x, spread, groups).Reshape(x.Dim(0), weights.Dim(1).Mul(groups), w.kernel, input)
+	return n.plusChannels(w.overlap(patches, checkShape(output)), 2)
+}
+
+// pointwiseConv mixes the channels of x by weights [M, C/groups, 1], and gives [N, M, pixels].
+func pointwiseConv(x, weights ir.Value, groups int) ir.Value {
+	pixels := x.Shape[2:].Count()
+	return ir.Conv(x.Reshape(x.Shape[:2], pixels), weights, groups, []ir.Sliding{{Stride: 1, Dilation: 1}}, sym.Shape{pixels})
+}
+
+func col2Im(n *Node) ir.Value {
+	x, image := n.Ranked(0, 3), checkShape(n.Dims(1))
+	w, places := n.slide(image, n.Dims(2))
+	return w.overlap(x.Reshape(x.Dim(0), x.Dim(1).Div(w.kernel.Count()), w.kernel, places), image)
+}
+
+func deformConv(n *Node) ir.Value {
+	x := n.RankedFrom(0, 3)
+	weights, sets := n.Ranked(1, x.Rank()), n.Positive("offset_group", 1)
+	w, output := n.slide(x.Shape[2:], weights.Shape[2:])
+	batch, channels, taps, rank := x.Dim(0), x.Dim(1), w.kernel.Count(), len(output)
+	if !channels.Mod(sets).Equal(0) {
+		invalid("%d channels don't divide into %d offset groups", channels.Example(), sets)
+	}
+	offsets := n.Shaped(2, batch, taps.Mul(sets*rank), output)
+	samples := ir.Map(x.Type, sym.ShapeOf(batch, channels.Mul(taps), output), func(at []ir.Expr) ir.Expr {
+		channel, tap := at[1].Div(taps), at[1].Rem(taps)
+		entry := channel.Div(channels.Div(sets)).Mul(taps).Add(tap)
+		var position []ir.Expr
+		for i, step := range ir.Unflatten(tap, w.kernel) {
+			offset := offsets.At(ir.With(at, 1, entry.Mul(rank).Add(i))...)
+			position = append(position, offset.Add(offset.Like(w.axes[i].Input(at[2+i], step))))
+		}
+		sample := sumOf(corners(x, []ir.Expr{at[0], channel}, position))
+		if n.Has(4) {
+			return sample.Mul(n.Shaped(4, batch, taps.Mul(sets), output).At(ir.With(at, 1, entry)...))
+		}
+		return sample
+	})
+	y := pointwiseConv(samples, asMatrix(weights, 1).Unsqueeze(2), n.Positive("group", 1))
+	return n.plusChannels(y.Reshape(y.Shape[:2], output), 3)
+}

@@ -1,0 +1,68 @@
+package lower
+
+import (
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+var groupQueryOps = operators{
+	"com.microsoft.GroupQueryAttention": many(groupQueryAttention,
+		"causal=1 do_rotary kv_num_heads local_window_size num_heads qk_output=0 rotary_interleaved scale smooth_softmax=-1|0 softcap",
+	).without("input 11: head_sink", "input 12: k_scale", "input 13: v_scale", "input 14: q_norm_weight",
+		"input 15: k_norm_weight", "input 16: query_seqlens", "output 3: output_qk"),
+}
+
+func groupQueryAttention(n *Node) []ir.Value {
+	q, k, v := n.groupedHeads()
+	batch, length, total := q.Dim(0), q.Dim(2), n.Size(6)
+	if !total.AtLeast(length) {
+		invalid("total_sequence_length is %d, but there are %d new tokens", total.Example(), length.Example())
+	}
+	pastK, pastV := k.Slice(2, 0, 0), v.Slice(2, 0, 0)
+	if n.Has(3) {
+		pastK, pastV = n.Ranked(3, 4), n.Ranked(4, 4)
+	}
+
+	// A first prompt starts at 0 however it is padded. Later tokens end at each row's own length.
+	start := ir.Full(tensor.Int32, sym.Shape{batch}, 0)
+	if !total.Equal(length) {
+		start = n.Input(5).Reshape(batch).Each(func(last ir.Expr) ir.Expr {
+			first := last.Sub(length.Sub(1))
+			valid := first.Within(total.Sub(length).Add(1)).And(first.AtMost(pastK.Dim(2)))
+			return ir.Select(valid, first, n.Fault(first, "seqlens_k doesn't fit total_sequence_length and the past"))
+		})
+	}
+	if n.Flag("do_rotary", false) {
+		position := func(row, token ir.Expr) ir.Expr { return start.At(row).Add(token) }
+		if n.Has(9) {
+			position = n.positions(9, batch, length)
+		}
+		angles := n.rotaryTable(7, position)
+		interleaved, width := n.Flag("rotary_interleaved", false), 2*n.Input(7).Dim(1).Fix()
+		q, k = rotate(q, width, interleaved, angles), rotate(k, width, interleaved, angles)
+	}
+
+	capacity := pastK.Dim(2).Max(total)
+	k, v = ir.CacheAppend(pastK, k, start, capacity), ir.CacheAppend(pastV, v, start, capacity)
+	op := ir.AttentionOp{Scale: n.scoreScale(q), SoftCap: n.Float("softcap", 0), Window: max(n.Int("local_window_size", -1), 0)}
+	var bias ir.Value
+	if n.Has(10) {
+		given := n.Ranked(10, 4)
+		bias = ir.Concat(3, given, ir.Full(given.Type, given.Shape.With(3, capacity.Sub(given.Dim(3))), 0))
+	}
+	return []ir.Value{joinHeads(ir.Attention(op, q, k, v, start, bias)), k, v}
+}
+
+// groupedHeads returns Q, K and V by heads, whether they come apart or packed in the first input.
+func (n *Node) groupedHeads() (q, k, v ir.Value) {
+	heads, kvHeads := n.Int("num_heads"), n.Int("kv_num_heads")
+	if n.Has(1) {
+		return splitHeads(n.Input(0), heads), splitHeads(n.Input(1), kvHeads), splitHeads(n.Input(2), kvHeads)
+	}
+	if heads <= 0 || kvHeads <= 0 {
+		invalid("num_heads and kv_num_heads must be positive")
+	}
+	all := splitHeads(n.Input(0), heads+2*kvHeads)
+	return all.Slice(1, 0, heads), all.Slice(1, heads, kvHeads), all.Slice(1, heads+kvHeads, kvHeads)
+}

@@ -1,0 +1,115 @@
+package lower
+
+import (
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+var multiHeadOps = operators{
+	"com.microsoft.Attention": many(contribAttention, multiHeadAttributes, projectingAttributes, "qkv_hidden_sizes rotary_embedding_dim").
+		without("input 6: past_sequence_length"),
+	"com.microsoft.MultiHeadAttention": many(multiHeadAttention, multiHeadAttributes).
+		without("input 8: past_sequence_length", "input 9: cache_indirection", "output 3: qk"),
+	"com.microsoft.QAttention": many(quantisedAttention, multiHeadAttributes, projectingAttributes),
+}
+
+const (
+	multiHeadAttributes  = "mask_filter_value num_heads scale unidirectional"
+	projectingAttributes = "do_rotary=0 past_present_share_buffer=0"
+)
+
+// attendMasked attends over keys of which the first few are the past's. mask and bias may be absent.
+func (n *Node) attendMasked(q, k, v ir.Value, past sym.Dim, mask, bias ir.Value) ir.Value {
+	if mask.Exists() {
+		bias = addBias(bias, hiding(q, k, n.Float("mask_filter_value", -10000), keyMask(mask, q, k)))
+	}
+	var start ir.Value
+	switch causal := n.Flag("unidirectional", false); {
+	case causal && past.Add(q.Dim(2)).AtMost(k.Dim(2)):
+		start = ir.Full(ir.Coordinate, q.Shape[:1], past)
+	case causal:
+		bias = addBias(bias, hiding(q, k, negativeInfinity, func(_, query, key ir.Expr) ir.Expr { return key.AtMost(query.Add(past)) }))
+	}
+	return joinHeads(ir.Attention(ir.AttentionOp{Scale: n.scoreScale(q)}, q, k, v, start, bias))
+}
+
+// keyMask reads a mask in any of ONNX Runtime's forms: lengths, ends and then starts, or a flag for each key or pair.
+func keyMask(mask, q, k ir.Value) func(row, query, key ir.Expr) ir.Expr {
+	batch, mask := q.Dim(0), mask.Cast(ir.Coordinate)
+	switch {
+	case mask.Rank() == 2:
+		mask = mask.Unsqueeze(1)
+	case mask.Rank() == 1 && mask.Dim(0).Equal(batch):
+		return func(row, _, key ir.Expr) ir.Expr { return key.Less(mask.At(row)) }
+	case mask.Rank() == 1 && mask.Dim(0).Equal(batch.Mul(2)):
+		return func(row, _, key ir.Expr) ir.Expr {
+			return key.Less(mask.At(row)).And(key.AtLeast(mask.At(row.Add(batch))))
+		}
+	case mask.Rank() != 3:
+		unsupported("a mask of shape %v", mask.Shape)
+	}
+	flags := mask.Expand(sym.Shape{batch, q.Dim(2), k.Dim(2)})
+	return func(row, query, key ir.Expr) ir.Expr { return flags.At(row, query, key).Greater(0) }
+}
+
+func contribAttention(n *Node) []ir.Value {
+	return n.attendProjected(n.Plus(matMul(n.Ranked(0, 3), n.Ranked(1, 2)), 2), n.Optional(3), n.Optional(4), n.Optional(5))
+}
+
+func quantisedAttention(n *Node) []ir.Value {
+	product := integerMatMul(n.Ranked(0, 3), n.Ranked(1, 2), n.Optional(6), n.Optional(7))
+	projected := product.Cast(tensor.Float32).Mul(n.Input(3).Mul(n.Input(4))).Cast(n.Input(2).Type).Add(n.Input(2))
+	return n.attendProjected(projected, n.Optional(5), n.Optional(8), ir.Value{})
+}
+
+// attendProjected takes Q, K and V side by side, and a past [2, batch, heads, length, size].
+func (n *Node) attendProjected(projected, mask, past, bias ir.Value) []ir.Value {
+	third := projected.Dim(2).Fix() / 3
+	parts := splitBy(projected, 2, sym.ShapeOf(checkLength("qkv_hidden_sizes", n.Ints("qkv_hidden_sizes", third, third, third), 3)))
+	heads := each(parts, func(part ir.Value) ir.Value { return splitHeads(part, n.Int("num_heads")) })
+	q, k, v := heads[0], heads[1], heads[2]
+	if past.Exists() {
+		if past.Rank() != 5 || !past.Dim(0).Equal(2) {
+			invalid("the past has shape %v, want [2,batch,heads,length,size]", past.Shape)
+		}
+		k, v = ir.Concat(2, past.Pick(0, 0), k), ir.Concat(2, past.Pick(0, 1), v)
+	}
+	results := []ir.Value{n.attendMasked(q, k, v, k.Dim(2).Sub(q.Dim(2)), mask, bias)}
+	if n.Wants(1) {
+		results = append(results, ir.Concat(0, k.Unsqueeze(0), v.Unsqueeze(0)))
+	}
+	return results
+}
+
+func multiHeadAttention(n *Node) []ir.Value {
+	var parts [3]ir.Value
+	for i := range parts {
+		switch packed := n.Input(min(i, n.lastPacked())); {
+		case packed.Rank() == 5 && packed.Dim(3).Equal(3-n.lastPacked()):
+			parts[i] = packed.Pick(3, i-n.lastPacked()).Swap(1, 2)
+		default:
+			parts[i] = n.byHeads(i, "num_heads")
+		}
+	}
+	if n.Has(3) {
+		widths := each(parts[:], func(part ir.Value) sym.Dim { return part.Dim(1).Mul(part.Dim(3)) })
+		for i, bias := range splitBy(n.Ranked(3, 1), 0, widths) {
+			if n.Optional(i).Exists() && n.Input(i).Rank() == 4 { // Keys and values that come by heads have their bias.
+				continue
+			}
+			parts[i] = parts[i].Add(bias.Reshape(parts[i].Dim(1), 1, parts[i].Dim(3)))
+		}
+	}
+	k, v := extendCache(n.Optional(6), parts[1]), extendCache(n.Optional(7), parts[2])
+	return []ir.Value{n.attendMasked(parts[0], k, v, k.Dim(2).Sub(parts[1].Dim(2)), n.Optional(4), n.Optional(5)), k, v}
+}
+
+// lastPacked returns the last of the query, key and value that is given. It holds those after it too.
+func (n *Node) lastPacked() int {
+	last := 2
+	for last > 0 && !n.Has(last) {
+		last--
+	}
+	return last
+}

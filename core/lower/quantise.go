@@ -1,0 +1,135 @@
+package lower
+
+import (
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+var quantiseOps = operators{
+	"ConvInteger":           one(func(n *Node) ir.Value { return n.integerConv(n.Input(0), n.Input(1), n.Optional(2), n.Optional(3)) }, convAttributes),
+	"DequantizeLinear":      one(dequantizeLinear, "axis block_size output_dtype"),
+	"DynamicQuantizeLinear": many(func(n *Node) []ir.Value { return quantiseToFit(n.Input(0)) }),
+	"MatMulInteger":         one(func(n *Node) ir.Value { return integerMatMul(n.Input(0), n.Input(1), n.Optional(2), n.Optional(3)) }),
+	"QuantizeLinear":        one(quantizeLinear, "axis block_size output_dtype precision saturate"),
+
+	"com.microsoft.DequantizeLinear":      one(dequantizeLinear, "axis"),
+	"com.microsoft.DynamicQuantizeMatMul": one(dynamicQuantizeMatMul),
+	"com.microsoft.MatMulIntegerToFloat":  one(matMulIntegerToFloat),
+	"com.microsoft.QuantizeLinear":        one(quantizeLinear, "axis"),
+}
+
+// spread returns input i, a scale or zero point, so that it broadcasts over input 0: as a whole, by axis or by block.
+func (n *Node) spread(i int) ir.Value {
+	x, parameter := n.Input(0), n.Optional(i)
+	switch {
+	case !parameter.Exists():
+		return parameter
+	case parameter.Shape.Count().Equal(1):
+		return parameter.Reshape()
+	}
+	axis, block := n.Axis(x.Rank(), 1), n.Int("block_size", 0)
+	if block <= 0 {
+		return along(n.Shaped(i, x.Dim(axis)), axis, x.Rank())
+	}
+	blocks := n.Shaped(i, x.Shape.With(axis, x.Dim(axis).CeilDiv(block)))
+	return ir.Map(blocks.Type, x.Shape, func(at []ir.Expr) ir.Expr { return blocks.At(ir.With(at, axis, at[axis].Div(block))...) })
+}
+
+// centred returns x minus its zero point, which may be absent, as int32 or as a float.
+func centred(x, zero ir.Value) ir.Value {
+	t := tensor.Int32
+	if x.Type.IsFloat() {
+		t = tensor.Float32
+	}
+	if !zero.Exists() {
+		return x.Cast(t)
+	}
+	return ir.Zip(t, func(e ...ir.Expr) ir.Expr { return e[0].Cast(t).Sub(e[1].Cast(t)) }, x, zero)
+}
+
+// dequantise is one Map of the quantised tensor, so that no pass stores a widened copy of it.
+func dequantise(x, scale, zero ir.Value, t tensor.DType) ir.Value {
+	if !zero.Exists() {
+		zero = x.Like(0)
+	}
+	return ir.Zip(t, func(e ...ir.Expr) ir.Expr {
+		wide := ir.Literal(t, 0)
+		return wide.Like(e[0]).Sub(wide.Like(e[2])).Mul(wide.Like(e[1]))
+	}, x, scale, zero)
+}
+
+func dequantizeLinear(n *Node) ir.Value {
+	t := n.Input(1).Type
+	if t == tensor.Float8E8M0 {
+		t = tensor.Float32
+	}
+	return dequantise(n.Input(0), n.spread(1), n.spread(2), n.Type("output_dtype", t))
+}
+
+// saturate converts a whole number to an integer type, limiting it to the type's range. NaN becomes the lowest.
+func saturate(x ir.Expr, t tensor.DType) ir.Expr {
+	low, high := ir.Limits(t)
+	return ir.Select(x.AtLeast(x.Like(high)), high, ir.Select(x.Greater(x.Like(low)), x.Cast(t), low))
+}
+
+// quantise rounds steps and adds a zero point, whose type the result has.
+func quantise(steps, zero ir.Value) ir.Value {
+	return ir.Zip(zero.Type, func(e ...ir.Expr) ir.Expr { return saturate(e[0].Apply(ir.Round).Add(e[0].Like(e[1])), zero.Type) }, steps, zero)
+}
+
+func quantizeLinear(n *Node) ir.Value {
+	zero, precision := n.spread(2), n.Type("precision", n.Input(1).Type)
+	if !zero.Exists() {
+		zero = ir.Full(n.Type("output_dtype", tensor.Uint8), sym.Shape{}, 0)
+	}
+	if !precision.IsFloat() || precision == tensor.Float8E8M0 {
+		precision = tensor.Float32
+	}
+	steps := ir.Zip(precision, func(e ...ir.Expr) ir.Expr {
+		return e[0].Cast(precision).Div(e[1].Cast(precision)).Cast(precision)
+	}, n.Input(0), n.spread(1))
+	if !zero.Type.IsFloat() {
+		return quantise(steps, zero)
+	}
+	return ir.Zip(zero.Type, func(e ...ir.Expr) ir.Expr { return n.convert(e[0].Add(e[0].Like(e[1])), zero.Type) }, steps, zero)
+}
+
+// quantiseToFit returns x as uint8, with the scale and zero point that just cover it and 0.
+func quantiseToFit(x ir.Value) []ir.Value {
+	bound := func(f *ir.Func) ir.Value { return x.Flat().Reduce(f, 0).Reshape().Apply(f, 0) }
+	low := bound(ir.Min)
+	scale := zip(low, bound(ir.Max), func(low, high ir.Expr) ir.Expr { return ir.Select(low.Equal(high), 1, high.Sub(low).Div(255)) })
+	zero := quantise(low.Apply(ir.Neg).Div(scale), ir.Full(tensor.Uint8, sym.Shape{}, 0))
+	return []ir.Value{quantise(x.Div(scale), zero), scale, zero}
+}
+
+// perRow returns a parameter of a product's left operand so that it broadcasts over the rows.
+func perRow(parameter ir.Value) ir.Value {
+	if parameter.Exists() && parameter.Rank() == 1 && !parameter.Dim(0).Equal(1) {
+		return parameter.Unsqueeze(1)
+	}
+	return parameter
+}
+
+// integerMatMul is exact, in int32. The zero points may be absent.
+func integerMatMul(a, b, zeroA, zeroB ir.Value) ir.Value {
+	return matMul(centred(a, perRow(zeroA)), centred(b, zeroB))
+}
+
+func (n *Node) integerConv(x, weights, zeroX, zeroW ir.Value) ir.Value {
+	if zeroW.Exists() {
+		zeroW = along(zeroW, 0, max(weights.Rank(), 1))
+	}
+	return conv(n.With(centred(x, zeroX), centred(weights, zeroW)))
+}
+
+func matMulIntegerToFloat(n *Node) ir.Value {
+	product := integerMatMul(n.Input(0), n.Input(1), n.Optional(4), n.Optional(5))
+	return n.Plus(dequantise(product, perRow(n.Input(2)).Mul(n.Input(3)), ir.Value{}, n.Input(2).Type), 6)
+}
+
+func dynamicQuantizeMatMul(n *Node) ir.Value {
+	a := quantiseToFit(n.Input(0))
+	return matMulIntegerToFloat(n.With(a[0], n.Input(1), a[1], n.Input(2), a[2], n.Optional(3), n.Optional(4)))
+}

@@ -18,7 +18,7 @@ function(ort_cl_add_library target folder)
   set(library ${folder}/${ORT_CL_SONAME})
   # Go knows what is out of date, so it is always asked.
   add_custom_target(${target}_build ALL
-    COMMAND ${CMAKE_COMMAND} -E env CC=${CMAKE_C_COMPILER} ${PROJECT_SOURCE_DIR}/capi/build ${library} ${ARGN}
+    COMMAND ${PROJECT_SOURCE_DIR}/capi/build ${library} ${ARGN}
     COMMAND ${CMAKE_COMMAND} -E create_symlink ${ORT_CL_SONAME} ${folder}/libort_cl.so
     BYPRODUCTS ${library} ${folder}/libort_cl.so
     VERBATIM)

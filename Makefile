@@ -5,6 +5,7 @@ PYTHON    ?= python3
 VENV      ?= .venv
 
 GOLANGCI_LINT_VERSION := v2.15.0
+OLDEST_ORT_VERSION    := 1.24.1
 PYTHON_LINTERS        := ruff==0.17.8 mypy==2.5.0 types-setuptools types-tqdm
 # The runtime's wheel needs the compiler's libraries, and doesn't say so.
 INTEL_RUNTIME         := intel-opencl-rt==2026.2.1 intel-cmplr-lib-rt==2026.2.1
@@ -12,6 +13,7 @@ INTEL_RUNTIME         := intel-opencl-rt==2026.2.1 intel-cmplr-lib-rt==2026.2.1
 BIN           := $(VENV)/bin
 PIP_INSTALL   := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 GOLANGCI_LINT := build/tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
+OLDEST_ORT    := build/tools/onnxruntime-$(OLDEST_ORT_VERSION)
 
 export CGO_ENABLED := 1
 export PROMPT
@@ -44,8 +46,9 @@ test-c: device ## Run the C and C++ tests
 	cmake --build build/cmake
 	ctest --test-dir build/cmake --output-on-failure --no-tests=error
 
-test-python: device $(VENV)/.test ## Run the Python tests
+test-python: device $(VENV)/.test $(OLDEST_ORT) ## Run the Python tests, and the plugin's on the oldest ONNX Runtime too
 	$(BIN)/python -m pytest
+	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(BIN)/python -m pytest tests/test_plugin*.py
 
 lint: $(GOLANGCI_LINT) $(VENV)/.lint ## Check formatting, lints and types
 	@files=$$(gofmt -l $$(go list -f '{{.Dir}}/*.go' ./...)) && [ -z "$$files" ] || { echo "Run make format: $$files"; exit 1; }
@@ -88,6 +91,9 @@ $(VENV)/.intel: Makefile | $(BIN)/pip
 $(VENV)/.lint: Makefile $(VENV)/.test
 	$(PIP_INSTALL) $(PYTHON_LINTERS)
 	@touch $@
+
+$(OLDEST_ORT): | $(BIN)/pip
+	$(PIP_INSTALL) --no-deps --target $@ onnxruntime==$(OLDEST_ORT_VERSION)
 
 $(GOLANGCI_LINT):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

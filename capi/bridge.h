@@ -14,6 +14,7 @@ typedef const char const_char;
 typedef const char* const const_string;
 typedef const void* const_data;
 typedef const int32_t const_int32;
+typedef const int32_t* const const_int32_list;
 typedef const int64_t const_int64;
 typedef const size_t const_size;
 typedef ort_cl_tensor* const const_tensor;

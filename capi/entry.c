@@ -129,6 +129,10 @@ ort_cl_status ort_cl_session_create_from_memory(const void* data, size_t bytes, 
   return ENTER(goSessionCreateFromMemory(data, bytes, external_dir, options, session));
 }
 
+ort_cl_status ort_cl_model_files(const char* path, char** json) {
+  return ENTER(goModelFiles(path, json));
+}
+
 ort_cl_status ort_cl_session_count(ort_cl_session* session, ort_cl_role role, size_t* count) {
   return ENTER(goSessionCount(session, role, count));
 }
@@ -205,6 +209,12 @@ ort_cl_status ort_cl_generator_start(ort_cl_generator* generator, const int32_t*
   return ENTER(goGeneratorStart(generator, prompt, prompt_count, sampling, cancel, stream));
 }
 
+ort_cl_status ort_cl_generator_start_batch(ort_cl_generator* generator, const int32_t* const* prompts,
+                                           const size_t* lengths, size_t count, const ort_cl_sampling* sampling,
+                                           ort_cl_cancel* cancel, ort_cl_stream** stream) {
+  return ENTER(goGeneratorStartBatch(generator, prompts, lengths, count, sampling, cancel, stream));
+}
+
 ort_cl_status ort_cl_generator_logits(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count,
                                       const int32_t* steps, size_t step_count, ort_cl_cancel* cancel,
                                       ort_cl_tensor** logits) {
@@ -221,6 +231,10 @@ ort_cl_status ort_cl_generator_release(ort_cl_generator* generator) {
 
 ort_cl_status ort_cl_stream_next(ort_cl_stream* stream, int32_t* token) {
   return ENTER(goStreamNext(stream, token));
+}
+
+ort_cl_status ort_cl_stream_next_batch(ort_cl_stream* stream, int32_t* tokens, size_t count) {
+  return ENTER(goStreamNextBatch(stream, tokens, count));
 }
 
 ort_cl_status ort_cl_stream_release(ort_cl_stream* stream) {

@@ -112,13 +112,7 @@ func goGeneratorStart(handle *C.ort_cl_generator, prompt *C.const_int32, promptC
 ) C.ort_cl_status {
 	return enter(func(c *call) {
 		clearResult(result, "stream")
-		generator := borrow[*generatorObject](c, handle, "generator")
-		sampling := generator.object.Defaults()
-		if given != nil {
-			sampling = samplingOf((*C.ort_cl_sampling)(unsafe.Pointer(given)))
-		}
-		stream := must(generator.object.Start(c.context(cancel), view[int32](prompt, promptCount, "prompt"), sampling))
-		publish(result, share(&streamObject{stream, generator.retain()}))
+		publish(result, c.start(handle, [][]int32{view[int32](prompt, promptCount, "prompt")}, given, cancel))
 	})
 }
 

@@ -16,6 +16,7 @@ from matching import FP16_MODEL, FP32_MODEL, assert_matches
 from ort_cl.plugin import VENDOR_ID
 
 PROVIDER = "OpenCLExecutionProvider"
+RELEASE = tuple(map(int, onnxruntime.__version__.split(".")[:3]))
 SQUARE = "g (float[n] x) => (float[n] y) { y = Mul(x, x) }"
 GENAI_FORMS = [
     *(f"genai_llama_int4_{target}" for target in ("cpu", "webgpu")),
@@ -64,7 +65,7 @@ def test_there_is_one_ort_device_for_each_opencl_device():
     assert listed == [(device.index, device.name) for device in ort_cl.devices()]
 
 
-@pytest.mark.skipif(onnxruntime.__version__.startswith("1.24."), reason="1.24 can't choose a plugin by name")
+@pytest.mark.skipif(RELEASE < (1, 25), reason="1.24 can't choose a plugin by name")
 def test_choosing_by_name():
     assert onnxruntime.InferenceSession(parse(SQUARE), providers=[PROVIDER]).get_providers()[0] == PROVIDER
     with pytest.raises(Exception, match="option use_fp16: invalid value"):
@@ -99,7 +100,9 @@ def test_a_bound_cache_grows_in_place(shared):
         binding.bind_output("logits")  # or the last run's would be reused, whatever its shape
         session.run_with_iobinding(binding)
         logits, *caches = binding.copy_outputs_to_cpu()
-        for got, (name, want) in zip([logits, *(c[:, :, :length] for c in caches)], reference.feed(ids).items(), strict=True):
+        for got, (name, want) in zip(
+            [logits, *(c[:, :, :length] for c in caches)], reference.feed(ids).items(), strict=True
+        ):
             assert_matches(got, want, FP32_MODEL, name)
 
 
@@ -127,23 +130,27 @@ GRAPHS = {
             c = Gelu<approximate = "tanh">(b) \n y = Transpose<perm = [1, 0]>(c) }""",
         1,
     ),
+}
+
+# Each graph, and its partitions in a run: with the node claimed whole, or else outside it and inside it.
+CONTROL_FLOW = {
     "branches": (
         """g (float[n,3] x, bool flag) => (float[n,3] y) <float[3] outer = {1, -2, 3}> { a = Sigmoid(x)
             y = If(flag) <then_branch = t () => (float[n,3] p) { p = Mul(a, outer) },
                           else_branch = e () => (float[n,3] q) <float inner = {4}> { q = Add(a, inner) }> }""",
-        1,
+        (1, 1, 1),
     ),
     "a loop that captures an input": (
         """g (float[n,3] x, float[n,3] z) => (float[n,3] y) <int64 count = {3}, bool go = {1}> {
             y = Loop(count, go, x) <body = b (int64 i, bool on, float[n,3] sum) => (bool more, float[n,3] next) {
                 more = Identity(on) \n next = Add(sum, z) }> }""",
-        1,
+        (1, 0, 3),
     ),
     "branches with a cpu node": (
         f"""g (float[n,3] x, bool flag) => (float[n,3] y) <float[3] outer = {{1, -2, 3}}> {{ a = Sigmoid(x)
             y = If(flag) <then_branch = t () => (float[n,3] p) {{ p = Mul(a, outer) }},
                           else_branch = e () => (float[n,3] q) {{ {on_cpu("a")} \n q = Add(a_cpu, outer) }}> }}""",
-        2,
+        (2, 1, 1),
     ),
 }
 
@@ -158,7 +165,28 @@ def feeds_for(session, rows, seed):
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_partitions(name, tmp_path):
-    (graph, partitions), options = GRAPHS[name], onnxruntime.SessionOptions()
+    check_partitions(*GRAPHS[name], tmp_path)
+
+
+@pytest.mark.parametrize("name", CONTROL_FLOW)
+def test_subgraphs(name, tmp_path):
+    graph, (whole, outside, inside) = CONTROL_FLOW[name]
+    if RELEASE >= (1, 27) and engine_accepts(graph):
+        check_partitions(graph, whole, tmp_path)
+    else:
+        check_partitions(graph, outside + inside * (RELEASE >= (1, 24, 4)), tmp_path)
+
+
+def engine_accepts(graph):
+    try:
+        ort_cl.InferenceSession(parse(graph))
+    except ort_cl.errors.NotImplemented:
+        return False
+    return True
+
+
+def check_partitions(graph, partitions, tmp_path):
+    options = onnxruntime.SessionOptions()
     options.enable_mem_pattern = options.enable_profiling = True
     options.profile_file_prefix = str(tmp_path / "profile")
     session = load(parse(graph), only=False, options=options)
@@ -195,6 +223,21 @@ def test_device_tensors_pass_between_sessions():
         binding.bind_ortvalue_output("y", value := on_device(np.zeros_like(x)))
         session.run_with_iobinding(binding)
     np.testing.assert_array_equal(binding.copy_outputs_to_cpu()[0], x**4)
+
+
+def test_tensors_at_odd_offsets():
+    memory, session = on_device(np.arange(8, dtype=np.float32)), load(parse(SQUARE))
+    binding = session.io_binding()
+    # Only the inner objects take a pointer together with a vendor, as the C API does.
+    device = onnxruntime.OrtDevice.make("gpu", offered()[0].device.device_id, VENDOR_ID)._get_c_device()
+    binding._iobinding.bind_input("x", device, np.float32, [3], memory.data_ptr() + 4)
+    binding._iobinding.bind_output("y", device, np.float32, [3], memory.data_ptr() + 20)
+    session.run_with_iobinding(binding)
+    assert memory.numpy().tolist() == [0, 1, 2, 3, 4, 1, 4, 9]
+
+    binding._iobinding.bind_input("x", device, np.float32, [3], np.ones(3, np.float32).ctypes.data)
+    with pytest.raises(RuntimeError, match="aren't memory from OpenCLExecutionProvider"):
+        session.run_with_iobinding(binding)
 
 
 def test_options_reach_the_engine(tmp_path):

@@ -21,6 +21,8 @@ typedef struct {
 ref connect_host(const our_OrtApiBase* base);
 ref call_host(int slot, arguments with);
 ref failure(int code, const char* message);
+/* Compares ORT's release with 1.minor.patch. */
+bool host_is_before(int minor, int patch);
 const char* own_path(void);
 
 /* Each run passes many tensors, so one call gathers all that Go needs of each. */

@@ -4,6 +4,7 @@ package ortep
 import "C"
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/lower"
@@ -13,12 +14,16 @@ import (
 //export epClaim
 func epClaim(handle C.uintptr_t, graph, claims ref) ref {
 	return enter(func() {
-		t := newTranslator(graph, false)
+		p, t := objectOf[*provider](handle), newTranslator(graph, false)
+		parent := get[ref](C.OrtApi_Graph_GetParentNode, graph)
 		// ORT asks about subgraphs first. One whose node will be claimed whole must be left as it is.
-		if parent := get[ref](C.OrtApi_Graph_GetParentNode, graph); parent != 0 && t.judge(parent) == nil {
+		if parent != 0 && t.judge(parent) == nil {
 			return
 		}
-		p := objectOf[*provider](handle)
+		if parent != 0 && C.host_is_before(24, 4) {
+			p.report(errors.New("a subgraph, since before 1.24.4 the names of its partitions clash with others"))
+			return
+		}
 		for _, nodes := range partition(nodesOf(graph), func(node ref) bool {
 			if getText(C.OrtApi_Node_GetEpName, node) != "" {
 				return false
@@ -36,7 +41,15 @@ func epClaim(handle C.uintptr_t, graph, claims ref) ref {
 
 // judge returns the reason why a node must be left to ORT, or nil.
 func (t translator) judge(node ref) error {
-	return attempt(func() { check(lower.Supports(t.model, t.node(t.model.Graph, node))) })
+	return attempt(func() {
+		translated := t.node(t.model.Graph, node)
+		check(lower.Supports(t.model, translated))
+		for _, name := range namesOf(capturesOf(node)) {
+			if bool(C.host_is_before(27, 0)) && t.model.Graph.Initializers[name] == nil && !slices.Contains(translated.Inputs, name) {
+				status.Throw(status.NotImplemented, "%v: before 1.27 a partition isn't given %q, which only a subgraph reads", translated, name)
+			}
+		}
+	})
 }
 
 // partition divides the supported nodes, which are in order, into the fewest groups that can each run in one go. A

@@ -8,6 +8,7 @@
 #include "bridge.h"
 
 static const function *api, *ep_api;
+static int release[3];
 
 static ref call(int slot, ref a, ref b, ref c, ref d, ref e) { return call_host(slot, (arguments){{a, b, c, d, e}}); }
 
@@ -56,6 +57,7 @@ ref connect_host(const our_OrtApiBase* base) {
   const function* offered = base->GetApi(OLDEST_API);
   if (offered && (!api || api == offered)) {
     ep_api = ((const function* (*)(void))offered[OrtApi_GetEpApi])();
+    sscanf(base->GetVersionString(), "%d.%d.%d", &release[0], &release[1], &release[2]);
     api = offered;
     return 0;
   }
@@ -64,6 +66,10 @@ ref connect_host(const our_OrtApiBase* base) {
                    : "ort_cl needs ONNX Runtime 1.24 or later, and this is %s",
            base->GetVersionString());
   return ((ref(*)(int, const char*))base->GetApi(1)[OrtApi_CreateStatus])(k_ORT_FAIL, message);
+}
+
+bool host_is_before(int minor, int patch) {
+  return release[0] == 1 && (release[1] < minor || (release[1] == minor && release[2] < patch));
 }
 
 const char* own_path(void) {

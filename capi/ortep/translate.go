@@ -46,10 +46,12 @@ func outputsOf(node ref) []ref {
 	return list(C.OrtApi_Node_GetNumOutputs, C.OrtApi_Node_GetOutputs, node)
 }
 
-// readsOf returns a node's inputs, and the values that its subgraphs take from outside.
-func readsOf(node ref) []ref {
-	return append(inputsOf(node), list(C.OrtApi_Node_GetNumImplicitInputs, C.OrtApi_Node_GetImplicitInputs, node)...)
+// capturesOf returns the values that a node's subgraphs take from outside.
+func capturesOf(node ref) []ref {
+	return list(C.OrtApi_Node_GetNumImplicitInputs, C.OrtApi_Node_GetImplicitInputs, node)
 }
+
+func readsOf(node ref) []ref { return append(inputsOf(node), capturesOf(node)...) }
 
 // namesOf gives "" for an optional value that is left out.
 func namesOf(values []ref) []string {
@@ -169,8 +171,11 @@ func elementType(number int32) tensor.DType {
 	if number > C.k_ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT4E2M1 {
 		dtype = laterTypes[number]
 	}
-	if dtype.Bits() == 0 {
-		status.Throw(status.NotImplemented, "its tensors of ORT's element type %d (%v) stay on the host", number, dtype)
+	switch {
+	case dtype == tensor.String:
+		status.Throw(status.NotImplemented, "strings stay on the host")
+	case !dtype.Valid():
+		status.Throw(status.NotImplemented, "ORT's element type %d is newer than the plugin's interface", number)
 	}
 	return dtype
 }

@@ -24,4 +24,8 @@ add_test(NAME go_example COMMAND go run ./examples/go ${model} WORKING_DIRECTORY
 set_tests_properties(go_example PROPERTIES PASS_REGULAR_EXPRESSION "(^|\n)31 42\n")
 
 get_directory_property(tests TESTS)
-set_tests_properties(${tests} PROPERTIES TIMEOUT 600 ENVIRONMENT "ORT_CL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
+set(environment
+  ORT_CL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
+  "LSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp'"
+  ASAN_OPTIONS=protect_shadow_gap=0) # NVIDIA's driver maps memory there
+set_tests_properties(${tests} PROPERTIES TIMEOUT 600 ENVIRONMENT "${environment}")

@@ -59,6 +59,10 @@ int32_t ort_cl_generator_stats(ort_cl_generator*, char**);
 int32_t ort_cl_generator_release(ort_cl_generator*);
 int32_t ort_cl_stream_next(ort_cl_stream*, int32_t*);
 int32_t ort_cl_stream_release(ort_cl_stream*);
+int32_t ort_cl_generator_start_batch(ort_cl_generator*, const int32_t* const*, const size_t*, size_t,
+                                     const ort_cl_sampling*, ort_cl_cancel*, ort_cl_stream**);
+int32_t ort_cl_stream_next_batch(ort_cl_stream*, int32_t*, size_t);
+int32_t ort_cl_model_files(const char*, char**);
 struct OrtStatus* OrtSessionOptionsAppendExecutionProvider_OpenCL(struct OrtSessionOptions*, int, int);
 
 #define PIN(condition) _Static_assert(condition, #condition)

@@ -78,17 +78,22 @@ func (g *Generator) Stats() (Stats, error) { return g.session.Stats() }
 
 // Start begins to continue a prompt, and makes any earlier stream fail. ctx applies to the whole stream.
 func (g *Generator) Start(ctx context.Context, prompt []int32, sampling Sampling) (*Stream, error) {
+	return g.StartBatch(ctx, [][]int32{prompt}, sampling)
+}
+
+// StartBatch is Start for prompts of any lengths, which are continued together. Read its stream with NextBatch.
+func (g *Generator) StartBatch(ctx context.Context, prompts [][]int32, sampling Sampling) (*Stream, error) {
 	g.lock.Lock()
 	defer g.lock.Unlock()
 	if err := g.claim(); err != nil {
 		return nil, err
 	}
 	sampling.EndTokens = slices.Clone(sampling.EndTokens)
-	engine, err := g.engine.Start(ctx, slices.Clone(prompt), sampling)
+	engine, err := g.engine.StartBatch(ctx, prompts, sampling)
 	if err != nil {
 		return nil, err
 	}
-	g.current = &Stream{generator: g, engine: engine}
+	g.current = &Stream{generator: g, rows: len(prompts), engine: engine}
 	return g.current, nil
 }
 
@@ -129,9 +134,13 @@ func (g *Generator) Close() {
 	g.session.Close()
 }
 
-// Stream is the continuation of one prompt.
+// Ended stands for the token of a prompt whose continuation has ended.
+const Ended = generate.Ended
+
+// Stream is the continuation of one prompt, or of a batch.
 type Stream struct {
 	generator *Generator
+	rows      int
 	// The generator's lock guards these. Once the stream has ended, engine is nil and err says why.
 	engine *generate.Stream
 	err    error
@@ -139,15 +148,29 @@ type Stream struct {
 
 // Next waits for a token. ok is false once the stream has ended; an end token ends it, and isn't returned.
 func (s *Stream) Next() (token int32, ok bool, err error) {
+	var tokens [1]int32
+	ok, err = s.NextBatch(tokens[:])
+	return tokens[0], ok, err
+}
+
+// NextBatch waits for a token of each prompt, or Ended, and puts them in tokens. ok is false once all have ended.
+func (s *Stream) NextBatch(tokens []int32) (ok bool, err error) {
+	if len(tokens) != s.rows {
+		return false, status.Errorf(InvalidArgument, "the stream has %d prompts, but there is room for %d tokens", s.rows, len(tokens))
+	}
+	for i := range tokens {
+		tokens[i] = Ended
+	}
 	s.generator.lock.Lock()
 	defer s.generator.lock.Unlock()
 	if s.engine == nil {
-		return 0, false, s.err
+		return false, s.err
 	}
-	if token, ok, err = s.engine.Next(); !ok || err != nil {
+	chosen, ok, err := s.engine.NextBatch()
+	if copy(tokens, chosen); !ok {
 		s.end(err)
 	}
-	return token, ok, err
+	return ok, err
 }
 
 // Close abandons the stream.

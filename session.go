@@ -56,6 +56,7 @@ func (c OpenCL) open(opts Options, read func() (*onnx.Model, error)) (*Session, 
 	if err != nil {
 		return nil, err
 	}
+	model.Graph.FixDimensions(parsed.Dimensions.Sizes())
 	backend, err := c.backend(parsed)
 	if err != nil {
 		model.Close()

@@ -246,6 +246,10 @@ ort_cl_status ort_cl_session_create(const char* path, ort_cl_options* options, o
 ort_cl_status ort_cl_session_create_from_memory(const void* data, size_t bytes, const char* external_dir,
                                                 ort_cl_options* options, ort_cl_session** session);
 
+/* Returns a JSON object whose external_data lists the other files of a model, relative to its folder. Pass it to
+ * ort_cl_free. It needs no device. */
+ort_cl_status ort_cl_model_files(const char* path, char** json);
+
 ort_cl_status ort_cl_session_count(ort_cl_session* session, ort_cl_role role, size_t* count);
 
 ort_cl_status ort_cl_session_describe(ort_cl_session* session, ort_cl_role role, size_t index, ort_cl_value_info* info);
@@ -335,6 +339,11 @@ ort_cl_status ort_cl_generator_defaults(ort_cl_generator* generator, ort_cl_samp
 ort_cl_status ort_cl_generator_start(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count,
                                      const ort_cl_sampling* sampling, ort_cl_cancel* cancel, ort_cl_stream** stream);
 
+/* Like ort_cl_generator_start, for count prompts of any lengths, which are continued together. */
+ort_cl_status ort_cl_generator_start_batch(ort_cl_generator* generator, const int32_t* const* prompts,
+                                           const size_t* lengths, size_t count, const ort_cl_sampling* sampling,
+                                           ort_cl_cancel* cancel, ort_cl_stream** stream);
+
 /* Returns the logits after the prompt and after each forced step, from the kernels that generation uses, as a float32
  * host tensor [step_count + 1, vocabulary]. The caller releases it. */
 ort_cl_status ort_cl_generator_logits(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count,
@@ -348,6 +357,9 @@ ort_cl_status ort_cl_generator_release(ort_cl_generator* generator);
 
 /* Waits for the next token, or gives ORT_CL_END_OF_STREAM. An end token ends the stream and isn't returned. */
 ort_cl_status ort_cl_stream_next(ort_cl_stream* stream, int32_t* token);
+
+/* Waits for a token of each of a batch's count prompts. One that has ended gets ORT_CL_END_OF_STREAM. */
+ort_cl_status ort_cl_stream_next_batch(ort_cl_stream* stream, int32_t* tokens, size_t count);
 
 ort_cl_status ort_cl_stream_release(ort_cl_stream* stream);
 

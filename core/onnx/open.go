@@ -3,6 +3,8 @@ package onnx
 import (
 	"bytes"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/ort-cl/ort_cl/core/status"
@@ -47,6 +49,9 @@ func newModel(files *files) *Model {
 func (m *Model) MapExternal(location string, offset, size int) []byte {
 	return m.files.read(external{location: location, offset: strconv.Itoa(offset)}, size)
 }
+
+// ExternalFiles lists the files of external data, relative to the model's folder.
+func (m *Model) ExternalFiles() []string { return slices.Sorted(maps.Keys(m.files.byPath)) }
 
 // Close unmaps the model's files. Its tensors must not be read afterwards.
 func (m *Model) Close() {

@@ -28,6 +28,7 @@ type Options struct {
 	// MemoryLimit is in bytes, and 0 for none.
 	MemoryLimit int
 	Limits      Limits
+	Dimensions  Dimensions
 }
 
 // Limits lowers what a device reports. A zero leaves it alone.
@@ -52,6 +53,7 @@ func (o *Options) setters() map[string]setter {
 		"cache_dir":        path(&o.CacheDir),
 		"memory_limit":     optionalSize(&o.MemoryLimit),
 		"limits":           o.Limits.set,
+		"dimensions":       o.Dimensions.set,
 	}
 }
 

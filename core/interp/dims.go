@@ -25,8 +25,8 @@ func Dims(v ir.Value) (sym.Shape, bool) {
 // shapeArithmetic holds the loads that have been worked out.
 type shapeArithmetic map[ir.Expr]ir.Expr
 
-// longestReduction is far above any tensor's rank, which is what shape arithmetic reduces over.
-const longestReduction = 64
+// longest is far above any tensor's rank, which is the length of what shape arithmetic works on.
+const longest = 64
 
 func (known shapeArithmetic) resolve(e ir.Expr) ir.Expr {
 	return e.Replace(func(old ir.Expr, at []ir.Expr) ir.Expr {
@@ -43,12 +43,15 @@ func (known shapeArithmetic) resolve(e ir.Expr) ir.Expr {
 
 func (known shapeArithmetic) element(v ir.Value, at []ir.Expr) ir.Expr {
 	base := v.Base()
+	if count, static := base.Shape.Count().Static(); len(base.Inputs()) > 0 && (!static || count > longest) {
+		return v.At(at...) // Following a large tensor's indexing would take long, and guard every comparison in it.
+	}
 	if base.IsMap() {
 		return known.resolve(v.Compute(at...))
 	}
 	op, reduces := base.Op.(ir.ReduceOp)
 	terms, static := base.Over.Count().Static()
-	if !reduces || op.Position != ir.NoPosition || !static || terms > longestReduction {
+	if !reduces || op.Position != ir.NoPosition || !static || terms > longest {
 		return v.At(at...)
 	}
 	at = ir.Reindex(at, v.Shape, base.Shape)
@@ -57,15 +60,4 @@ func (known shapeArithmetic) element(v ir.Value, at []ir.Expr) ir.Expr {
 		total = total.Apply(op.Combine, base.Body.At(slices.Concat(at, ir.Unflatten(ir.Coord(i), base.Over))...))
 	}
 	return known.resolve(base.Epilogue.At(at...).Given(total))
-}
-
-// NeedsInputs returns the indices of the graph's inputs that v depends on.
-func NeedsInputs(v ir.Value) []int {
-	var indices []int
-	for _, used := range ir.Sorted(v) {
-		if input, ok := used.Op.(ir.InputOp); ok {
-			indices = append(indices, input.Index)
-		}
-	}
-	return indices
 }

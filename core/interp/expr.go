@@ -22,7 +22,7 @@ func (m machine) newFrame(v ir.Value) *frame {
 }
 
 func (f *frame) fill(v ir.Value, element thunk) *tensor.Tensor {
-	result := tensor.New(v.Type.Compute(), v.Shape.Fix()...)
+	result := tensor.New(v.Type.Compute(), f.sizes(v.Shape)...)
 	f.each(f.at[:v.Rank()], result.Shape, func(i int) { element().Store(result, i) })
 	return result
 }
@@ -65,7 +65,7 @@ func (f *frame) translate(e ir.Expr) thunk {
 	}
 	switch e.Kind() {
 	case ir.KindInt:
-		n := ir.Scalar{Int: int64(e.Dim().Fix())}
+		n := ir.Scalar{Int: int64(f.size(e.Dim()))}
 		return func() ir.Scalar { return n }
 	case ir.KindFloat:
 		x, _ := e.Constant()
@@ -76,8 +76,14 @@ func (f *frame) translate(e ir.Expr) thunk {
 	case ir.KindResult:
 		return func() ir.Scalar { return f.result }
 	case ir.KindLoad:
-		source, index := f.value(e.Source()), f.compile(ir.Flatten(e.Args(), e.Source().Shape))
-		return func() ir.Scalar { return ir.ScalarAt(source, int(index().Int)) }
+		source, shape := f.value(e.Source()), f.sizes(e.Source().Shape)
+		return func() ir.Scalar {
+			index := 0
+			for axis, coordinate := range args {
+				index = index*shape[axis] + int(coordinate().Int)
+			}
+			return ir.ScalarAt(source, index)
+		}
 	case ir.KindApply:
 		fn, a, b := e.Func(), args[0], args[len(args)-1]
 		return func() ir.Scalar { return fn.Eval(argType, a(), b()) }

@@ -6,20 +6,40 @@ import (
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // Evaluate computes v from the graph's inputs. It fixes every dimension that it meets.
-func Evaluate(v ir.Value, inputs ...*tensor.Tensor) (result *tensor.Tensor, err error) {
+func Evaluate(v ir.Value, inputs ...*tensor.Tensor) (*tensor.Tensor, error) {
+	return evaluate(v, sym.Dim.Fix, inputs)
+}
+
+// Run computes v with the sizes of one run. If v is made of Maps alone it leaves the scope as it is, and so is safe
+// after compiling.
+func Run(v ir.Value, env sym.Env, inputs []*tensor.Tensor) (*tensor.Tensor, error) {
+	return evaluate(v, func(d sym.Dim) int { return d.Eval(env) }, inputs)
+}
+
+func evaluate(v ir.Value, size func(sym.Dim) int, inputs []*tensor.Tensor) (result *tensor.Tensor, err error) {
 	defer status.Catch(&err)
-	m := machine{inputs, map[ir.Value]*tensor.Tensor{}}
+	m := machine{inputs, size, map[ir.Value]*tensor.Tensor{}}
 	return convert(m.value(v), v.Type), nil
 }
 
 // Like a device, a machine keeps what it computes in the type that it was computed in.
 type machine struct {
 	inputs []*tensor.Tensor
+	size   func(sym.Dim) int
 	done   map[ir.Value]*tensor.Tensor
+}
+
+func (m machine) sizes(shape sym.Shape) []int {
+	sizes := make([]int, len(shape))
+	for i, d := range shape {
+		sizes[i] = m.size(d)
+	}
+	return sizes
 }
 
 func (m machine) value(v ir.Value) *tensor.Tensor {
@@ -39,7 +59,7 @@ func (m machine) compute(v ir.Value) *tensor.Tensor {
 		return convert(m.value(op.Recipe), v.Type)
 	case ir.ViewOp:
 		view := *m.value(v.Base())
-		view.Shape = v.Shape.Fix()
+		view.Shape = m.sizes(v.Shape)
 		return &view
 	case ir.MapOp:
 		f := m.newFrame(v)
@@ -55,7 +75,7 @@ func (m machine) compute(v ir.Value) *tensor.Tensor {
 func (m machine) reduce(v ir.Value, op ir.ReduceOp) *tensor.Tensor {
 	f := m.newFrame(v)
 	term, epilogue := f.compile(v.Body), f.compile(v.Epilogue)
-	t, over := v.Body.Type(), v.Over.Fix()
+	t, over := v.Body.Type(), m.sizes(v.Over)
 	identity, _ := op.Identity(t).Constant()
 	sumType := t
 	if t.IsFloat() {

@@ -12,8 +12,8 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Trace lowers a model that passed Check, and returns the values with the given names.
-func Trace(model *onnx.Model, inputs map[string]ir.Value, outputs []string, t Tracer) (results []ir.Value, err error) {
+// Graph lowers a model that passed Check, and returns the values with the given names.
+func Graph(model *onnx.Model, inputs map[string]ir.Value, outputs []string, t Tracer) (results []ir.Value, err error) {
 	defer status.Catch(&err)
 	s := &scope{model: model, opsets: model.Opsets, tracer: t}
 	return s.lower(model.Graph.Nodes, model.Graph.Initializers, inputs, outputs), nil

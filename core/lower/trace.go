@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"slices"
+
 	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
@@ -119,21 +121,43 @@ func (n *Node) function(body func(n *Node, args []ir.Value) []ir.Value) Function
 // restore puts them together again.
 func capture(values []ir.Value) (args []ir.Value, restore func(args []ir.Value) []ir.Value) {
 	var places []int
+	var shapes [][]int
 	constants := make([]ir.Value, len(values))
 	for i, v := range values {
 		if !v.Exists() || v.IsFixed() {
 			constants[i] = v
 		} else {
-			args, places = append(args, v), append(places, i)
+			args, places, shapes = append(args, v), append(places, i), append(shapes, staticSizes(v))
 		}
 	}
 	return args, func(args []ir.Value) []ir.Value {
 		all := append([]ir.Value{}, constants...)
 		for i, place := range places {
-			all[place] = args[i]
+			all[place] = withSizes(args[i], shapes[i])
 		}
 		return all
 	}
+}
+
+// staticSizes returns v's shape, with -1 for the sizes that vary.
+func staticSizes(v ir.Value) []int {
+	return each(v.Shape, func(d sym.Dim) int {
+		if size, static := d.Static(); static {
+			return size
+		}
+		return -1
+	})
+}
+
+// withSizes gives a function's argument back the constant sizes that it had outside, which kernels are faster for.
+func withSizes(arg ir.Value, sizes []int) ir.Value {
+	shape := slices.Clone(checkLength("a carried value's shape", arg.Shape, len(sizes)))
+	for axis, size := range sizes {
+		if size >= 0 {
+			shape[axis] = sym.Const(size)
+		}
+	}
+	return arg.Reshape(shape)
 }
 
 // each returns f of every item.

@@ -23,6 +23,8 @@ type Options struct {
 	// Storage is "auto", "buffer" or "image". Replay is "auto", "command_buffer" or "list". Overlays is "auto" or "none".
 	Storage, Replay, Overlays string
 	Bindless                  bool
+	// NoPasses runs the graph as it was lowered. NoHostEvaluation refuses to compute run-time data on the host.
+	NoPasses, NoHostEvaluation bool
 	// CacheDir is empty for no cache.
 	CacheDir string
 	// MemoryLimit is in bytes, and 0 for none.
@@ -50,6 +52,8 @@ func (o *Options) setters() map[string]setter {
 		"bindless":         boolean(&o.Bindless),
 		"replay":           oneOf(&o.Replay, "auto", "command_buffer", "list"),
 		"overlays":         oneOf(&o.Overlays, "auto", "none"),
+		"passes":           negated(&o.NoPasses),
+		"host_evaluation":  negated(&o.NoHostEvaluation),
 		"cache_dir":        path(&o.CacheDir),
 		"memory_limit":     optionalSize(&o.MemoryLimit),
 		"limits":           o.Limits.set,

@@ -117,3 +117,12 @@ func optionalSize(to *int) setter {
 		return size(to)(text)
 	}
 }
+
+// negated is boolean for an option that is on by default.
+func negated(off *bool) setter {
+	return func(text string) error {
+		err := boolean(off)(text)
+		*off = !*off
+		return err
+	}
+}

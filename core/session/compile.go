@@ -3,29 +3,40 @@ package session
 import (
 	"slices"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/passes"
 	"github.com/ort-cl/ort_cl/core/plan"
-	"github.com/ort-cl/ort_cl/core/status"
 )
 
-func (p *Program) compile(l *Lane, inputs []*Value, outputs []Output) (_ *variant, err error) {
-	defer status.Catch(&err)
-	s := l.session
-	t, values := newTrace(l, p.declared, inputs)
-	results, err := p.tracer(t, values)
-	if err == nil {
-		err = t.noteAliases(results, outputs)
+// work is what one segment has the device do. Its inputs are a run's slots.
+type work struct {
+	plan    *plan.Plan
+	outputs []ir.Value
+	// homes says where each of the plan's tensors lives.
+	homes []home
+}
+
+// A home is an input, an output, a constant's region, or none of those for scratch.
+type home struct {
+	input, output int // -1 for none
+	constant      device.Region
+}
+
+// compile optimises and plans a graph. aliases has the input whose memory each output is written to, or -1, or is nil.
+func (s *Session) compile(outputs []ir.Value, aliases []int) (*work, error) {
+	rewrite := passes.Optimise
+	if s.options.NoPasses {
+		rewrite = passes.Legalise
 	}
+	if aliases != nil {
+		outputs = appendInPlace(outputs, aliases)
+	}
+	w, err := s.newWork(rewrite(outputs, s.accepts), aliases)
 	if err != nil {
 		return nil, err
 	}
-	results = passes.Optimise(appendInPlace(results, t.aliases), s.accepts)
-	v, err := s.newVariant(t.assumptions, results)
-	if err != nil {
-		return nil, err
-	}
-	return v, s.loadWeights(v)
+	return w, s.loadWeights(w)
 }
 
 func (s *Session) accepts(v ir.Value) bool {
@@ -51,20 +62,20 @@ func appendInPlace(outputs []ir.Value, aliases []int) []ir.Value {
 	})
 }
 
-// newVariant plans a graph. Its constants have no homes yet.
-func (s *Session) newVariant(assumed assumptions, outputs []ir.Value) (*variant, error) {
+// newWork plans a graph. Its constants have no homes yet.
+func (s *Session) newWork(outputs []ir.Value, aliases []int) (*work, error) {
 	compiled, err := plan.Compile(s.device, outputs, &s.checks)
 	if err != nil {
 		return nil, err
 	}
-	v := &variant{assumptions: assumed, plan: compiled, outputs: outputs}
+	v := &work{plan: compiled, outputs: outputs}
 	for place, t := range compiled.Tensors {
 		h := home{input: -1, output: slices.Index(compiled.Outputs, place)}
 		if input, ok := t.Value.Op.(ir.InputOp); ok {
 			h.input = input.Index
 		}
 		// An output that would overwrite an input while it is being read is made in scratch, and copied afterwards.
-		if h.output >= 0 && assumed.aliases[h.output] >= 0 && t.Value.Op != (ir.CacheAppendOp{InPlace: true}) {
+		if h.output >= 0 && aliases != nil && aliases[h.output] >= 0 && t.Value.Op != (ir.CacheAppendOp{InPlace: true}) {
 			h.output = -1
 		}
 		v.homes = append(v.homes, h)

@@ -1,9 +1,11 @@
 package session
 
 import (
+	"context"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/plan"
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/sym"
@@ -16,17 +18,22 @@ type Lane struct {
 	session *Session
 
 	scratch   []device.Buffer
+	pool      pool
 	instances recent[*instance]
-	replayed  []device.Recording
+	activity
 
-	// These belong to the run being queued, and are kept so that the next allocates nothing.
-	sizes, shape []int
-	env          sym.Env
+	// ctx, if not nil, cancels the run between segments and between the steps of loops.
+	ctx context.Context //nolint:containedctx // It spans one run.
+	// calls counts the functions that have been queued.
+	calls int
+	// These are kept so that the next run allocates nothing.
+	spare []*run
+	shape []int
 }
 
-// An instance is a variant as one lane runs it.
+// An instance is a segment's work as one lane runs it.
 type instance struct {
-	*variant
+	*work
 	recording device.Recording
 	frame     device.Frame
 	layout    plan.Layout
@@ -40,7 +47,7 @@ func (s *Session) NewLane() (*Lane, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Lane{Queue: queue, session: s}, nil
+	return &Lane{Queue: queue, session: s, pool: pool{device: s.device}, activity: newActivity()}, nil
 }
 
 // Release waits for the lane's work, and frees what it holds.
@@ -52,16 +59,28 @@ func (l *Lane) Release() {
 	for _, slab := range l.scratch {
 		slab.Release()
 	}
+	l.pool.release()
 }
 
 // Run queues a program, and sets each output's Into that is nil. Host outputs are ready after Finish. Repeating a run
 // into given outputs allocates nothing.
 func (l *Lane) Run(p *Program, inputs []*Value, outputs []Output) error {
-	v, err := p.variantFor(l, inputs, outputs)
+	defer l.pool.recycle()
+	r := l.begin(inputs)
+	defer l.end(r)
+	v, err := r.reachLast(p, outputs)
 	if err != nil {
 		return err
 	}
-	return l.replay(v, inputs, outputs)
+	last := v.segments[r.done]
+	for i, opaque := range last.sources {
+		if opaque.Exists() {
+			if err := r.deliverOpaque(opaque, &outputs[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return l.replay(last.work, r.env, r.slots, outputs)
 }
 
 // Finish waits for all queued work, and reports a check that failed in it.
@@ -73,17 +92,17 @@ func (l *Lane) Finish() error {
 	return status.Errorf(status.InvalidArgument, "%s", l.session.checks.Message(fault))
 }
 
-func (l *Lane) replay(v *variant, inputs []*Value, outputs []Output) error {
+func (l *Lane) replay(v *work, env sym.Env, inputs []*Value, outputs []Output) error {
 	in, err := l.instanceOf(v)
 	if err != nil {
 		return err
 	}
 	for i := range outputs {
-		if err := l.prepare(v, i, &outputs[i]); err != nil {
+		if err := l.prepare(v.outputs[i], env, &outputs[i]); err != nil {
 			return err
 		}
 	}
-	if err := l.place(in, inputs, outputs); err != nil {
+	if err := l.place(in, env, inputs, outputs); err != nil {
 		return err
 	}
 	for i, h := range v.homes {
@@ -94,12 +113,12 @@ func (l *Lane) replay(v *variant, inputs []*Value, outputs []Output) error {
 		}
 	}
 	for i, dim := range v.plan.Params {
-		in.frame.Params[i] = int64(dim.Eval(l.env))
+		in.frame.Params[i] = int64(dim.Eval(env))
 	}
 	if err := in.recording.Replay(in.frame); err != nil {
 		return err
 	}
-	l.replayed = append(l.replayed, in.recording)
+	l.replays[in.recording]++
 	for i, output := range outputs {
 		if err := l.deliver(output.Into, in.frame.Places[v.plan.Outputs[i]]); err != nil {
 			return err
@@ -118,26 +137,26 @@ func (l *Lane) deliver(to *Value, from device.Region) error {
 	return l.Queue.Read(from, to.Data)
 }
 
-func (l *Lane) instanceOf(v *variant) (*instance, error) {
-	if in, found := l.instances.find(func(in *instance) bool { return in.variant == v }); found {
+func (l *Lane) instanceOf(v *work) (*instance, error) {
+	if in, found := l.instances.find(func(in *instance) bool { return in.work == v }); found {
 		return in, nil
 	}
 	recording, err := l.Queue.Record(v.plan.Steps)
 	if err != nil {
 		return nil, err
 	}
-	in := &instance{variant: v, recording: recording, needs: make([]int, len(v.homes))}
+	in := &instance{work: v, recording: recording, needs: make([]int, len(v.homes))}
 	in.frame = device.Frame{Places: make([]device.Region, len(v.homes)), Params: make([]int64, len(v.plan.Params))}
-	for _, old := range l.instances.add(in) {
+	for _, old := range l.instances.add(in, mostInstances) {
 		old.recording.Release()
 	}
 	return in, nil
 }
 
-// prepare makes the value for output i, or checks the one that was given.
-func (l *Lane) prepare(v *variant, i int, output *Output) (err error) {
-	t := v.outputs[i].Type
-	l.shape = v.outputs[i].Shape.Eval(l.shape[:0], l.env)
+// prepare makes the value for an output, or checks the one that was given.
+func (l *Lane) prepare(v ir.Value, env sym.Env, output *Output) (err error) {
+	t := v.Type
+	l.shape = v.Shape.Eval(l.shape[:0], env)
 	switch into := output.Into; {
 	case into == nil && output.OnDevice:
 		output.Into, err = l.session.Allocate(t, slices.Clone(l.shape))

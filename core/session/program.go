@@ -1,14 +1,12 @@
 package session
 
 import (
-	"bytes"
 	"slices"
 	"sync"
 
-	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/lower"
 	"github.com/ort-cl/ort_cl/core/onnx"
-	"github.com/ort-cl/ort_cl/core/plan"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
@@ -17,7 +15,11 @@ import (
 type Program struct {
 	declared []onnx.ValueInfo
 	tracer   Tracer
+	// nested marks a loop's body or the like, whose results go to the run that called it.
+	nested bool
 
+	// tracing is held while a variant is made, so that two runs don't make the same one.
+	tracing  sync.Mutex
 	lock     sync.Mutex
 	variants recent[*variant]
 }
@@ -31,97 +33,95 @@ func NewProgram(inputs []onnx.ValueInfo, tracer Tracer) *Program {
 }
 
 // A variant is a compiled program, with the assumptions under which it is right. It never changes.
+//
+// Tracing is deterministic, so variants with the same signature are alike up to the first guard that they answer
+// differently. A run that fails a guard can therefore go on in another of them, without starting again.
 type variant struct {
-	assumptions
-	plan    *plan.Plan
-	outputs []ir.Value
-	// homes says where each of the plan's tensors lives.
-	homes []home
-}
-
-// A home is an input, an output, a constant's region, or none of those for scratch.
-type home struct {
-	input, output int // -1 for none
-	constant      device.Region
-}
-
-type assumptions struct {
-	scope   *sym.Scope
-	symbols int
-	inputs  []inputAssumption
+	scope    *sym.Scope
+	inputs   signature
+	segments []*segment
 	// aliases has, for each output, the input whose memory it is written to, or -1.
 	aliases []int
 }
 
-type inputAssumption struct {
+// A segment computes some values. Unless it is the last, it then reads sizes from one, or gives them to a call.
+type segment struct {
+	// ready is the point up to which the scope must be bound.
+	ready sym.Mark
+	// work is nil if the device has nothing to do. Except in a run's last segment, its outputs become the next slots.
+	work *work
+	// sources give the values from the slots, as views or by shape arithmetic. In a run's last segment they stand
+	// only for the outputs that aren't numbers.
+	sources []ir.Value
+	call    *lower.Call
+	// returned describes the call's results, which become the next slots.
+	returned signature
+}
+
+// A signature describes a list of values. Its symbols are numbered from 0.
+type signature []valueSignature
+
+type valueSignature struct {
 	dtype tensor.DType
 	dims  []extent
-	// contents, if not nil, are the elements that were compiled in.
-	contents *tensor.Tensor
-	// size, unless it is -1, is the symbol that the one element gives.
-	size int
 }
 
 // An extent is a symbol, or where that is -1, a constant.
 type extent struct{ symbol, constant int }
 
-// bind reports whether the assumptions hold for a run, and leaves its sizes in the lane's env.
-func (v *variant) bind(l *Lane, inputs []*Value, outputs []Output) (holds bool, err error) {
-	holds, err = v.bindInputs(l, inputs)
-	for i := 0; holds && i < len(outputs); i++ {
-		err = outputs[i].place(v.outputs[i].Shape, l.env)
-		holds = err == nil && v.aliases[i] == aliasOf(outputs[i], inputs)
-	}
-	return holds, err
-}
-
-func (a *assumptions) bindInputs(l *Lane, inputs []*Value) (holds bool, err error) {
-	l.sizes = slices.Grow(l.sizes[:0], a.symbols)[:a.symbols]
-	for i := range l.sizes {
-		l.sizes[i] = -1
-	}
-	for i, input := range inputs {
-		if !a.inputs[i].bindShape(input, l.sizes) {
-			return false, nil
-		}
-	}
-	for i, assumed := range a.inputs {
-		if assumed.contents == nil && assumed.size < 0 {
-			continue
-		}
-		host, err := l.contents(inputs[i])
-		if err != nil || assumed.contents != nil && !bytes.Equal(host.Data, assumed.contents.Data) {
-			return false, err
-		}
-		if assumed.size >= 0 {
-			l.sizes[assumed.size] = int(host.Int(0))
-		}
-	}
-	l.env, holds = a.scope.Bind(l.env, l.sizes)
-	return holds, nil
-}
-
-func (a inputAssumption) bindShape(v *Value, sizes []int) bool {
-	if v.Type != a.dtype || len(v.Shape) != len(a.dims) {
-		return false
-	}
-	for axis, size := range v.Shape {
-		switch dim := a.dims[axis]; {
-		case dim.symbol < 0:
-			if size != dim.constant {
-				return false
-			}
-		case isSpecial(size), sizes[dim.symbol] >= 0 && sizes[dim.symbol] != size:
-			return false
-		default:
-			sizes[dim.symbol] = size
-		}
-	}
-	return true
-}
-
 // isSpecial reports the sizes that change what a graph does, by broadcasting or by being empty. They are never symbols.
 func isSpecial(size int) bool { return size <= 1 }
+
+// signatureOf gives dimensions one symbol if they are declared with the same name and have the same size.
+func signatureOf(values []*Value, declared []onnx.ValueInfo) signature {
+	s, named, symbols := make(signature, len(values)), map[onnx.Dim]int{}, 0
+	for i, v := range values {
+		s[i].dtype = v.Type
+		for axis, size := range v.Shape {
+			dim := onnx.Dim{Size: -1}
+			if i < len(declared) && axis < len(declared[i].Type.Shape) {
+				dim = declared[i].Type.Shape[axis]
+			}
+			if dim.Size >= 0 || isSpecial(size) {
+				s[i].dims = append(s[i].dims, extent{-1, size})
+				continue
+			}
+			dim.Size = size
+			if _, known := named[dim]; !known || dim.Name == "" {
+				named[dim], symbols = symbols, symbols+1
+			}
+			s[i].dims = append(s[i].dims, extent{symbol: named[dim]})
+		}
+	}
+	return s
+}
+
+// bind reports whether values fit, and returns the symbols' sizes in the memory of sizes.
+func (s signature) bind(values []*Value, sizes []int) ([]int, bool) {
+	sizes = sizes[:0]
+	if len(values) != len(s) {
+		return sizes, false
+	}
+	for i, v := range values {
+		if v.Type != s[i].dtype || len(v.Shape) != len(s[i].dims) {
+			return sizes, false
+		}
+		for axis, size := range v.Shape {
+			dim := s[i].dims[axis]
+			if dim.symbol == len(sizes) {
+				sizes = append(sizes, size)
+			}
+			if dim.symbol < 0 && size != dim.constant || dim.symbol >= 0 && (isSpecial(size) || size != sizes[dim.symbol]) {
+				return sizes, false
+			}
+		}
+	}
+	return sizes, true
+}
+
+func (s signature) equal(other signature) bool {
+	return slices.EqualFunc(s, other, func(a, b valueSignature) bool { return a.dtype == b.dtype && slices.Equal(a.dims, b.dims) })
+}
 
 func aliasOf(output Output, inputs []*Value) int {
 	if output.Into == nil || !output.Into.OnDevice() {
@@ -135,23 +135,39 @@ func aliasOf(output Output, inputs []*Value) int {
 	return -1
 }
 
-// variantFor finds or compiles the variant for a run, and leaves the run's sizes in the lane's env.
-func (p *Program) variantFor(l *Lane, inputs []*Value, outputs []Output) (v *variant, err error) {
+// variantFor finds or makes a variant in which a run can go on, having begun in previous unless that is nil. It leaves
+// the run bound to it. Making one takes the run on to the last segment.
+func (p *Program) variantFor(r *run, previous *variant, outputs []Output) (*variant, error) {
+	if r.done == 0 {
+		previous = nil
+	}
+	if v, err := p.find(r, previous, outputs); v != nil || err != nil {
+		return v, err
+	}
+	p.tracing.Lock()
+	defer p.tracing.Unlock()
+	if v, err := p.find(r, previous, outputs); v != nil || err != nil {
+		return v, err
+	}
+	v, err := p.trace(r, previous, outputs)
+	if err != nil {
+		return nil, err
+	}
 	p.lock.Lock()
 	defer p.lock.Unlock()
-	v, found := p.variants.find(func(v *variant) (holds bool) {
-		if err == nil {
-			holds, err = v.bind(l, inputs, outputs)
+	p.variants.add(v, mostRecent)
+	_, err = r.follows(v, outputs)
+	return v, err
+}
+
+func (p *Program) find(r *run, previous *variant, outputs []Output) (v *variant, err error) {
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	v, _ = p.variants.find(func(v *variant) (holds bool) {
+		if err == nil && (previous == nil || v.inputs.equal(previous.inputs)) {
+			holds, err = r.follows(v, outputs)
 		}
 		return holds
 	})
-	if found || err != nil {
-		return v, err
-	}
-	if v, err = p.compile(l, inputs, outputs); err != nil {
-		return nil, err
-	}
-	p.variants.add(v)
-	_, err = v.bind(l, inputs, outputs)
 	return v, err
 }

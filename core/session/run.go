@@ -39,9 +39,10 @@ type namedProgram struct {
 
 // Run computes outputs, and returns when they are ready.
 func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []Output) ([]*Value, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, status.Errorf(status.Cancelled, "the run was cancelled: %w", err)
+	if err := cancellation(ctx); err != nil {
+		return nil, err
 	}
+	inputs = s.withEmptyOptionals(inputs)
 	program, err := s.programFor(inputs, outputs)
 	if err != nil {
 		return nil, err
@@ -49,13 +50,14 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []O
 	given := make([]*Value, len(inputs))
 	for i, declared := range program.declared {
 		given[i] = inputs[declared.Name]
-		if err := checkInput(declared, given[i]); err != nil {
-			return nil, err
+		if err := checkType(declared.Type, &given[i].Tensor); err != nil {
+			return nil, status.Errorf(status.InvalidArgument, "input %q: %w", declared.Name, err)
 		}
 	}
 	filled := slices.Clone(outputs)
 	err = s.withLane(func(lane *Lane) error {
 		defer lane.EndRun()
+		lane.ctx = ctx
 		return lane.Run(program, given, filled)
 	})
 	results := make([]*Value, len(outputs))
@@ -68,6 +70,24 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []O
 		return nil, err
 	}
 	return results, nil
+}
+
+func cancellation(ctx context.Context) error {
+	if ctx != nil && ctx.Err() != nil {
+		return status.Errorf(status.Cancelled, "the run was cancelled: %w", ctx.Err())
+	}
+	return nil
+}
+
+// withEmptyOptionals fills in the optional inputs that were left out.
+func (s *Session) withEmptyOptionals(inputs map[string]*Value) map[string]*Value {
+	for _, declared := range s.model.Graph.Inputs {
+		if declared.Type.Kind == onnx.OptionalType && inputs[declared.Name] == nil {
+			inputs = maps.Collect(maps.All(inputs))
+			inputs[declared.Name] = &Value{Tensor: tensor.Tensor{Type: tensor.None}}
+		}
+	}
+	return inputs
 }
 
 func (s *Session) programFor(inputs map[string]*Value, outputs []Output) (*Program, error) {
@@ -102,7 +122,7 @@ func (s *Session) programFor(inputs map[string]*Value, outputs []Output) (*Progr
 		}
 		return t.Model(byName, named.outputs)
 	})
-	s.programs.add(named)
+	s.programs.add(named, mostRecent)
 	return named.Program, nil
 }
 
@@ -148,19 +168,34 @@ func quoted(names []string) string {
 	return strings.Join(words, ", ")
 }
 
-func checkInput(declared onnx.ValueInfo, v *Value) error {
-	want := declared.Type
+func checkType(want onnx.Type, v *tensor.Tensor) error {
 	fits := func(dim onnx.Dim, size int) bool { return dim.Size < 0 || dim.Size == size }
 	advice := ""
 	switch {
+	case want.Kind == onnx.OptionalType && v.Type == tensor.None:
+		return nil
+	case want.Kind == onnx.OptionalType:
+		return checkType(*want.Inner, v)
+	case want.Kind == onnx.SequenceType && v.Type == tensor.Sequence:
+		for i, item := range v.Items {
+			// Exporters declare one shape for items that differ, and ONNX Runtime lets them.
+			if err := checkType(onnx.Type{Elem: want.Inner.Elem}, item); err != nil {
+				return fmt.Errorf("item %d: %w", i, err)
+			}
+		}
+		return nil
+	case want.Kind == onnx.SequenceType || !v.Type.Valid():
 	case want.Elem != tensor.Undefined && v.Type != want.Elem:
 		advice = fmt.Sprintf("; convert it to %v", want.Elem)
 	case !want.HasShape || slices.EqualFunc(want.Shape, v.Shape, fits):
 		return nil
 	}
-	return status.Errorf(status.InvalidArgument, "input %q: got %s, want %v%s", declared.Name, describe(v.Type, v.Shape), want, advice)
+	return fmt.Errorf("got %s, want %v%s", describe(v.Type, v.Shape), want, advice)
 }
 
 func describe(t tensor.DType, shape []int) string {
+	if !t.Valid() {
+		return t.String()
+	}
 	return fmt.Sprintf("%v %s", t, strings.ReplaceAll(fmt.Sprint(shape), " ", ","))
 }

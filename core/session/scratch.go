@@ -3,10 +3,11 @@ package session
 import (
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/plan"
+	"github.com/ort-cl/ort_cl/core/sym"
 )
 
 // place gives every tensor its region for this run. Scratch is laid out again only when a tensor outgrows its slot.
-func (l *Lane) place(in *instance, inputs []*Value, outputs []Output) error {
+func (l *Lane) place(in *instance, env sym.Env, inputs []*Value, outputs []Output) error {
 	fits := in.layout.Slots != nil
 	for i, h := range in.homes {
 		region := h.constant
@@ -17,7 +18,7 @@ func (l *Lane) place(in *instance, inputs []*Value, outputs []Output) error {
 		}
 		in.frame.Places[i], in.needs[i] = region, 0
 		if region.Buffer == nil {
-			in.needs[i] = in.plan.Tensors[i].Bytes(l.env)
+			in.needs[i] = in.plan.Tensors[i].Bytes(env)
 			fits = fits && in.needs[i] <= in.layout.Slots[i].Bytes
 		}
 	}

@@ -5,6 +5,7 @@ package session
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/lower"
@@ -19,6 +20,7 @@ type Session struct {
 	device  device.Device
 	options options.Options
 	checks  plan.Checks
+	draws   atomic.Int64
 
 	// compiling guards weights.
 	compiling sync.Mutex
@@ -27,7 +29,7 @@ type Session struct {
 	lock     sync.Mutex
 	programs recent[namedProgram]
 	idle     []*Lane
-	last     []device.Recording
+	last     activity
 }
 
 // New checks that every node is supported. The model and the device must outlive the session.
@@ -35,7 +37,7 @@ func New(model *onnx.Model, dev device.Device, opts options.Options) (*Session, 
 	if err := lower.Check(model); err != nil {
 		return nil, err
 	}
-	return &Session{model: model, device: dev, options: opts, weights: weightStore{places: map[string]storedWeight{}}}, nil
+	return &Session{model: model, device: dev, options: opts, last: newActivity(), weights: weightStore{places: map[string]storedWeight{}}}, nil
 }
 
 // Model returns the session's model.
@@ -70,6 +72,7 @@ func (s *Session) withLane(use func(*Lane) error) (err error) {
 	}()
 	// Queued work may read the caller's memory, so it must end even after a failure.
 	err = use(lane)
+	lane.ctx = nil
 	if finished := lane.Finish(); err == nil {
 		err = finished
 	}
@@ -80,6 +83,9 @@ func (s *Session) withLane(use func(*Lane) error) (err error) {
 type recent[T any] []T
 
 const mostRecent = 64
+
+// mostInstances is higher, because one run may replay many segments.
+const mostInstances = 512
 
 func (r recent[T]) find(matches func(T) bool) (entry T, found bool) {
 	i := slices.IndexFunc(r, matches)
@@ -93,8 +99,8 @@ func (r recent[T]) find(matches func(T) bool) (entry T, found bool) {
 }
 
 // add returns the entries that no longer fit.
-func (r *recent[T]) add(entry T) []T {
+func (r *recent[T]) add(entry T, limit int) []T {
 	all := slices.Insert(*r, 0, entry)
-	*r = all[:min(len(all), mostRecent)]
+	*r = all[:min(len(all), limit)]
 	return all[len(*r):]
 }

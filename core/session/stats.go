@@ -1,5 +1,12 @@
 package session
 
+import (
+	"maps"
+	"slices"
+
+	"github.com/ort-cl/ort_cl/core/device"
+)
+
 // Stats are counted facts about a session and its last run.
 type Stats struct {
 	Device string `json:"device"`
@@ -27,20 +34,31 @@ func (s *Session) Stats() Stats {
 	}
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	for _, recording := range s.last {
+	for recording, times := range s.last.replays {
 		stats.Replay = recording.Mode()
 		for name, count := range recording.Launches() {
-			stats.Launches += count
-			stats.Implementations[name] += count
+			stats.Launches += times * count
+			stats.Implementations[name] += times * count
 		}
 	}
+	stats.HostNodes = append(stats.HostNodes, slices.Sorted(maps.Keys(s.last.hosted))...)
 	return stats
 }
+
+// activity is what a run did.
+type activity struct {
+	replays map[device.Recording]int
+	hosted  map[string]bool
+}
+
+func newActivity() activity { return activity{map[device.Recording]int{}, map[string]bool{}} }
 
 // EndRun makes what the lane has queued since it last did so the session's last run.
 func (l *Lane) EndRun() {
 	s := l.session
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	s.last, l.replayed = append(s.last[:0], l.replayed...), l.replayed[:0]
+	s.last, l.activity = l.activity, s.last
+	clear(l.replays)
+	clear(l.hosted)
 }

@@ -1,111 +1,145 @@
 package session
 
 import (
+	"cmp"
 	"slices"
 
-	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/lower"
-	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Trace is the run that a variant is being compiled for. Whatever is asked of it becomes an assumption.
+// Trace is the run that a variant is being compiled for. Whatever is asked of it becomes an assumption. Its methods
+// throw, unless they return an error.
 type Trace struct {
-	assumptions
-	lane  *Lane
-	given []*Value
-	dims  []sym.Dim // by symbol
+	*variant
+	run *run
+	// slots counts the run's slots as of the segment being traced.
+	slots int
+	// stored maps what earlier segments have computed to its slot, and answered what they have read back.
+	stored   map[ir.Value]ir.Value
+	answered map[ir.Value]sym.Shape
 }
 
-// newTrace returns the inputs as values. Dimensions share a symbol if they have the same name and the same size.
-func newTrace(l *Lane, declared []onnx.ValueInfo, given []*Value) (*Trace, []ir.Value) {
-	t := &Trace{assumptions: assumptions{scope: sym.NewScope()}, lane: l, given: given}
-	named := map[onnx.Dim]int{}
-	values := make([]ir.Value, len(given))
-	for i, input := range given {
-		assumed, shape := inputAssumption{dtype: input.Type, size: -1}, sym.Shape{}
-		for axis, size := range input.Shape {
-			dim := onnx.Dim{Size: -1}
-			if axis < len(declared[i].Type.Shape) {
-				dim = declared[i].Type.Shape[axis]
+func check(err error) {
+	if err != nil {
+		status.Throw(status.CodeOf(err), "%w", err)
+	}
+}
+
+// trace makes a variant for a run. The segments that the run has done in previous are compiled, but not run again.
+func (p *Program) trace(r *run, previous *variant, outputs []Output) (_ *variant, err error) {
+	defer status.Catch(&err)
+	v := &variant{scope: sym.NewScope(), inputs: signatureOf(r.slots[:r.inputs], p.declared)}
+	if previous != nil {
+		v.inputs = previous.inputs
+	}
+	t := &Trace{variant: v, run: r, stored: map[ir.Value]ir.Value{}, answered: map[ir.Value]sym.Shape{}}
+	results, err := p.tracer(t, t.admit(v.inputs))
+	if err != nil {
+		return nil, err
+	}
+	if p.nested {
+		t.add(t.cut(results, nil, false))
+	} else {
+		t.add(t.last(results, outputs))
+	}
+	return v, nil
+}
+
+// admit returns the next slots as values, with new symbols.
+func (t *Trace) admit(described signature) []ir.Value {
+	var symbols sym.Shape
+	values := make([]ir.Value, len(described))
+	for i, value := range described {
+		shape := sym.ShapeOf(t.run.slots[t.slots].Shape)
+		for axis, dim := range value.dims {
+			if dim.symbol == len(symbols) {
+				symbols = append(symbols, t.scope.Symbol(shape[axis].Example()))
 			}
-			if dim.Size >= 0 || isSpecial(size) {
-				assumed.dims, shape = append(assumed.dims, extent{-1, size}), append(shape, sym.Const(size))
-				continue
+			if dim.symbol >= 0 {
+				shape[axis] = symbols[dim.symbol]
 			}
-			dim.Size = size
-			if _, known := named[dim]; !known || dim.Name == "" {
-				named[dim] = t.newSymbol(size)
-			}
-			assumed.dims, shape = append(assumed.dims, extent{symbol: named[dim]}), append(shape, t.dims[named[dim]])
 		}
-		t.inputs, values[i] = append(t.inputs, assumed), ir.Input(i, input.Type, shape)
+		values[i] = t.nextSlot(value.dtype, shape)
 	}
-	return t, values
+	return values
 }
 
-// noteAliases records which results are written to an input's memory.
-func (t *Trace) noteAliases(results []ir.Value, outputs []Output) error {
-	if _, err := t.bindInputs(t.lane, t.given); err != nil {
-		return err
+func (t *Trace) nextSlot(dtype tensor.DType, shape sym.Shape) ir.Value {
+	t.slots++
+	return ir.Input(t.slots-1, dtype, shape)
+}
+
+func (t *Trace) add(s *segment) {
+	s.ready = t.scope.Mark()
+	t.segments = append(t.segments, s)
+}
+
+// pass adds a segment that isn't the last, runs it unless that has been done, and returns what the run learnt.
+func (t *Trace) pass(s *segment) outcome {
+	t.add(s)
+	if r := t.run; r.done < len(t.segments) {
+		r.env = append(r.env[:0], t.scope.Examples()...)
+		check(r.complete(s))
 	}
-	for i := range outputs {
-		if err := outputs[i].place(results[i].Shape, t.lane.env); err != nil {
-			return err
+	return t.run.outcomes[len(t.segments)]
+}
+
+// last compiles the segment that writes a run's outputs.
+func (t *Trace) last(results []ir.Value, outputs []Output) *segment {
+	s, numbers := &segment{sources: make([]ir.Value, len(results))}, t.fromSlots(results)
+	for i, v := range numbers {
+		if !v.Type.IsNumeric() {
+			s.sources[i], numbers[i] = v, ir.Full(tensor.Uint8, sym.ShapeOf(0), 0)
 		}
-		t.aliases = append(t.aliases, aliasOf(outputs[i], t.given))
+		check(outputs[i].place(v.Shape, t.scope.Examples()))
+		t.aliases = append(t.aliases, aliasOf(outputs[i], t.run.slots[:t.run.inputs]))
 	}
-	return nil
-}
-
-func (t *Trace) newSymbol(example int) int {
-	t.dims = append(t.dims, t.scope.Symbol(example))
-	t.symbols++
-	return t.symbols - 1
+	var err error
+	s.work, err = t.run.lane.session.compile(numbers, t.aliases)
+	check(err)
+	for i, opaque := range s.sources {
+		s.work.outputs[i] = cmp.Or(opaque, s.work.outputs[i])
+	}
+	return s
 }
 
 // Model returns outputs of the session's model as functions of its inputs.
 func (t *Trace) Model(inputs map[string]ir.Value, outputs []string) ([]ir.Value, error) {
-	return lower.Graph(t.lane.session.model, inputs, outputs, t)
+	return lower.Graph(t.run.lane.session.model, inputs, outputs, t)
 }
 
-// Contents implements lower.Data.
-func (t *Trace) Contents(v ir.Value) *tensor.Tensor {
-	inputs := make([]*tensor.Tensor, len(t.given))
-	for _, i := range interp.NeedsInputs(v) {
-		host := t.input(i)
-		inputs[i] = &tensor.Tensor{Type: host.Type, Shape: slices.Clone(host.Shape), Data: slices.Clone(host.Data)}
-		t.inputs[i].contents = inputs[i]
+// Size returns the one integer in v as a dimension, which may differ from run to run.
+func (t *Trace) Size(v ir.Value) sym.Dim { return t.Sizes(v, nil)[0] }
+
+// Sizes implements lower.Tracer.
+func (t *Trace) Sizes(v ir.Value, live []ir.Value) sym.Shape {
+	if v = v.Base(); t.answered[v] == nil {
+		v.Shape.Count().Fix()
+		learnt := t.pass(t.cut([]ir.Value{v}, live, true))
+		for _, answer := range t.run.answers[learnt.start:learnt.end] {
+			t.answered[v] = append(t.answered[v], t.scope.Symbol(answer))
+		}
 	}
-	result, err := interp.Evaluate(v, inputs...)
-	if err != nil {
-		status.Throw(status.CodeOf(err), "%w", err)
-	}
-	return result
+	return slices.Clone(t.answered[v])
 }
 
-// Size implements lower.Data.
-func (t *Trace) Size(v ir.Value) sym.Dim {
-	op, isInput := v.Base().Op.(ir.InputOp)
-	if !v.Type.IsInteger() {
-		status.Throw(status.InvalidArgument, "a size is %v, want an integer", v.Type)
+// Call implements lower.Tracer.
+func (t *Trace) Call(call lower.Call, live []ir.Value) []ir.Value {
+	if call.Computes != "" && t.run.lane.session.options.NoHostEvaluation {
+		status.Throw(status.NotImplemented, "it computes on the host, but the option host_evaluation is off")
 	}
-	if !isInput {
-		return sym.Const(int(t.Contents(v).Int(0)))
-	}
-	if assumed := &t.inputs[op.Index]; assumed.size < 0 {
-		assumed.size = t.newSymbol(int(t.input(op.Index).Int(0)))
-	}
-	return t.dims[t.inputs[op.Index].size]
+	s := t.cut(call.Args, live, false)
+	s.call = &call
+	learnt := t.pass(s)
+	s.returned = signatureOf(t.run.slots[learnt.start:learnt.end], nil)
+	return t.admit(s.returned)
 }
 
-func (t *Trace) input(i int) *tensor.Tensor {
-	host, err := t.lane.contents(t.given[i])
-	if err != nil {
-		status.Throw(status.CodeOf(err), "%w", err)
-	}
-	return host
+// Function implements lower.Tracer.
+func (t *Trace) Function(body lower.Body) lower.Function {
+	return &Program{nested: true, tracer: func(t *Trace, args []ir.Value) ([]ir.Value, error) { return body(args, t), nil }}
 }

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"slices"
+
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/plan"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -68,4 +70,20 @@ func (l *Lane) contents(v *Value) (*tensor.Tensor, error) {
 		return nil, err
 	}
 	return host, l.Finish()
+}
+
+// hostCopy returns a copy of any value that shares no memory with it.
+func (l *Lane) hostCopy(v *Value) (*tensor.Tensor, error) {
+	if v.OnDevice() {
+		return l.contents(v)
+	}
+	host := &tensor.Tensor{Type: v.Type, Shape: slices.Clone(v.Shape), Data: slices.Clone(v.Data), Strings: slices.Clone(v.Strings)}
+	for _, item := range v.Items {
+		copied, err := l.hostCopy(valueOf(item))
+		if err != nil {
+			return nil, err
+		}
+		host.Items = append(host.Items, copied)
+	}
+	return host, nil
 }

@@ -1,13 +1,10 @@
 package session
 
 import (
-	"slices"
-
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/passes"
 	"github.com/ort-cl/ort_cl/core/plan"
-	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -39,8 +36,8 @@ func (w *weightStore) release() {
 
 func bytesOf(v ir.Value) int { return v.Type.Bytes(v.Shape.Count().Example()) }
 
-// loadWeights puts a variant's constants on the device, unless they are there, and gives them their homes.
-func (s *Session) loadWeights(v *variant) error {
+// loadWeights puts a segment's constants on the device, unless they are there, and gives them their homes.
+func (s *Session) loadWeights(v *work) error {
 	s.compiling.Lock()
 	defer s.compiling.Unlock()
 	keys, missing := map[int]string{}, map[string]int{}
@@ -138,9 +135,9 @@ func (l *Lane) runRecipes(recipes []ir.Value, outputs []Output) error {
 		inputs = append(inputs, &Value{Tensor: *constant.Tensor})
 		return ir.Input(len(inputs)-1, v.Type, v.Shape)
 	})
-	v, err := l.session.newVariant(assumptions{scope: sym.NewScope(), aliases: slices.Repeat([]int{-1}, len(outputs))}, recipes)
+	v, err := l.session.newWork(recipes, nil)
 	if err != nil {
 		return err
 	}
-	return l.replay(v, inputs, outputs)
+	return l.replay(v, nil, inputs, outputs)
 }

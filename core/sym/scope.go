@@ -47,17 +47,27 @@ func (s *Scope) quotient(a, b Dim) Dim {
 	return s.quotients[key]
 }
 
-// Bind gives the symbols sizes, in order of creation, and reports whether every guard holds. It reuses env's memory.
-func (s *Scope) Bind(env Env, sizes []int) (Env, bool) {
-	env = env[:0]
-	for _, a := range s.atoms {
+// Mark is a point in a scope's history, so that a run can bind symbols as it learns their sizes.
+type Mark struct{ atoms, guards int }
+
+// Mark returns the present point.
+func (s *Scope) Mark() Mark { return Mark{len(s.atoms), len(s.guards)} }
+
+// Examples returns the sizes in the run being compiled.
+func (s *Scope) Examples() Env { return s.example }
+
+// Bind gives the symbols made between two marks sizes, in order of creation, and reports whether the guards made
+// between them hold. It extends env, which is from the first mark.
+func (s *Scope) Bind(env Env, sizes []int, from, to Mark) (Env, bool) {
+	env = env[:from.atoms]
+	for _, a := range s.atoms[from.atoms:to.atoms] {
 		if a.divisor.Is(0) {
 			env, sizes = append(env, sizes[0]), sizes[1:]
 		} else {
 			env = append(env, floorDiv(a.dividend.Eval(env), a.divisor.Eval(env)))
 		}
 	}
-	for _, g := range s.guards {
+	for _, g := range s.guards[from.guards:to.guards] {
 		if g.ask(env) != g.answer {
 			return env, false
 		}

@@ -6,7 +6,7 @@ linters:
   settings:
     gocritic:
       # cgo's generated code trips these.
-      disabled-checks: [dupImport, dupSubExpr, underef]
+      disabled-checks: [dupSubExpr, underef]
   exclusions:
     presets: [std-error-handling]
 

@@ -30,17 +30,22 @@ ALLOWED_OVERHEAD = 0.15
 TOLERANCE = 2e-2  # the largest difference between the two ways' logits, over their largest magnitude
 
 
+def numpy_type(declared: Any) -> Any:
+    return np.float16 if declared.type == "tensor(float16)" else np.float32
+
+
 class Loop:
     """Decodes through the IOBinding API that the two kinds of session share."""
 
     def __init__(self, session: Any, allocate: Callable[[list[int], Any], Any], cache_shape: list[int]) -> None:
         self._session, self._binding = session, session.io_binding()
-        self._binding.bind_output("logits")
+        self._declared_logits = next(value for value in session.get_outputs() if value.name == "logits")
+        self._logits: Array = np.empty((1, 0, 0))
         self._takes_positions = any(value.name == "position_ids" for value in session.get_inputs())
         self._caches = []
         for value in session.get_inputs():
             if value.name.startswith("past_key_values"):
-                self._caches.append(allocate(cache_shape, np.float16 if "16" in value.type else np.float32))
+                self._caches.append(allocate(cache_shape, numpy_type(value)))
                 self._binding.bind_ortvalue_input(value.name, self._caches[-1])
                 self._binding.bind_ortvalue_output(value.name.replace("past_key_values", "present"), self._caches[-1])
 
@@ -49,9 +54,14 @@ class Loop:
         self._binding.bind_cpu_input("attention_mask", np.ones((1, past + len(ids)), np.int64))
         if self._takes_positions:
             self._binding.bind_cpu_input("position_ids", past + np.arange(len(ids))[None])
-        self._binding.bind_output("logits")
+        if self._logits.shape[1] != len(ids):
+            declared = self._declared_logits
+            self._logits = np.empty((1, len(ids), declared.shape[2]), numpy_type(declared))
+            self._binding.bind_output(
+                "logits", "cpu", 0, self._logits.dtype, self._logits.shape, self._logits.ctypes.data
+            )
         self._session.run_with_iobinding(self._binding)
-        logits: Array = self._binding.get_outputs()[0].numpy()[0, -1]
+        logits: Array = self._logits[0, -1].copy()
         return logits
 
     def time(self, ids: list[int], prompt: int) -> tuple[float, Array]:

@@ -255,7 +255,7 @@ def test_options_reach_the_engine(tmp_path):
 def test_a_failed_run_raises_and_the_session_carries_on():
     session = load(parse("g (int64[n] i) => (float[n] y) <float[3] w = {4, 5, 6}> { y = Gather(w, i) }"))
     session.enable_fallback()
-    with pytest.raises(Exception, match="ort_cl: .*Gather"):
+    with pytest.raises(Exception, match=r"ort_cl: .*Gather"):
         session.run(None, {"i": np.array([3])})
     assert session.get_providers()[0] == PROVIDER
     assert session.run(None, {"i": np.array([2, 0])})[0].tolist() == [6, 4]

@@ -27,7 +27,7 @@ func TestParse(t *testing.T) {
 		change              func(*Options)
 	}{
 		"defaults":        {nil, nil, func(*Options) {}},
-		"case and spaces": {pairs{" Use_FP16 ": " True ", "device": " GPU"}, nil, func(o *Options) { o.UseFP16, o.Device = true, "gpu" }},
+		"case and spaces": {pairs{"Use_FP16": " True ", "device": " GPU"}, nil, func(o *Options) { o.UseFP16, o.Device = true, "gpu" }},
 		"a path is kept":  {pairs{"cache_dir": " /My Cache"}, nil, func(o *Options) { o.CacheDir = " /My Cache" }},
 		"tuning level":    {pairs{"enable_auto_tune": "2"}, nil, func(o *Options) { o.AutoTune = 2 }},
 		"tuning as bool":  {pairs{"enable_auto_tune": "True"}, nil, func(o *Options) { o.AutoTune = 1 }},

@@ -3,11 +3,9 @@ package clbackend
 
 import (
 	"cmp"
-	"slices"
 	"sync"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
-	"github.com/ort-cl/ort_cl/clbackend/generic"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/clbackend/mem"
 	"github.com/ort-cl/ort_cl/clbackend/program"
@@ -51,15 +49,13 @@ func Open(opts options.Options) (*Backend, error) {
 }
 
 func newBackend(context *cl.Context, capabilities impl.Device, opts options.Options) *Backend {
-	implementations := generic.Implementations
-	if opts.Overlays != "none" {
-		implementations = slices.Concat(overlaysFor(capabilities), implementations)
-	}
-	return &Backend{
-		context: context, capabilities: capabilities, implementations: implementations,
+	b := &Backend{
+		context: context, capabilities: capabilities,
 		allocator: &mem.Allocator{Context: context, MaxAlloc: lowered(context.Device.MaxAlloc, opts.Limits.MaxAlloc), Limit: opts.MemoryLimit},
 		cache:     program.NewCache(context, opts.CacheDir), entries: map[string]entry{},
 	}
+	b.listImplementations(opts.Overlays != "none")
+	return b
 }
 
 func capabilitiesOf(d *cl.Device, limits options.Limits) impl.Device {

@@ -1,6 +1,11 @@
+//go:build !generic
+
 package clbackend
 
-import "github.com/ort-cl/ort_cl/clbackend/impl"
+import (
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/clbackend/nvidia"
+)
 
-// overlaysFor lists the vendors' implementations that are tried before the generic ones.
-func overlaysFor(impl.Device) []impl.Implementation { return nil }
+// overlays are tried in order, before the generic implementations.
+var overlays = []impl.Overlay{nvidia.Overlay}

@@ -8,6 +8,7 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/mem"
 	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/status"
 )
 
 // queue implements device.Queue.
@@ -86,7 +87,11 @@ func (q *queue) Finish() (int, error) {
 	}
 	fault := int(binary.LittleEndian.Uint32(q.fault[:]))
 	if err == nil && fault != 0 {
-		err = q.cl.Zero(q.state.Buffer, 0, faultBytes)
+		err = q.cl.Zero(q.state.Buffer, 0, emit.StateBytes)
+	}
+	if err == nil && fault == emit.Stalled {
+		return 0, status.Errorf(status.DeviceError, "the work-groups of a resident kernel didn't all run at once on %s; "+
+			"if other programs share its compute units, set overlays=none", q.backend.Name())
 	}
 	return fault, err
 }

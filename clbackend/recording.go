@@ -2,11 +2,13 @@ package clbackend
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
-	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/mem"
 	"github.com/ort-cl/ort_cl/core/device"
 )
@@ -16,110 +18,139 @@ import (
 type recording struct {
 	queue    *queue
 	commands []command
-	launches map[string]int
 	checks   bool
+	launches atomic.Pointer[map[string]int]
 
 	block *mem.Slab
 	// bound is what the kernels and the parameter block hold now. It is empty when that isn't known.
 	bound device.Frame
 }
 
-type command struct {
-	device.Step
-	*compiled
-	instance *cl.Kernel
+// A command launches one step, or several.
+type command interface {
+	// bind sets the arguments for frame's places.
+	bind(r *recording, frame device.Frame) error
+	launch(q *cl.Queue, frame device.Frame) error
+	// time launches on a profiling queue, waits, and returns the time of each step.
+	time(r *recording, q *cl.Queue, frame device.Frame) ([]time.Duration, error)
+	count() (implementation string, launches int)
+	release()
 }
 
 func (q *queue) Record(steps []device.Step) (device.Recording, error) {
-	r := &recording{queue: q, launches: map[string]int{}}
-	for _, step := range steps {
-		kernel := step.Kernel.(*compiled)
-		instance, err := kernel.program.NewKernel(kernel.name)
-		if err != nil {
-			r.Release()
-			return nil, err
+	r := &recording{queue: q}
+	r.launches.Store(&map[string]int{})
+	for len(steps) > 0 {
+		kernel, count := kernelOf(steps[0]), 1
+		for kernel.chain != nil && count < len(steps) && kernelOf(steps[count]).entry == kernel.entry {
+			count++
 		}
-		r.commands = append(r.commands, command{step, kernel, instance})
-		r.launches[kernel.implementation]++
-		r.checks = r.checks || slices.Contains(kernel.arguments, emit.Argument{Kind: emit.FirstCheck})
+		if kernel.chain != nil {
+			r.commands = append(r.commands, &chain{steps: steps[:count]})
+		} else {
+			r.commands = append(r.commands, &single{Step: steps[0], compiled: kernel})
+		}
+		r.checks, steps = r.checks || kernel.checks || kernel.chain != nil, steps[count:]
 	}
 	return r, nil
 }
 
+func kernelOf(step device.Step) *compiled { return step.Kernel.(*compiled) }
+
 func (r *recording) Replay(frame device.Frame) error {
 	if err := r.bind(frame); err != nil {
-		r.bound = device.Frame{}
 		return err
 	}
-	r.queue.checked = r.queue.checked || r.checks
-	for i := range r.commands {
-		c := &r.commands[i]
-		if err := r.queue.cl.Launch(c.instance, int(frame.Params[c.Groups])*c.local, c.local); err != nil {
-			return fmt.Errorf("%s: %w", c.implementation, err)
+	for _, c := range r.commands {
+		if err := c.launch(r.queue.cl, frame); err != nil {
+			name, _ := c.count()
+			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-func (r *recording) bind(frame device.Frame) (err error) {
-	if !slices.Equal(frame.Params, r.bound.Params) {
-		bytes := unsafe.Slice((*byte)(unsafe.Pointer(&frame.Params[0])), 8*len(frame.Params))
-		if r.block == nil {
-			if r.block, err = r.queue.backend.allocator.Alloc(len(bytes)); err != nil {
-				return err
-			}
-		}
-		if err := r.queue.stage.Write(r.block.Buffer, 0, bytes); err != nil {
-			return err
-		}
-		r.bound.Params = append(r.bound.Params[:0], frame.Params...)
+func (r *recording) Profile(frame device.Frame) ([]time.Duration, error) {
+	if err := r.bind(frame); err != nil {
+		return nil, err
 	}
-	if slices.Equal(frame.Places, r.bound.Places) {
+	if err := r.queue.cl.Finish(); err != nil {
+		return nil, err
+	}
+	profiling, err := r.queue.backend.context.NewQueue(true)
+	if err != nil {
+		return nil, err
+	}
+	defer profiling.Release()
+	var times []time.Duration
+	for _, c := range r.commands {
+		more, err := c.time(r, profiling, frame)
+		if err != nil {
+			return nil, err
+		}
+		times = append(times, more...)
+	}
+	return times, nil
+}
+
+func (r *recording) bind(frame device.Frame) error {
+	r.queue.checked = r.queue.checked || r.checks
+	err := r.writeParams(frame.Params)
+	if err == nil && !slices.Equal(frame.Places, r.bound.Places) {
+		err = r.bindPlaces(frame)
+	}
+	if err != nil {
+		r.bound = device.Frame{}
+	}
+	return err
+}
+
+func (r *recording) writeParams(params []int64) (err error) {
+	if slices.Equal(params, r.bound.Params) {
 		return nil
 	}
-	for i := range r.commands {
-		if err := r.setArguments(&r.commands[i], frame); err != nil {
+	if r.block == nil {
+		if r.block, err = r.queue.backend.allocator.Alloc(len(bytesOf(params))); err != nil {
 			return err
 		}
+	}
+	r.bound.Params = append(r.bound.Params[:0], params...)
+	return r.queue.stage.Write(r.block.Buffer, 0, bytesOf(params))
+}
+
+func (r *recording) bindPlaces(frame device.Frame) error {
+	launches := map[string]int{}
+	for _, c := range r.commands {
+		if err := c.bind(r, frame); err != nil {
+			return err
+		}
+		name, count := c.count()
+		launches[name] += count
+	}
+	if !maps.Equal(launches, r.Launches()) {
+		r.launches.Store(&launches)
 	}
 	r.bound.Places = append(r.bound.Places[:0], frame.Places...)
 	return nil
 }
 
-func (r *recording) setArguments(c *command, frame device.Frame) (err error) {
-	if len(r.bound.Places) > 0 && !slices.ContainsFunc(c.Places, func(i int) bool { return frame.Places[i] != r.bound.Places[i] }) {
-		return nil
-	}
-	for i, argument := range c.arguments {
-		switch place := frame.Places[c.Places[argument.Operand]]; argument.Kind {
-		case emit.Slab:
-			err = c.instance.SetBuffer(i, bufferOf(place))
-		case emit.Offset:
-			err = c.instance.SetUint64(i, uint64(place.Offset))
-		case emit.Params:
-			err = c.instance.SetBuffer(i, r.block.Buffer)
-		case emit.FirstParam:
-			err = c.instance.SetInt32(i, int32(c.Params))
-		case emit.State:
-			err = c.instance.SetBuffer(i, r.queue.state.Buffer)
-		case emit.FirstCheck:
-			err = c.instance.SetInt32(i, int32(c.Check))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+// moved reports whether any of a step's operands is not where it was last bound.
+func (r *recording) moved(step device.Step, frame device.Frame) bool {
+	return len(r.bound.Places) == 0 || slices.ContainsFunc(step.Places, func(i int) bool { return frame.Places[i] != r.bound.Places[i] })
 }
 
-func (r *recording) Launches() map[string]int { return r.launches }
+func (r *recording) Launches() map[string]int { return *r.launches.Load() }
 func (r *recording) Mode() string             { return "list" }
 
 func (r *recording) Release() {
 	for _, c := range r.commands {
-		c.instance.Release()
+		c.release()
 	}
 	if r.block != nil {
 		r.block.Release()
 	}
+}
+
+func bytesOf(words []int64) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(words))), 8*len(words))
 }

@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -41,11 +42,13 @@ func (k *Kernel) Put(name string, rank, width int, v ir.Value, at []ir.Expr, val
 // Store defines an accessor that takes a primitive's results, applies its epilogue if it has one, and stores that.
 // The accessor sees v in the given shape.
 func (k *Kernel) Store(name string, v ir.Value, shape sym.Shape, width int) {
-	at, value := ir.Axes(shape), ir.Result(v.Type, 0)
-	if v.Epilogue.Exists() {
-		value = v.Epilogue.At(ir.Reindex(at, shape, v.Shape)...)
-	}
-	k.Put(name, len(shape), width, v.Reshape(shape), at, value)
+	k.StoreWith(name, v, shape, width, cmp.Or(v.Epilogue, ir.Result(v.Type, 0)))
+}
+
+// StoreWith is Store with another epilogue.
+func (k *Kernel) StoreWith(name string, v ir.Value, shape sym.Shape, width int, epilogue ir.Expr) {
+	at := ir.Axes(shape)
+	k.Put(name, len(shape), width, v.Reshape(shape), at, epilogue.At(ir.Reindex(at, shape, v.Shape)...))
 	product, _ := v.Op.(ir.MatMulOp)
 	k.functions[len(k.functions)-1].results = max(product.Parts, 1)
 }

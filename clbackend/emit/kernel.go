@@ -19,6 +19,10 @@ type Kernel struct {
 	// Local is the size of a work-group, which the template knows as LOCAL.
 	Local  int
 	Groups sym.Dim
+	// Edit, if set, changes the binary of the kernel's program.
+	Edit *Edit
+	// Chain, if set, may run the kernel as one step of a longer one.
+	Chain *Chain
 
 	Operands []Operand
 	// Dims are the sizes that the kernel reads from the parameter block.
@@ -30,6 +34,12 @@ type Kernel struct {
 	macros    []string
 	functions []function
 	counters  bool
+}
+
+// Edit changes a program's binary between compiling and loading. Key stands for Apply in the cache.
+type Edit struct {
+	Key   string
+	Apply func(binary []byte) ([]byte, error)
 }
 
 // Operand is a tensor that a kernel reads or writes. One that is Raw is addressed by the template itself.

@@ -29,6 +29,11 @@ var spellings = map[string]spelling{
 	"min": {"$x < $y || $x != $x ? $x : $y", "$x < $y ? $x : $y"},
 	"max": {"$x > $y || $x != $x ? $x : $y", "$x > $y ? $x : $y"},
 
+	"abs":   {"fabs($x)", "abs($x)"},
+	"round": {float: "rint($x)"},
+	// Some drivers compute this from exponentials, which overflow long after it has reached 1.
+	"tanh": {float: "tanh(fabs($x) > 20 ? copysign(($T)20, $x) : $x)"},
+
 	"equal":   either("$x == $y"),
 	"less":    either("$x < $y"),
 	"at_most": either("$x <= $y"),
@@ -66,8 +71,10 @@ func cast(from, to tensor.DType, x string) string {
 		return x + " != 0"
 	case to == tensor.Float16:
 		return fmt.Sprintf("round_to_half((float)%s)", x)
+	case to != to.Compute() && to.IsFloat():
+		return decode(to, encode(to, "(float)"+x))
 	case to != to.Compute():
-		status.Throw(status.NotImplemented, "a device can't cast to %v", to)
+		return wrap(to, "(int)"+x)
 	case from.IsFloat() && !to.IsFloat() && to.Bits() < 32:
 		return fmt.Sprintf("(%s)(int)%s", TypeName(to, 1), x) // Wraps, as the host does.
 	}

@@ -56,45 +56,67 @@ func (k *Kernel) Arguments() []Argument {
 
 func (arg Argument) declaration() string {
 	return [...]string{
-		Slab: fmt.Sprintf("global char *slab%d", arg.Operand), Offset: fmt.Sprintf("ulong offset%d", arg.Operand),
-		Params: "global const long *params", FirstParam: "int first_param", State: "global int *state", FirstCheck: "int check",
+		Slab: fmt.Sprintf("global char *restrict slab%d", arg.Operand), Offset: fmt.Sprintf("ulong offset%d", arg.Operand),
+		Params: "global const long *restrict params", FirstParam: "int first_param", State: "global int *state", FirstCheck: "int check",
 	}[arg.Kind]
 }
 
 // Source returns the kernel's text for Program. Kernels that differ only in their operands have the same.
 func (k *Kernel) Source(storage Storage) string {
-	var accessors, fields, values, parameters []string
-	for _, f := range k.functions {
-		accessors = append(accessors, f.source(k, storage))
-	}
+	var values, parameters []string
+	fields := k.fields(storage)
 	for i, operand := range k.Operands {
-		pointer := fmt.Sprintf("global %s *", elementName(storage(operand.Value)))
-		fields = append(fields, fmt.Sprintf("%st%d;", pointer, i))
-		values = append(values, fmt.Sprintf("(%s)(slab%d + offset%[2]d)", pointer, i))
+		values = append(values, fmt.Sprintf("(global %s *)(slab%d + offset%[2]d)", elementName(storage(operand.Value)), i))
 	}
 	for i := range k.Dims {
-		fields, values = append(fields, fmt.Sprintf("long d%d;", i)), append(values, fmt.Sprintf("params[first_param + %d]", i))
+		values = append(values, fmt.Sprintf("params[first_param + %d]", i))
 	}
 	for _, arg := range k.Arguments() {
 		if parameters = append(parameters, arg.declaration()); arg.Kind == State {
-			fields, values = append(fields, "global int *state; int check;"), append(values, "state, check")
+			fields, values = fields+"  global int *state;\n  int check;\n", append(values, "state, check")
 		}
 	}
-	noShared, shared := "typedef int Shared;", "local Shared *shared = 0;"
-	if strings.Contains(k.template, "} Shared;") {
-		noShared, shared = "", "local Shared shared[1];"
+	return "#define AWAIT_INPUTS(a)\ntypedef struct {\n" + fields + "} Args;\n" + k.body(storage) + k.entry(parameters) +
+		"  const Args a = {" + strings.Join(values, ", ") + "};\n  run(&a, get_group_id(0), shared);\n}\n"
+}
+
+func (k *Kernel) fields(storage Storage) string {
+	var text strings.Builder
+	for i, operand := range k.Operands {
+		fmt.Fprintf(&text, "  global %s *t%d;\n", elementName(storage(operand.Value)), i)
 	}
-	return strings.Join([]string{
-		fmt.Sprintf("#define LOCAL %d", k.Local), strings.Join(k.macros, "\n"),
-		"typedef struct {\n  " + strings.Join(fields, "\n  ") + "\n} Args;", noShared,
-		strings.Join(accessors, "\n"), k.template,
-		"kernel __attribute__((reqd_work_group_size(LOCAL, 1, 1))) void ENTRY(" + strings.Join(parameters, ", ") + ") {",
-		"  const Args a = {" + strings.Join(values, ", ") + "};", "  " + shared, "  run(&a, get_group_id(0), shared);", "}\n",
-	}, "\n")
+	for i := range k.Dims {
+		fmt.Fprintf(&text, "  long d%d;\n", i)
+	}
+	return text.String()
+}
+
+func (k *Kernel) body(storage Storage) string {
+	parts := append([]string{fmt.Sprintf("#define LOCAL %d", k.Local)}, k.macros...)
+	if !strings.Contains(k.template, "} Shared;") {
+		parts = append(parts, "typedef int Shared;")
+	}
+	for _, f := range k.functions {
+		parts = append(parts, f.source(k, storage))
+	}
+	return strings.Join(append(parts, k.template), "\n")
+}
+
+// entry opens the kernel function. A template may define ATTRIBUTES for it, and its own way to declare local memory.
+func (k *Kernel) entry(parameters []string) string {
+	attributes, shared := "", "local Shared shared[1]"
+	if strings.Contains(k.template, "#define ATTRIBUTES") {
+		attributes = " ATTRIBUTES"
+	}
+	if strings.Contains(k.template, "#define DECLARE_SHARED") {
+		shared = "DECLARE_SHARED"
+	}
+	return fmt.Sprintf("kernel __attribute__((reqd_work_group_size(LOCAL, 1, 1)))%s void ENTRY(%s) {\n  %s;\n",
+		attributes, strings.Join(parameters, ", "), shared)
 }
 
 var (
-	declared = regexp.MustCompile(`(?m)^(?:INLINE [^(]*?(\w+)\(|(?:typedef [^{;]*|\}) (\w+);)`)
+	declared = regexp.MustCompile(`(?m)^(?:(?:INLINE|OUTLINE) [^(]*?(\w+)\(|(?:typedef [^{;]*|\}) (\w+);)`)
 	defined  = regexp.MustCompile(`(?m)^#\s*define (\w+)`)
 )
 
@@ -105,25 +127,32 @@ func EntryName(i int) string { return fmt.Sprintf("k%d", i) }
 func Program(sources []string) string {
 	var body strings.Builder
 	for i, source := range sources {
-		names := map[string]string{"ENTRY": EntryName(i)}
-		for _, match := range declared.FindAllStringSubmatch(source, -1) {
-			names[match[1]+match[2]] = EntryName(i) + "_" + match[1] + match[2]
-		}
-		for _, name := range sortedKeys(names) {
-			fmt.Fprintf(&body, "#define %s %s\n", name, names[name])
-		}
-		body.WriteString(source)
-		for _, match := range defined.FindAllStringSubmatch(source, -1) {
-			names[match[1]] = ""
-		}
-		for _, name := range sortedKeys(names) {
-			fmt.Fprintf(&body, "#undef %s\n", name)
-		}
+		body.WriteString(enclose(source, EntryName(i)))
 	}
 	if NeedsDouble(body.String()) {
-		return "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" + prelude + body.String()
+		return "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n" + prelude + narrowPrelude + body.String()
 	}
-	return prelude + body.String()
+	return prelude + narrowPrelude + body.String()
+}
+
+// enclose gives the names that source declares a prefix, which is also the name of its entry, and ends its macros.
+func enclose(source, prefix string) string {
+	var text strings.Builder
+	names := map[string]string{"ENTRY": prefix}
+	for _, match := range declared.FindAllStringSubmatch(source, -1) {
+		names[match[1]+match[2]] = prefix + "_" + match[1] + match[2]
+	}
+	for _, name := range sortedKeys(names) {
+		fmt.Fprintf(&text, "#define %s %s\n", name, names[name])
+	}
+	text.WriteString(source)
+	for _, match := range defined.FindAllStringSubmatch(source, -1) {
+		names[match[1]] = ""
+	}
+	for _, name := range sortedKeys(names) {
+		fmt.Fprintf(&text, "#undef %s\n", name)
+	}
+	return text.String()
 }
 
 var double = regexp.MustCompile(`[( ]double\d*[) ]`)

@@ -64,24 +64,25 @@ func loadScalar(t tensor.DType, pointer, index string) string {
 		return fmt.Sprintf("%s[%s]", pointer, index)
 	case t == tensor.Float16:
 		return fmt.Sprintf("vload_half(%s, (global const half *)%s)", index, pointer)
-	case t.IsInteger() && t.IsSigned():
-		return fmt.Sprintf("sign_extend(load_bits(%s, %s, %d), %[3]d)", pointer, index, t.Bits())
 	case t.IsInteger():
-		return fmt.Sprintf("load_bits(%s, %s, %d)", pointer, index, t.Bits())
+		return wrap(t, fmt.Sprintf("load_bits(%s, %s, %d)", pointer, index, t.Bits()))
+	case t.Bits() < 8:
+		return decode(t, fmt.Sprintf("load_bits(%s, %s, %d)", pointer, index, t.Bits()))
 	}
-	status.Throw(status.NotImplemented, "a device can't load %v", t)
-	return ""
+	return decode(t, fmt.Sprintf("%s[%s]", pointer, index))
 }
 
 func storeScalar(t tensor.DType, pointer, index, value string) string {
-	switch t {
-	case t.Compute():
-		return fmt.Sprintf("%s[%s] = %s", pointer, index, value)
-	case tensor.Float16:
+	switch {
+	case t == tensor.Float16:
 		return fmt.Sprintf("vstore_half(%s, %s, (global half *)%s)", value, index, pointer)
+	case t != t.Compute() && t.IsFloat():
+		value = encode(t, value)
 	}
-	status.Throw(status.NotImplemented, "a device can't store %v", t)
-	return ""
+	if t.Bits() < 8 {
+		return fmt.Sprintf("store_bits(%s, %s, %d, %s)", pointer, index, t.Bits(), value)
+	}
+	return fmt.Sprintf("%s[%s] = %s", pointer, index, value)
 }
 
 // vectorAt casts the pointer, because vloadn promises no alignment and so becomes scalar loads on some GPUs.

@@ -146,6 +146,10 @@ func (w *writer) spell(e ir.Expr, lane int, x []string) string {
 		return fmt.Sprintf("fail(a->state, a->check + %d)", indexOf(&w.kernel.Checks, e.Text()))
 	case ir.KindCast:
 		return cast(e.Args()[0].Type(), e.Target(), x[0])
+	case ir.KindEncode:
+		return encode(e.Target(), x[0])
+	case ir.KindDecode:
+		return decode(e.Target(), x[0])
 	case ir.KindSelect:
 		return fmt.Sprintf("%s ? %s : %s", x[0], x[1], x[2])
 	}

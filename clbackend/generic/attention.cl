@@ -5,7 +5,6 @@
 #define COLUMNS (VALUE_SIZE / WIDTH)
 #define SLICES (LOCAL / TEAM)
 #define OWN CEIL_DIV(COLUMNS, TEAM)
-#define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
 #define SHARE(i, count) for (int i = ITEM; i < (count); i += LOCAL)
 
 typedef FLOATS(WIDTH) Vector;

@@ -37,7 +37,11 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	k := templates.Kernel(local, groups.Mul(splits), "attention")
 	k.Define(emit.Macros{"ROWS": rows, "KEYS": attentionKeys, "SPLITS": splits, "TEAM": team, "WIDTH": width})
 	p.Describe(k)
-	p.Append(k, width, rows == p.Group)
+	appends := rows == p.Group && p.CanAppend()
+	if k.Define(emit.Macros{"APPEND": appends}); appends {
+		impl.AppendRows(k, "append_k", p.K, ir.Axes(p.K.Operands[ir.CacheRows].Shape), 4, width)
+		impl.AppendRows(k, "append_v", p.V, ir.Axes(p.V.Operands[ir.CacheRows].Shape), 4, width)
+	}
 	k.Load("load_q", p.Q, width)
 	k.Load("load_k", p.K, width)
 	k.Load("load_v", p.V, width)

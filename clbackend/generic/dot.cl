@@ -48,7 +48,6 @@ typedef float Sum;
 #endif
 
 #define EACH_VECTOR(k) for (uint k = ITEM * WIDTH; k < K; k += LOCAL * WIDTH)
-#define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
 
 // Returns a row's mean and the scale that normalises it.
 INLINE float2 statistics(const Args *a, local float *scratch, int batch, int m) {

@@ -22,14 +22,31 @@ func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	packed := p.Op.Bits > 0 && width >= 8
 	k.Define(emit.Macros{"TOKENS": tokens, "ROWS": rows, "TILES": tiles, "WIDTH": width, "LANES": local, "PACKED": packed})
 	p.Describe(k, 1)
-	p.LoadNormalised(k, width, p.M.AtMost(tokens))
-	if !packed {
-		k.Load("load_b", p.B, width)
-		return impl.Plan{k}, nil
+
+	// Every work-group repeats a norm, which pays only while that saves a launch that would do as little.
+	norm, normalises := p.Norm()
+	if normalises = normalises && p.M.AtMost(tokens); !normalises {
+		norm = impl.Norm{Input: p.A, Finish: ir.Result(impl.Float, 0)}
 	}
+	k.Define(emit.Macros{"NORM": normalises, "CENTER": norm.Center, "EPSILON": norm.Epsilon})
+	k.Load("load_a", norm.Input, width)
+	k.Function("finish_a", 3, width, norm.Finish)
+	if packed {
+		loadPacked(k, p)
+	} else {
+		k.Load("load_b", p.B, width)
+	}
+	return impl.Plan{k}, nil
+}
+
+func loadPacked(k *emit.Kernel, p impl.MatMul) {
 	weights, zeros := p.Operands[ir.MatMulB], p.Operands[ir.MatMulZeros]
 	k.Raw("WEIGHTS", "uchar", weights)
 	k.Define(emit.Macros{"ROW_BYTES": weights.Dim(1), "WHOLE_ZEROS": !zeros.Exists() || zeros.Type.IsInteger()})
-	p.LoadScales(k)
-	return impl.Plan{k}, nil
+	k.Load("load_scale", p.Operands[ir.MatMulScales], 1)
+	zero := ir.Literal(impl.Float, 1<<(p.Op.Bits-1))
+	if zeros.Exists() {
+		zero = zeros.Load(ir.Axes(zeros.Shape)...).Cast(impl.Float)
+	}
+	k.Function("load_zero", 2, 1, zero)
 }

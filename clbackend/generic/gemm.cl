@@ -6,7 +6,6 @@
 #define ITEMS_N (TILE_N / BLOCKS_N / 4)
 #define LOADS_A CEIL_DIV(TILE_M * DEPTH / WIDTH, LOCAL)
 #define LOADS_B CEIL_DIV(TILE_N * DEPTH / WIDTH, LOCAL)
-#define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
 
 typedef FLOATS(WIDTH) Vector;
 

@@ -58,19 +58,14 @@ func (p Attention) Describe(k *emit.Kernel) {
 	k.Function("score", 4, 1, score)
 }
 
-// Append lets a kernel for one query write the new key and value itself, if they are appended in place for it alone.
-// APPEND is then 1, and there are append_k(a, batch, KV head, 0, d) and append_v.
-func (p Attention) Append(k *emit.Kernel, width int, wanted bool) {
+// CanAppend reports whether a kernel may write the new key and value itself: there is one query, and they are appended
+// in place for it alone.
+func (p Attention) CanAppend() bool {
 	appends := func(cache ir.Value) bool {
 		return cache.Op == (ir.CacheAppendOp{InPlace: true}) && len(p.Uses.Readers(cache)) == 1 &&
 			cache.Operands[ir.CacheStart] == p.Start && cache.Operands[ir.CacheRows].Dim(2).Is(1)
 	}
-	wanted = wanted && p.Queries.Is(1) && appends(p.K) && appends(p.V)
-	k.Define(emit.Macros{"APPEND": wanted})
-	if wanted {
-		AppendRows(k, "append_k", p.K, ir.Axes(p.K.Operands[ir.CacheRows].Shape), 4, width)
-		AppendRows(k, "append_v", p.V, ir.Axes(p.V.Operands[ir.CacheRows].Shape), 4, width)
-	}
+	return p.Queries.Is(1) && appends(p.K) && appends(p.V)
 }
 
 // AppendRows defines an accessor that copies the element at of a CacheAppend's new rows into the cache.

@@ -14,6 +14,8 @@ type Device struct {
 	FP64           bool
 	// ComputeCapability is NVIDIA's major*10+minor, and 0 on other devices.
 	ComputeCapability int
+	// Extended says that the overlay's probe passed, so it may use what the driver doesn't document.
+	Extended bool
 	// StandIn has overlays replace their vendor's instructions with subgroup operations, so that a CPU can test them.
 	StandIn bool
 }

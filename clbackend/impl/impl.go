@@ -62,15 +62,20 @@ func PowerOfTwo(n int) int {
 // Templates are a package's embedded .cl files.
 type Templates struct{ Files embed.FS }
 
-// Kernel starts a kernel whose template is the named files, one after another. groups is an int or a Dim.
-func (t Templates) Kernel(local int, groups any, names ...string) *emit.Kernel {
-	texts := make([]string, len(names))
-	for i, name := range names {
+// Text returns the named files, one after another.
+func (t Templates) Text(names ...string) string {
+	var all []byte
+	for _, name := range names {
 		text, err := t.Files.ReadFile(name + ".cl")
 		if err != nil {
 			panic(err)
 		}
-		texts[i] = string(text)
+		all = append(all, text...)
 	}
-	return emit.New(local, groups, texts...)
+	return string(all)
+}
+
+// Kernel starts a kernel whose template is the named files. groups is an int or a Dim.
+func (t Templates) Kernel(local int, groups any, names ...string) *emit.Kernel {
+	return emit.New(local, groups, t.Text(names...))
 }

@@ -32,39 +32,33 @@ func ForMatMul(name string, plan func(MatMul, Device) (Plan, error)) Implementat
 }
 
 // Describe gives a kernel the sizes, and STORE(batch, m, n/PARTS, result, second), which ignores an unused second.
-func (p MatMul) Describe(k *emit.Kernel, storeWidth int) {
+func (p MatMul) Describe(k *emit.Kernel, storeWidth int) { p.DescribeWith(k, storeWidth, p.Epilogue) }
+
+// DescribeWith is Describe for a kernel that has taken over part of the epilogue, and leaves the rest to STORE.
+func (p MatMul) DescribeWith(k *emit.Kernel, storeWidth int, rest ir.Expr) {
 	k.Define(emit.Macros{"M": p.M, "N": p.N, "K": p.K, "PARTS": p.Op.Parts, "BITS": p.Op.Bits, "BLOCK": p.Op.Block})
 	results := "result"
 	if p.Op.Parts == 2 {
 		results = "result, second"
 	}
 	k.Define(emit.Macros{"STORE(batch, m, n, result, second)": "store(a, batch, m, n, " + results + ")"})
-	k.Store("store", p.Value, sym.Shape{p.Batch, p.M, p.Dim(-1)}, storeWidth)
+	k.StoreWith("store", p.Value, sym.Shape{p.Batch, p.M, p.Dim(-1)}, storeWidth, rest)
 }
 
-// LoadScales defines load_scale(a, n, block) and load_zero(a, n, block) for quantised weights.
-func (p MatMul) LoadScales(k *emit.Kernel) {
-	scales, zeros := p.Operands[ir.MatMulScales], p.Operands[ir.MatMulZeros]
-	k.Load("load_scale", scales, 1)
-	zero := ir.Literal(Float, 1<<(p.Op.Bits-1))
-	if zeros.Exists() {
-		zero = zeros.Load(ir.Axes(zeros.Shape)...).Cast(Float)
-	}
-	k.Function("load_zero", 2, 1, zero)
+// A Norm is what a product needs to normalise A itself.
+type Norm struct {
+	ir.NormOp
+	// Input has A's shape. Finish gives an element of A from its axes and the normalised input, which is Result 0.
+	Input  ir.Value
+	Finish ir.Expr
 }
 
-// LoadNormalised defines load_a(a, batch, m, k) and finish_a(a, batch, m, k, x). Where A is a Norm that nobody else
-// reads, and absorb is set, the first loads that Norm's input, NORM is 1, and the kernel normalises before it finishes.
-func (p MatMul) LoadNormalised(k *emit.Kernel, width int, absorb bool) {
-	source, finish := p.A, ir.Result(Float, 0)
-	norm := p.A.Base()
-	op, isNorm := norm.Op.(ir.NormOp)
-	absorb = absorb && isNorm && p.Uses.Private(norm) && norm.Dim(-1) == p.K && norm.Operands[0].Type.Compute() == Float &&
-		len(norm.Epilogue.Find(ir.KindResult)) > 0
-	if absorb {
-		source, finish = norm.Operands[0].Reshape(p.A.Shape), norm.Epilogue.At(ir.Reindex(ir.Axes(p.A.Shape), p.A.Shape, norm.Shape)...)
+// Norm reports whether A is a Norm that nobody else reads.
+func (p MatMul) Norm() (Norm, bool) {
+	v := p.A.Base()
+	op, isNorm := v.Op.(ir.NormOp)
+	if !isNorm || !p.Uses.Private(v) || v.Dim(-1) != p.K || v.Operands[0].Type.Compute() != Float || len(v.Epilogue.Find(ir.KindResult)) == 0 {
+		return Norm{}, false
 	}
-	k.Define(emit.Macros{"NORM": absorb, "CENTER": op.Center, "EPSILON": op.Epsilon})
-	k.Load("load_a", source, width)
-	k.Function("finish_a", 3, width, finish)
+	return Norm{op, v.Operands[0].Reshape(p.A.Shape), v.Epilogue.At(ir.Reindex(ir.Axes(p.A.Shape), p.A.Shape, v.Shape)...)}, true
 }

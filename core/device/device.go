@@ -2,6 +2,8 @@
 package device
 
 import (
+	"time"
+
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -110,7 +112,9 @@ type Frame struct {
 type Recording interface {
 	// Replay queues the launches and returns without waiting. It allocates nothing.
 	Replay(frame Frame) error
-	// Launches counts a replay's launches by implementation. The result never changes.
+	// Profile is Replay that waits, and returns the device's time for each step.
+	Profile(frame Frame) ([]time.Duration, error)
+	// Launches counts a replay's launches by implementation. Don't change the result.
 	Launches() map[string]int
 	// Mode is "list" or "command_buffer".
 	Mode() string

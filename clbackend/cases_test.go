@@ -1,0 +1,121 @@
+package clbackend
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+const f16, f32 = tensor.Float16, tensor.Float32
+
+// A product is x [m, k] times n rows of weights, with what a language model puts around one.
+type product struct {
+	dtype                        tensor.DType
+	m, n, k, bits, block         int
+	zeros, norm, gated, residual bool
+}
+
+func (p product) weigh(g *graph, x ir.Value) ir.Value {
+	scale := 1 / math.Sqrt(float64(p.k))
+	if p.bits == 0 {
+		return ir.MatMul(x, g.constant(p.dtype, scale, p.n, p.k))
+	}
+	blocks := (p.k + p.block - 1) / p.block
+	var zeros ir.Value
+	if p.zeros {
+		zeros = g.constant(tensor.Uint8, float64(int(1)<<p.bits), p.n, blocks)
+	}
+	packed := g.constant(tensor.Uint8, 256, p.n, blocks*p.block*p.bits/8)
+	return ir.QuantisedMatMul(ir.MatMulOp{Bits: p.bits, Block: p.block}, x, packed, g.constant(p.dtype, scale/float64(p.bits), p.n, blocks), zeros)
+}
+
+func (p product) apply(g *graph, x ir.Value) ir.Value {
+	if p.norm {
+		x = x.Norm(ir.NormOp{Epsilon: 1e-5}).Mul(g.constant(p.dtype, 1, p.k))
+	}
+	y := p.weigh(g, x)
+	if p.gated {
+		y = y.Apply(ir.Tanh).Mul(p.weigh(g, x))
+	}
+	if p.residual {
+		y = y.Add(g.constant(p.dtype, 1, p.n)).Add(g.input(p.dtype, varying(p.m), p.n))
+	}
+	return y
+}
+
+func (p product) test(uses string) testCase {
+	return testCase{fmt.Sprint(p), uses, func(g *graph) []ir.Value { return []ir.Value{p.apply(g, g.input(p.dtype, varying(p.m), p.k))} }}
+}
+
+// An attention appends to a cache that holds past rows, or with no capacity, attends to everything.
+type attention struct {
+	dtype                                                tensor.DType
+	batch, heads, kvHeads, size, queries, past, capacity int
+	window                                               int
+	biased                                               bool
+}
+
+func (a attention) apply(g *graph, q, k, v ir.Value) []ir.Value {
+	op, keys := ir.AttentionOp{Scale: float32(1 / math.Sqrt(float64(a.size))), Window: a.window}, max(a.capacity, a.queries)
+	var start, bias ir.Value
+	if a.biased {
+		op.SoftCap, bias = 4, g.input(a.dtype, 1, a.heads, varying(a.queries), varying(keys))
+	}
+	if a.capacity == 0 {
+		return []ir.Value{ir.Attention(op, q, k, v, start, bias)}
+	}
+	// Rows after the first are shorter, and their lengths are data.
+	starts := tensor.New(tensor.Int32, a.batch)
+	for row := range a.batch {
+		starts.SetInt(row, int64(a.past/(row+1)))
+	}
+	if start = ir.Full(tensor.Int32, sym.ShapeOf(1), a.past); a.batch > 1 {
+		start = g.feed(starts, onnx.Dim{Size: a.batch})
+	}
+	appended := func(rows ir.Value) ir.Value {
+		cache := g.input(a.dtype, a.batch, a.kvHeads, varying(a.capacity), a.size)
+		for i := range g.inputs[len(g.inputs)-1].Len() {
+			if i/a.size%a.capacity >= int(starts.Int(i/a.size/a.capacity/a.kvHeads)) {
+				g.inputs[len(g.inputs)-1].SetFloat(i, 0)
+			}
+		}
+		return ir.CacheAppend(cache, rows, start, cache.Dim(2))
+	}
+	k, v = appended(k), appended(v)
+	return []ir.Value{ir.Attention(op, q, k, v, start, bias), k, v}
+}
+
+func (a attention) test(uses string) testCase {
+	return testCase{fmt.Sprint(a), uses, func(g *graph) []ir.Value {
+		heads := func(count int) ir.Value {
+			return g.input(a.dtype, a.batch, varying(a.queries), count, a.size).Transpose(0, 2, 1, 3)
+		}
+		return a.apply(g, heads(a.heads), heads(a.kvHeads), heads(a.kvHeads))
+	}}
+}
+
+// layers is a decoding step. Its branches are small beside the residual, so that one operator's tolerance still applies.
+func layers(count, hidden, bits int, a attention, uses string) testCase {
+	return testCase{fmt.Sprint("layers", count, hidden, bits, a), uses, func(g *graph) []ir.Value {
+		x := g.input(a.dtype, a.batch, hidden)
+		project := func(x ir.Value, n int, norm, gated bool) ir.Value {
+			return product{dtype: a.dtype, m: a.batch, n: n, k: x.Dim(1).Fix(), bits: bits, block: 32, norm: norm, gated: gated}.apply(g, x)
+		}
+		var caches []ir.Value
+		for range count {
+			all := project(x, (a.heads+2*a.kvHeads)*a.size, true, false).Mul(0.25).Reshape(a.batch, a.heads+2*a.kvHeads, 1, a.size)
+			results := a.apply(g, all.Slice(1, 0, a.heads), all.Slice(1, a.heads, a.kvHeads), all.Slice(1, a.heads+a.kvHeads, a.kvHeads))
+			x, caches = x.Add(project(results[0].Reshape(a.batch, a.heads*a.size), hidden, false, false).Mul(0.25)), append(caches, results[1:]...)
+			x = x.Add(project(project(x, 2*hidden, true, true), hidden, false, false).Mul(0.125))
+		}
+		return append(caches, x)
+	}}
+}
+
+func one(name, uses string, build func(*graph) ir.Value) testCase {
+	return testCase{name, uses, func(g *graph) []ir.Value { return []ir.Value{build(g)} }}
+}

@@ -1,0 +1,144 @@
+package clbackend
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/mem"
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/status"
+)
+
+// chain is the command that runs steps in a resident kernel. It takes more than one launch only when they use more
+// buffers than a kernel has arguments.
+type chain struct {
+	steps     []device.Step
+	table     *mem.Slab
+	instances []*cl.Kernel
+	used      int
+}
+
+// A link is the steps of one launch, with the slabs that they use.
+type link struct {
+	first, end int
+	slabs      []*cl.Buffer
+}
+
+func (c *chain) bind(r *recording, frame device.Frame) (err error) {
+	if !slices.ContainsFunc(c.steps, func(step device.Step) bool { return r.moved(step, frame) }) {
+		return nil
+	}
+	// The driver reads two rows ahead.
+	words, links := make([]int64, (len(c.steps)+2)*emit.StepWords), []link{{}}
+	params := 0
+	for i, step := range c.steps {
+		if len(links[len(links)-1].slabs)+len(step.Places) > emit.ChainSlabs {
+			links = append(links, link{first: i})
+		}
+		links[len(links)-1].add(step, frame, words[i*emit.StepWords:])
+		params = max(params, step.Groups+1, step.Params+kernelOf(step).dims)
+	}
+	if params > emit.ChainParams {
+		return status.Errorf(status.NotImplemented, "a resident kernel can't read %d sizes; set overlays=none", params)
+	}
+	if c.table == nil {
+		if c.table, err = r.queue.backend.allocator.Alloc(len(bytesOf(words))); err != nil {
+			return err
+		}
+	}
+	for i, l := range links {
+		if err := c.setArguments(i, l, r, params); err != nil {
+			return err
+		}
+	}
+	c.used = len(links)
+	return r.queue.stage.Write(c.table.Buffer, 0, bytesOf(words))
+}
+
+// add fills a step's row of the table.
+func (l *link) add(step device.Step, frame device.Frame, row []int64) {
+	word := func(base, offset int) int64 { return int64(base)<<emit.BaseShift | int64(offset) }
+	kernel := kernelOf(step)
+	row[emit.WordMember], row[emit.WordCheck] = int64(kernel.member), int64(step.Check)
+	row[emit.WordGroups], row[emit.WordState] = word(emit.BaseParams+step.Groups, 0), word(emit.BaseState, 0)
+	row = row[:emit.WordOperands]
+	for _, place := range step.Places {
+		region := frame.Places[place]
+		if !slices.Contains(l.slabs, bufferOf(region)) {
+			l.slabs = append(l.slabs, bufferOf(region))
+		}
+		row = append(row, word(emit.BaseSlabs+slices.Index(l.slabs, bufferOf(region)), region.Offset))
+	}
+	for dim := range kernel.dims {
+		row = append(row, word(emit.BaseParams+step.Params+dim, 0))
+	}
+	l.end = max(l.end, l.first) + 1
+}
+
+func (c *chain) setArguments(i int, l link, r *recording, params int) error {
+	if kernel := kernelOf(c.steps[0]); i == len(c.instances) {
+		instance, err := kernel.program.NewKernel(kernel.name)
+		if err != nil {
+			return err
+		}
+		c.instances = append(c.instances, instance)
+	}
+	k := c.instances[i]
+	err := errors.Join(
+		k.SetBuffer(emit.ChainTable, c.table.Buffer), k.SetInt32(emit.ChainFirst, int32(l.first)), k.SetInt32(emit.ChainEnd, int32(l.end)),
+		k.SetBuffer(emit.ChainBlock, r.block.Buffer), k.SetInt32(emit.ChainParamCount, int32(params)),
+		k.SetBuffer(emit.ChainState, r.queue.state.Buffer), k.SetBuffer(emit.ChainTimes, nil))
+	slabs := append(l.slabs, make([]*cl.Buffer, emit.ChainSlabs-len(l.slabs))...)
+	for j := 0; j < len(slabs) && err == nil; j++ {
+		err = k.SetBuffer(emit.ChainArguments+j, slabs[j])
+	}
+	return err
+}
+
+func (c *chain) launch(q *cl.Queue, _ device.Frame) error {
+	shape := kernelOf(c.steps[0]).chain
+	for _, instance := range c.instances[:c.used] {
+		if err := q.Launch(instance, shape.Groups*shape.Local, shape.Local); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *chain) time(r *recording, q *cl.Queue, frame device.Frame) ([]time.Duration, error) {
+	clocks := make([]int64, len(c.steps)+1)
+	slab, err := r.queue.backend.allocator.Alloc(len(bytesOf(clocks)))
+	if err != nil {
+		return nil, err
+	}
+	defer slab.Release()
+	setTimes := func(buffer *cl.Buffer) (err error) {
+		for _, instance := range c.instances {
+			err = errors.Join(err, instance.SetBuffer(emit.ChainTimes, buffer))
+		}
+		return err
+	}
+	if err = errors.Join(q.Zero(slab.Buffer, 0, slab.Size()), setTimes(slab.Buffer)); err == nil {
+		err = errors.Join(c.launch(q, frame), q.Read(slab.Buffer, 0, bytesOf(clocks), true))
+	}
+	times := make([]time.Duration, len(c.steps))
+	for i := range times {
+		clocks[i+1] = max(clocks[i+1], clocks[i]) // A step of no work-groups leaves no time.
+		times[i] = time.Duration(clocks[i+1] - clocks[i])
+	}
+	return times, errors.Join(err, setTimes(nil))
+}
+
+func (c *chain) count() (string, int) { return kernelOf(c.steps[0]).chain.Name, c.used }
+
+func (c *chain) release() {
+	for _, instance := range c.instances {
+		instance.Release()
+	}
+	if c.table != nil {
+		c.table.Release()
+	}
+}

@@ -1,0 +1,100 @@
+package emit
+
+import (
+	"fmt"
+	"math"
+	"strings"
+)
+
+// Chain is a way to run consecutive launches as the steps of one resident kernel, in which a barrier across the device
+// takes the place of each launch. Their templates call AWAIT_INPUTS(a) in every work-group, before they write anything
+// or read what an earlier step may have written. Until then they can fetch constants.
+type Chain struct {
+	// Name is the implementation's name, Groups the number of resident work-groups, and Local the size of each.
+	Name          string
+	Groups, Local int
+	// Await defines await_inputs(state, before), which returns once that many work-groups of the chain have ended.
+	Await string
+	// Driver defines run_chain, which reads the table of steps and calls run_step(member, words, group, shared).
+	Driver string
+}
+
+// Stalled is the check that fails when a chain gives up waiting.
+const Stalled = math.MaxInt32
+
+// A chain's table has a row of words for each step, which the driver turns into that step's Args. A word is an offset,
+// to which the base that its top bits name is added.
+const (
+	WordMember = iota // which of the chain's kernels runs
+	WordGroups
+	WordBefore // the driver sets this to the number of work-groups in earlier steps
+	WordState
+	WordCheck
+	WordOperands // then a word for each operand, and one for each Dim
+	StepWords    = 32
+
+	BaseShift = 48
+)
+
+// The bases are 0, the state's address, the addresses of ChainSlabs slabs, and up to ChainParams parameters.
+const (
+	BaseState   = 1
+	BaseSlabs   = 2
+	ChainSlabs  = 126
+	BaseParams  = BaseSlabs + ChainSlabs
+	ChainParams = 128
+)
+
+// The arguments of a chain's kernel. Its slabs follow them.
+const (
+	ChainTable      = iota
+	ChainFirst      // int: the first step to run
+	ChainEnd        // int: the step after the last
+	ChainBlock      // the parameter block
+	ChainParamCount // int
+	ChainState
+	ChainTimes // NULL, or a ulong for the start and for each step's end, in nanoseconds
+	ChainArguments
+)
+
+// Chainable reports whether the kernel can be a step.
+func (k *Kernel) Chainable() bool {
+	return k.Chain != nil && WordOperands+len(k.Operands)+len(k.Dims) <= StepWords
+}
+
+// Member returns the kernel's text for Chain.Program.
+func (k *Kernel) Member(storage Storage) string {
+	return "#define AWAIT_INPUTS(a) await_inputs((a)->state, (a)->before)\n" +
+		"typedef local struct {\n  long member, groups, before;\n  global int *state;\n  long check;\n" + k.fields(storage) + "} Args;\n" +
+		k.body(storage)
+}
+
+// Program returns a program whose one kernel, EntryName(0), runs the given members. macros are for the driver.
+func (c *Chain) Program(members []string, macros Macros) string {
+	var text, union, cases strings.Builder
+	for i, member := range members {
+		text.WriteString(enclose(member, fmt.Sprintf("m%d", i)))
+		fmt.Fprintf(&union, "  m%d_Shared m%[1]d;\n", i)
+		fmt.Fprintf(&cases, "    case %d: m%[1]d_run((const m%[1]d_Args *)words, group, &shared->m%[1]d); break;\n", i)
+	}
+	parameters := []string{
+		"global const ulong *table, int first, int end, global const long *params, int param_count, global int *state, global ulong *times",
+	}
+	var bases strings.Builder
+	for i := range ChainSlabs {
+		parameters = append(parameters, fmt.Sprintf("global char *slab%d", i))
+		fmt.Fprintf(&bases, "    bases[%d] = (ulong)slab%d;\n", BaseSlabs+i, i)
+	}
+	driver := New(c.Local, c.Groups, "typedef union {\n"+union.String()+"} Shared;",
+		"INLINE void run_step(int member, local ulong *words, int group, local Shared *shared) {\n  switch (member) {\n"+cases.String()+"  }\n}",
+		c.Driver)
+	driver.Define(macros)
+	driver.Define(Macros{
+		"WORD_MEMBER": WordMember, "WORD_GROUPS": WordGroups, "WORD_BEFORE": WordBefore, "STEP_WORDS": StepWords,
+		"BASE_SHIFT": BaseShift, "BASE_STATE": BaseState, "BASE_PARAMS": BaseParams,
+	})
+	entry := driver.entry(parameters) + fmt.Sprintf("  local ulong bases[%d], words[2][STEP_WORDS];\n", BaseParams+ChainParams) +
+		"  if (ITEM == 0) {\n" + bases.String() + "  }\n" +
+		"  run_chain(table, first, end, params, param_count, state, times, bases, words, shared);\n}\n"
+	return prelude + c.Await + text.String() + enclose(driver.body(nil)+entry, EntryName(0))
+}

@@ -1,0 +1,72 @@
+package clbackend
+
+import (
+	"math"
+	"testing"
+
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+func TestMaps(t *testing.T) {
+	runCases(t, genericProfiles[:2], []testCase{
+		one("broadcast", "generic/map", func(g *graph) ir.Value {
+			return g.input(f16, varying(3), 5, 8).Mul(g.input(f16, 8)).Add(g.input(f16, 5, 1)).Apply(ir.Tanh)
+		}),
+		one("vectors that straddle rows", "generic/map", func(g *graph) ir.Value {
+			return g.input(f32, varying(3), 6, 2).Slice(1, 1, 4).Add(g.input(f32, 4, 2))
+		}),
+		one("aligned and unaligned joins", "generic/map", func(g *graph) ir.Value {
+			return ir.Concat(1, g.input(f32, varying(3), 8), g.input(f32, varying(3), 3), g.input(f32, 5, varying(3)).Swap(0, 1))
+		}),
+		one("a shifted slice", "generic/map", func(g *graph) ir.Value { return g.input(f16, varying(2), 40).Slice(1, 4, 32) }),
+	}, testCase.interpret)
+}
+
+func TestReductions(t *testing.T) {
+	ties := func(g *graph) ir.Value { return g.input(f32, 2, varying(20011)).Cast(tensor.Int32) }
+	runCases(t, genericProfiles, []testCase{
+		one("rows", "generic/reduce", func(g *graph) ir.Value { return g.input(f32, varying(7), 301).Reduce(ir.Add, 1).Mul(2) }),
+		one("columns", "generic/reduce", func(g *graph) ir.Value { return g.input(f32, varying(5000), 3).Reduce(ir.Max, 0) }),
+		one("first of ties", "generic/reduce", func(g *graph) ir.Value { return ties(g).ArgReduce(ir.Max, ir.First, 1) }),
+		one("last of ties", "generic/reduce", func(g *graph) ir.Value { return ties(g).ArgReduce(ir.Min, ir.Last, 1) }),
+		one("NaN wins", "generic/reduce", func(g *graph) ir.Value {
+			return g.feed(tensor.Of(f32, []int{2, 3}, 1, math.NaN(), 2, math.Inf(-1), math.Inf(-1), math.Inf(-1))).ArgReduce(ir.Max, ir.First, 1)
+		}),
+		one("layer norm", "generic/norm", func(g *graph) ir.Value {
+			return g.input(f32, varying(5), 520).Add(100).Norm(ir.NormOp{Epsilon: 1e-5, Center: true}).Cast(f16)
+		}),
+		one("softmax", "generic/softmax", func(g *graph) ir.Value { return g.input(f32, 3, varying(77)).Mul(30).Softmax() }),
+		{"cutoffs", "generic/cutoff", func(g *graph) []ir.Value {
+			x, all := g.input(f32, 3, 300).Mul(2), []ir.Value{}
+			for _, limits := range [][2]float64{{1, 1}, {40, 1}, {40, 0.7}, {1000, 0.9}, {1000, 1e-6}} {
+				all = append(all, ir.Cutoff(x, g.feed(tensor.Of(tensor.Int32, nil, limits[0])), g.feed(tensor.Of(f32, nil, limits[1]))))
+			}
+			return all
+		}},
+	}, testCase.interpret)
+}
+
+func TestProducts(t *testing.T) {
+	runCases(t, genericProfiles, []testCase{
+		product{dtype: f32, m: 1, n: 77, k: 515, norm: true, residual: true}.test("generic/dot"),
+		product{dtype: f16, m: 3, n: 21, k: 64, norm: true, gated: true}.test("generic/dot"),
+		product{dtype: f32, m: 1, n: 18, k: 576, bits: 4, block: 32, norm: true, gated: true}.test("generic/dot"),
+		product{dtype: f32, m: 2, n: 9, k: 48, bits: 2, block: 16, zeros: true}.test("generic/dot"),
+		product{dtype: f32, m: 2, n: 9, k: 200, bits: 8, block: 128, zeros: true}.test("generic/dot"),
+		product{dtype: f32, m: 37, n: 35, k: 29, residual: true}.test(""),
+		product{dtype: f32, m: 70, n: 130, k: 20, bits: 4, block: 16, gated: true}.test(""),
+		one("batched", "", func(g *graph) ir.Value {
+			return ir.MatMul(g.input(f32, 3, varying(19), varying(7)), g.input(f32, 3, varying(7), 12).Swap(1, 2))
+		}),
+	}, testCase.interpret)
+}
+
+func TestAttention(t *testing.T) {
+	runCases(t, genericProfiles, []testCase{
+		attention{dtype: f32, batch: 1, heads: 6, kvHeads: 2, size: 16, queries: 1, past: 150, capacity: 160}.test("generic/attention"),
+		attention{dtype: f16, batch: 2, heads: 9, kvHeads: 1, size: 12, queries: 1, past: 70, capacity: 71, window: 9}.test("generic/cache_append"),
+		attention{dtype: f32, batch: 2, heads: 2, kvHeads: 1, size: 5, queries: 21, past: 60, capacity: 90, window: 70, biased: true}.test("generic/attention"),
+		attention{dtype: f32, batch: 1, heads: 2, kvHeads: 2, size: 8, queries: 67}.test("generic/attention"),
+	}, testCase.interpret)
+}

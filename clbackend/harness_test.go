@@ -1,0 +1,252 @@
+package clbackend
+
+import (
+	"math"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/interp"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/options"
+	"github.com/ort-cl/ort_cl/core/session"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// The tests run on ORT_CL_TEST_SUBGROUP_LIBRARY if it is given, since only that runtime can stand in for a GPU's warps.
+func TestMain(m *testing.M) {
+	if library := os.Getenv("ORT_CL_TEST_SUBGROUP_LIBRARY"); library != "" && os.Getenv("ORT_CL_LIBRARY") == "" {
+		if err := os.Setenv("ORT_CL_LIBRARY", library); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+// A profile is a device to select kernels for. They run on whatever device there is.
+type profile struct {
+	name    string
+	device  impl.Device
+	overlay bool
+}
+
+var (
+	cpuProfile   = profile{"cpu", impl.Device{CPU: true, ComputeUnits: 2, MaxWorkGroup: 256, LocalMem: 32 << 10}, false}
+	gpuProfile   = profile{"gpu", impl.Device{ComputeUnits: 3, MaxWorkGroup: 256, LocalMem: 32 << 10, LocalMemIsReal: true}, false}
+	phoneProfile = profile{"phone", impl.Device{ComputeUnits: 2, MaxWorkGroup: 64, LocalMem: 16 << 10}, false}
+
+	ampereProfile = profile{"ampere", impl.Device{ComputeUnits: 3, MaxWorkGroup: 1024, LocalMem: 48 << 10, LocalMemIsReal: true, ComputeCapability: 80}, true}
+	hopperProfile = profile{"hopper", impl.Device{ComputeUnits: 3, MaxWorkGroup: 1024, LocalMem: 48 << 10, LocalMemIsReal: true, ComputeCapability: 90}, true}
+
+	genericProfiles = []profile{cpuProfile, gpuProfile, phoneProfile}
+	nvidiaProfiles  = []profile{ampereProfile, hopperProfile}
+)
+
+func testDevice(t testing.TB) *cl.Device {
+	devices, err := cl.Devices()
+	if err != nil {
+		t.Fatal(err)
+	}
+	chosen, err := cl.Choose(devices, "", -1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return chosen
+}
+
+func (p profile) open(t testing.TB) *Backend {
+	real := testDevice(t)
+	switch {
+	case !p.overlay:
+	case len(overlays) == 0:
+		t.Skip("this build has no overlays")
+	case real.ComputeCapability >= p.device.ComputeCapability:
+		p.device.ComputeUnits = real.ComputeUnits
+	case real.Has("cl_intel_required_subgroup_size"):
+		p.device.StandIn = true
+	case os.Getenv("CI") != "":
+		t.Fatal("CI must test the overlays; set ORT_CL_TEST_SUBGROUP_LIBRARY")
+	default:
+		t.Skip("the overlay needs its GPU, or Intel's CPU runtime in ORT_CL_TEST_SUBGROUP_LIBRARY")
+	}
+	context, err := real.NewContext()
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := newBackend(context, p.device, options.Options{CacheDir: os.Getenv("ORT_CL_CACHE_DIR")})
+	t.Cleanup(b.Close)
+	if p.device.ComputeCapability == hopperProfile.device.ComputeCapability && !b.capabilities.Extended {
+		t.Fatal("the probe failed")
+	}
+	return b
+}
+
+// A graph makes the seeded random tensors of a test case.
+type graph struct {
+	random *rand.Rand
+	inputs []*tensor.Tensor
+	// declared leaves the sizes that vary unknown.
+	declared []onnx.ValueInfo
+	// given, when the graph is built again for a device, holds the values of the inputs.
+	given []ir.Value
+}
+
+// varying marks a size that kernels only learn at run time.
+type varying int
+
+func (g *graph) fill(t tensor.DType, shape []int, scale float64) *tensor.Tensor {
+	result := tensor.New(t, shape...)
+	if t == tensor.Uint8 {
+		for i := range result.Data {
+			result.Data[i] = byte(g.random.IntN(int(scale)))
+		}
+		return result
+	}
+	for i := range result.Len() {
+		ir.Scalar{Float: g.random.NormFloat64() * scale}.Convert(tensor.Float64, t).Store(result, i)
+	}
+	return result
+}
+
+func (g *graph) constant(t tensor.DType, scale float64, shape ...int) ir.Value {
+	return ir.Constant(g.fill(t, shape, scale))
+}
+
+func (g *graph) input(t tensor.DType, shape ...any) ir.Value {
+	var sizes []int
+	var dims []onnx.Dim
+	for _, size := range shape {
+		if n, varies := size.(varying); varies {
+			sizes, dims = append(sizes, int(n)), append(dims, onnx.Dim{Size: -1, Name: "size"})
+		} else {
+			sizes, dims = append(sizes, size.(int)), append(dims, onnx.Dim{Size: size.(int)})
+		}
+	}
+	return g.feed(g.fill(t, sizes, 1), dims...)
+}
+
+func (g *graph) feed(t *tensor.Tensor, dims ...onnx.Dim) ir.Value {
+	g.inputs, g.declared = append(g.inputs, t), append(g.declared, onnx.ValueInfo{Type: onnx.Type{Shape: dims}})
+	if g.given != nil {
+		return g.given[len(g.inputs)-1]
+	}
+	return ir.Input(len(g.inputs)-1, t.Type, sym.ShapeOf(t.Shape))
+}
+
+type testCase struct {
+	name string
+	// uses names an implementation that must have run, or is empty.
+	uses  string
+	build func(*graph) []ir.Value
+}
+
+func (c testCase) trace(given []ir.Value) (*graph, []ir.Value) {
+	g := &graph{random: rand.New(rand.NewPCG(1, 2)), given: given}
+	return g, c.build(g)
+}
+
+func (c testCase) interpret(t *testing.T) []*tensor.Tensor {
+	g, outputs := c.trace(nil)
+	results := make([]*tensor.Tensor, len(outputs))
+	for i, v := range outputs {
+		var err error
+		if results[i], err = interp.Evaluate(v, g.inputs...); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return results
+}
+
+// run computes a case twice, to catch state that the first time leaves behind. A cache is appended to in place.
+func (c testCase) run(t testing.TB, b *Backend) ([]*tensor.Tensor, session.Stats) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	s, err := session.New(&onnx.Model{Graph: &onnx.Graph{}}, b, options.Options{})
+	check(err)
+	defer s.Close()
+	lane, err := s.NewLane()
+	check(err)
+	defer lane.Release()
+
+	g, plain := c.trace(nil)
+	inputs, outputs := make([]*session.Value, len(g.inputs)), make([]session.Output, len(plain))
+	for i, input := range g.inputs {
+		inputs[i], err = s.Upload(input)
+		check(err)
+		defer inputs[i].Release()
+	}
+	for i, v := range plain {
+		if outputs[i].OnDevice = true; v.Op == (ir.CacheAppendOp{}) {
+			outputs[i].Into = inputs[v.Operands[ir.CachePast].Op.(ir.InputOp).Index]
+		}
+	}
+	program := session.NewProgram(g.declared, func(_ *session.Trace, given []ir.Value) ([]ir.Value, error) {
+		_, values := c.trace(given)
+		return values, nil
+	})
+	var results []*tensor.Tensor
+	for pass := range 2 {
+		check(lane.Run(program, inputs, outputs))
+		check(lane.Finish())
+		lane.EndRun()
+		for i, output := range outputs {
+			result, err := s.Download(output.Into)
+			check(err)
+			if pass == 0 {
+				results = append(results, result)
+				defer output.Into.Release()
+			} else if !slices.Equal(result.Data, results[i].Data) {
+				t.Errorf("output %d differs between two runs", i)
+			}
+		}
+	}
+	return results, s.Stats()
+}
+
+// runCases compares each profile's results with a reference. The error is relative to its largest magnitude.
+func runCases(t *testing.T, profiles []profile, cases []testCase, reference func(testCase, *testing.T) []*tensor.Tensor) {
+	for _, c := range cases {
+		t.Run(c.name, func(t *testing.T) {
+			t.Parallel()
+			want := reference(c, t)
+			for _, p := range profiles {
+				t.Run(p.name, func(t *testing.T) {
+					got, stats := c.run(t, p.open(t))
+					if c.uses != "" && stats.Implementations[c.uses] == 0 && p.overlay == !strings.HasPrefix(c.uses, "generic/") {
+						t.Errorf("ran %v, want %s", stats.Implementations, c.uses)
+					}
+					for i := range want {
+						compare(t, i, got[i], want[i])
+					}
+				})
+			}
+		})
+	}
+}
+
+func compare(t *testing.T, output int, got, want *tensor.Tensor) {
+	if got.Type != want.Type || !slices.Equal(got.Shape, want.Shape) {
+		t.Fatalf("output %d is %v %v, want %v %v", output, got.Type, got.Shape, want.Type, want.Shape)
+	}
+	bound := 0.0
+	for i := range want.Len() {
+		if x := math.Abs(want.Float(i)); x <= math.MaxFloat64 {
+			bound = max(bound, x*map[tensor.DType]float64{tensor.Float32: 1e-5, tensor.Float16: 2e-3}[want.Type])
+		}
+	}
+	for i := range want.Len() {
+		if x, y := got.Float(i), want.Float(i); x != y && !(math.Abs(x-y) <= bound) && !(math.IsNaN(x) && math.IsNaN(y)) {
+			t.Fatalf("element %d of output %d %v is %g, want %g within %g", i, output, want.Shape, x, y, bound)
+		}
+	}
+}

@@ -1,0 +1,165 @@
+// Attention for one query. A work-group serves up to 8 heads that share a KV head, over one split of the live keys, and
+// each of its WARPS takes 16 keys at a time. Those go from global memory straight into tensor-core operands.
+// The last split to finish joins them all, in a fixed order.
+
+#define PASS (WARPS * 16)
+#define TILES CEIL_DIV(GROUP, ROWS)
+
+typedef struct {
+  uint4 queries[ROWS][SIZE / 8], new_key[SIZE / 8], new_value[VALUE_SIZE / 8];
+  float sums[WARPS][ROWS][VALUE_SIZE + 4], tops[WARPS][ROWS], totals[WARPS][ROWS];
+  int arrival;
+} Shared;
+
+typedef struct {
+  uint4 keys[2][SIZE / 32], values[4][VALUE_SIZE / 64];
+} Rows;
+
+// Which of the 16 a lane holds.
+#define KEY_ROW(j) ((j) * 8 + LANE_ROW)
+#define VALUE_ROW(j) ((j) / 2 * 8 + LANE_PAIR * 2 + (j) % 2)
+
+// Rows past the last repeat it, and are masked.
+INLINE void fetch(const Args *a, Rows *rows, size_t head_start, int first, int last) {
+  EACH(j, 2) EACH(i, SIZE / 32) {
+    rows->keys[j][i] = load_once(KEYS + ((head_start + min(first + KEY_ROW(j), last)) * (SIZE / 8) + i * 4 + LANE_PAIR));
+  }
+  EACH(j, 4) EACH(i, VALUE_SIZE / 64) {
+    rows->values[j][i] = load_once(VALUES + ((head_start + min(first + VALUE_ROW(j), last)) * (VALUE_SIZE / 8) + i * 8 + LANE_ROW));
+  }
+}
+
+// The new row may have been fetched before it was written.
+INLINE void insert_new_row(local Shared *shared, Rows *rows, int row) {
+  EACH(j, 2) EACH(i, SIZE / 32) if (KEY_ROW(j) >= row) rows->keys[j][i] = shared->new_key[i * 4 + LANE_PAIR];
+  EACH(j, 4) EACH(i, VALUE_SIZE / 64) if (VALUE_ROW(j) >= row) rows->values[j][i] = shared->new_value[i * 8 + LANE_ROW];
+}
+
+// Different warps bring in the queries, the new key and the new value, so that their waits overlap.
+INLINE void stage(const Args *a, local Shared *shared, int batch, int kv_head, int first_head, size_t new_row, bool appends) {
+  if (ITEM < ROWS * SIZE / 8) {
+    int head = kv_head * GROUP + min(first_head + ITEM / (SIZE / 8), GROUP - 1), d = ITEM % (SIZE / 8);
+    shared->queries[ITEM / (SIZE / 8)][d] = pack8(load_q(a, batch, head, 0, d * 8));
+  }
+#if APPEND
+  if (appends && WARP == LOCAL / 32 - 2 && LANE < SIZE / 8) {
+    KEYS[new_row * (SIZE / 8) + LANE] = shared->new_key[LANE] = pack8(load_new_key(a, batch, kv_head, 0, LANE * 8));
+  }
+  if (appends && WARP == LOCAL / 32 - 3 && LANE < VALUE_SIZE / 8) {
+    VALUES[new_row * (VALUE_SIZE / 8) + LANE] = shared->new_value[LANE] = pack8(load_new_value(a, batch, kv_head, 0, LANE * 8));
+  }
+#endif
+  barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+// Only the top half of each product is used.
+INLINE void mma_top(float *sums, uint2 x, uint2 y) {
+  float c[4] = {sums[0], sums[1], 0, 0};
+  mma(c, (uint4)(x.s0, 0, x.s1, 0), y);
+  sums[0] = c[0], sums[1] = c[1];
+}
+
+// Adds weights times values. Sum e of a vector is for element e of the vectors in lanes' rows 2t and 2t+1.
+INLINE void add_values(float sums[VALUE_SIZE / 64][8][2], const Rows *rows, uint2 weights) {
+  EACH(i, VALUE_SIZE / 64) {
+    uint4 v[4] = {rows->values[0][i], rows->values[1][i], rows->values[2][i], rows->values[3][i]};
+    EACH(e, 8) {
+      uint picks = e % 2 ? 0x7632 : 0x5410;
+      mma_top(sums[i][e], weights, (uint2)(pick_bytes(v[0].s0, v[1].s0, picks), pick_bytes(v[2].s0, v[3].s0, picks)));
+      if (e % 2) EACH(j, 4) v[j] = v[j].s1230;
+    }
+  }
+}
+
+#if SPLITS > 1
+// A split's result for a head is its sums, then its top and its total.
+#define PART(split, head) (PARTS + ((size_t)(batch * KV_HEADS * GROUP + (head)) * SPLITS + (split)) * (VALUE_SIZE + 2))
+
+INLINE void join_splits(const Args *a, local Shared *shared, int counter, int splits, int batch, int first_head, int heads) {
+  barrier(CLK_GLOBAL_MEM_FENCE);
+  if (ITEM == 0) {
+    fence_device();
+    shared->arrival = atomic_inc(COUNTERS + counter);
+    fence_device();
+  }
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  if (shared->arrival != splits - 1) return;
+  if (ITEM == 0) COUNTERS[counter] = 0;
+  for (int i = ITEM; i < heads * VALUE_SIZE; i += LOCAL) {
+    int head = first_head + i / VALUE_SIZE;
+    float tops[SPLITS], top = -FLT_MAX, sum = 0, total = 0;
+    EACH(s, SPLITS) top = fmax(top, tops[s] = PART(min(s, splits - 1), head)[VALUE_SIZE]);
+    EACH(s, SPLITS) {
+      float weight = s < splits ? fast_exp(tops[s] - top) : 0;
+      sum += weight * PART(min(s, splits - 1), head)[i % VALUE_SIZE], total += weight * PART(min(s, splits - 1), head)[VALUE_SIZE + 1];
+    }
+    store(a, batch, 0, head, i % VALUE_SIZE, total == 0 ? 0 : sum / total);
+  }
+}
+#endif
+
+INLINE void run(const Args *a, int group, local Shared *shared) {
+  int task = group % (BATCH * KV_HEADS * TILES), split = group / (BATCH * KV_HEADS * TILES);
+  int batch = task / (KV_HEADS * TILES), kv_head = task / TILES % KV_HEADS, first_head = task % TILES * ROWS;
+  if (!EARLY) AWAIT_INPUTS(a);
+  int live = CAUSAL ? load_start(a, batch) + 1 : CAPACITY, oldest = WINDOW ? max(live - WINDOW, 0) : 0;
+  int share = max(CEIL_DIV(live - oldest, SPLITS * 16) * 16, PASS), begin = oldest + split * share, end = min(begin + share, live);
+  int first = WARP < WARPS ? begin + WARP * 16 : end;
+  size_t head_start = (size_t)(batch * KV_HEADS + kv_head) * CAPACITY;
+  Rows rows;
+  if (first < end) fetch(a, &rows, head_start, first, end - 1);
+  if (EARLY) AWAIT_INPUTS(a);
+  if (begin >= end) return;
+  stage(a, shared, batch, kv_head, first_head, head_start + live - 1, end == live);
+
+  int row = min(LANE_ROW, ROWS - 1), head = kv_head * GROUP + min(first_head + row, GROUP - 1);
+  float sums[VALUE_SIZE / 64][8][2], top = -INFINITY, total = 0;
+  EACH(i, VALUE_SIZE / 64) EACH(e, 8) sums[i][e][0] = sums[i][e][1] = 0;
+  while (first < end) {
+    if (APPEND && first + 16 >= live) insert_new_row(shared, &rows, live - 1 - first);
+    float scores[4] = {0, 0, 0, 0}, highest = top;
+    EACH(i, SIZE / 32) {
+      uint4 query = shared->queries[row][i * 4 + LANE_PAIR];
+      EACH(j, 2) mma_top(scores + 2 * j, query.lo, rows.keys[j][i].lo);
+      EACH(j, 2) mma_top(scores + 2 * j, query.hi, rows.keys[j][i].hi);
+    }
+    EACH(j, 4) {
+      float given = score(a, batch, head, 0, min(first + VALUE_ROW(j), end - 1), scores[j]);
+      highest = fmax(highest, scores[j] = first + VALUE_ROW(j) < end ? given : -INFINITY);
+    }
+    highest = row_max(highest);
+    float base = highest == -INFINITY ? 0 : highest, fade = fast_exp(top - base);
+    top = highest, total *= fade;
+    EACH(i, VALUE_SIZE / 64) EACH(e, 8) sums[i][e][0] *= fade, sums[i][e][1] *= fade;
+    EACH(j, 4) total += scores[j] = fast_exp(scores[j] - base);
+    add_values(sums, &rows, (uint2)(pack(scores[0], scores[1]), pack(scores[2], scores[3])));
+    first += PASS;
+    if (first < end) fetch(a, &rows, head_start, first, end - 1);
+  }
+  total = row_sum(total);
+  if (WARP < WARPS && LANE_ROW < ROWS) {
+    shared->tops[WARP][row] = top, shared->totals[WARP][row] = total;
+    EACH(i, VALUE_SIZE / 64) EACH(e, 8) EACH(c, 2) shared->sums[WARP][row][i * 64 + (LANE_PAIR * 2 + c) * 8 + e] = sums[i][e][c];
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  int heads = min(GROUP - first_head, ROWS), splits = CEIL_DIV(live - oldest, share);
+  for (int i = ITEM; i < heads * VALUE_SIZE; i += LOCAL) {
+    int r = i / VALUE_SIZE, d = i % VALUE_SIZE;
+    float sum = 0;
+    top = -FLT_MAX, total = 0, head = kv_head * GROUP + first_head + r;
+    EACH(warp, WARPS) top = fmax(top, shared->tops[warp][r]);
+    EACH(warp, WARPS) {
+      float weight = fast_exp(shared->tops[warp][r] - top);
+      sum += weight * shared->sums[warp][r][d], total += weight * shared->totals[warp][r];
+    }
+    if (splits == 1) store(a, batch, 0, head, d, total == 0 ? 0 : sum / total);
+#if SPLITS > 1
+    if (splits > 1) PART(split, head)[d] = sum;
+    if (splits > 1 && d == 0) PART(split, head)[VALUE_SIZE] = top, PART(split, head)[VALUE_SIZE + 1] = total;
+#endif
+  }
+#if SPLITS > 1
+  if (splits > 1) join_splits(a, shared, task, splits, batch, kv_head * GROUP + first_head, heads);
+#endif
+}

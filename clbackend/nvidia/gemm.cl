@@ -1,0 +1,125 @@
+// A work-group multiplies ROWS weight rows, 16 for each warp, by TOKENS activations. Both are copied into a ring of
+// STAGES buffers, 64 terms at a time. The weights then pass through registers, where they can be dequantised.
+
+#define ROWS (LOCAL / 2)
+#define STEPS CEIL_DIV(K, 64)
+#define STEP_VECTORS (64 / VECTOR)
+// While wgmma runs on, the buffer before this one is still being read.
+#define AHEAD (STAGES - 1 - EDITED)
+#define SLICE 32  // the tokens whose sums pass through local memory at once
+
+typedef struct {
+  uint4 x[TOKENS * 8], weights[ROWS * STEP_VECTORS];
+} Stage;
+
+typedef union {
+  Stage stages[STAGES];
+  float sums[2][SLICE][ROWS + 4];
+} Shared;
+
+INLINE void copy_step(const Args *a, local Stage *stage, int batch, int m, int n, int step) {
+  EACH(i, TOKENS * 8 / LOCAL) {
+    int row = i * (LOCAL / 8) + ITEM / 8, vector = step * 8 + ITEM % 8;
+    bool present = K % 64 == 0 || vector < K / 8;
+    uint at = (uint)(batch * M + min(m + row, M - 1)) * (K / 8) + (present ? vector : 0);
+    copy_async(stage->x + SWIZZLED(row, ITEM % 8), ACTIVATIONS + at, present);
+  }
+  EACH(i, ROWS * STEP_VECTORS / LOCAL) {
+    int row = i * (LOCAL / STEP_VECTORS) + ITEM / STEP_VECTORS, vector = step * STEP_VECTORS + ITEM % STEP_VECTORS;
+    bool present = K % 64 == 0 || vector < K / VECTOR;
+    uint at = (uint)(batch * N + min(n + row, N - 1)) * ROW_VECTORS + (present ? vector : 0);
+    copy_async(stage->weights + (BITS ? ITEM : SWIZZLED(row, ITEM % 8)), WEIGHTS + at, present);
+  }
+}
+
+#if BITS
+INLINE void load_blocks(const Args *a, Block blocks[2][2], int n, int step) {
+  EACH(lower, 2) EACH(i, 2) {
+    blocks[lower][i] = load_block(a, min(n + WARP * 16 + lower * 8 + LANE_ROW, N - 1), min(step * 64 + i * 32, K - 1));
+  }
+}
+
+// A lane's pair of columns is one byte of each word.
+INLINE void load_weights(local const Stage *stage, Block blocks[2][2], uint4 *weights) {
+  uint own_byte = 0x4040 + LANE_PAIR * 0x0101;
+  EACH(i, 2) {
+    uint4 pairs[2];
+    EACH(lower, 2) {
+      uint4 words = stage->weights[(WARP * 16 + lower * 8 + LANE_ROW) * 2 + i];
+#define PAIR(word) dequantise(pick_bytes(word, 0, own_byte), HIGH_SECOND, blocks[lower][i])
+      pairs[lower] = (uint4)(PAIR(words.s0), PAIR(words.s1), PAIR(words.s2), PAIR(words.s3));
+    }
+    weights[2 * i] = (uint4)(pairs[0].s0, pairs[1].s0, pairs[0].s1, pairs[1].s1);
+    weights[2 * i + 1] = (uint4)(pairs[0].s2, pairs[1].s2, pairs[0].s3, pairs[1].s3);
+  }
+}
+#endif
+
+// Lanes hold scattered sums, so they are turned round in local memory and stored as whole rows.
+INLINE void store_sums(const Args *a, local Shared *shared, const float *sums, int batch, int m, int n) {
+  const int across = ROWS / PARTS / WIDTH;
+  EACH(slice, TOKENS / SLICE) {
+    EACH(j, SLICE / 8) EACH(c, 4) {
+      shared->sums[slice % 2][j * 8 + LANE_PAIR * 2 + c % 2][WARP * 16 + c / 2 * 8 + LANE_ROW] = sums[(slice * SLICE / 8 + j) * 4 + c];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const bool inside = m + slice * SLICE + SLICE <= M && n + ROWS <= N;
+#define TOKEN(i) (((i) * LOCAL + ITEM) / across)
+#define ROW(i) (((i) * LOCAL + ITEM) % across * WIDTH * PARTS)
+#define RESULTS(i) (*(local const FLOATS(RESULT_WIDTH) *)&shared->sums[slice % 2][TOKEN(i)][ROW(i)])
+#if PARTS == 2
+#define STORE_RESULTS(i) STORE(batch, m + slice * SLICE + TOKEN(i), (n + ROW(i)) / 2, RESULTS(i).even, RESULTS(i).odd)
+#else
+#define STORE_RESULTS(i) STORE(batch, m + slice * SLICE + TOKEN(i), n + ROW(i), RESULTS(i), 0)
+#endif
+    if (inside && WIDTH > 1) {
+      EACH(i, SLICE * across / LOCAL) STORE_RESULTS(i);  // With no branch between them, the epilogues' loads overlap.
+    } else {
+      _Pragma("unroll 1") for (int i = 0; i < SLICE * across / LOCAL; i++) {
+        if (m + slice * SLICE + TOKEN(i) < M && n + ROW(i) < N) STORE_RESULTS(i);
+      }
+    }
+  }
+}
+
+INLINE void run(const Args *a, int group, local Shared *shared) {
+  // Work-groups that run together share the larger operand.
+  int across = CEIL_DIV(M, TOKENS), down = CEIL_DIV(N, ROWS), batch = group / (across * down), tile = group % (across * down);
+  int m = (M < N ? tile % across : tile / down) * TOKENS, n = (M < N ? tile / across : tile % down) * ROWS;
+  EACH(step, AHEAD) {
+    if (step < STEPS) copy_step(a, &shared->stages[step], batch, m, n, step);
+    commit_copies();
+  }
+  float sums[TOKENS / 2];
+  EACH(i, TOKENS / 2) sums[i] = 0;
+#if BITS
+  Block blocks[2][2];
+  load_blocks(a, blocks, n, 0);
+#endif
+  _Pragma("unroll 2") for (uint step = 0; step < STEPS; step++) {
+    local Stage *stage = &shared->stages[step % STAGES];
+    AWAIT_COPIES(AHEAD - 1);
+    publish_tile();
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (COPY_FIRST) {
+      if (step + AHEAD < STEPS) copy_step(a, &shared->stages[(step + AHEAD) % STAGES], batch, m, n, step + AHEAD);
+      commit_copies();
+    }
+    uint4 weights[4];
+#if BITS
+    load_weights(stage, blocks, weights);
+    load_blocks(a, blocks, n, step + 1);
+#else
+    EACH(i, 4) weights[i] = load_matrices(stage->weights + SWIZZLED(WARP * 16 + LANE % 16, i * 2 + LANE / 16));
+#endif
+    await_products(sums);
+    start_products(sums, weights, stage->x);
+    if (!COPY_FIRST) {
+      if (step + AHEAD < STEPS) copy_step(a, &shared->stages[(step + AHEAD) % STAGES], batch, m, n, step + AHEAD);
+      commit_copies();
+    }
+  }
+  await_products(sums);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  store_sums(a, shared, sums, batch, m, n);
+}

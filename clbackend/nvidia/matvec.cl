@@ -1,0 +1,170 @@
+// A work-group multiplies a run of tiles of 16 weight rows by up to TOKENS activations, which it keeps in local memory.
+// SPLIT warps share a tile along K, and each keeps DEPTH steps of loads in flight.
+//
+// The weights go from global memory straight into tensor-core operands, in the order in which they are stored. A sum
+// doesn't care about order, so it is the activations that are shuffled to match.
+
+#define TEAMS (LOCAL / 32 / SPLIT)
+#define CHUNK (4 * VECTOR)  // the terms that a row's four lanes load at once
+#define CHUNKS CEIL_DIV(K, CHUNK)
+#define STEPS CEIL_DIV(CHUNKS, SPLIT * LOADS)
+#define ALL_TILES CEIL_DIV(N, 16)
+#define TOKEN_TILES CEIL_DIV(TOKENS, 8)
+#define LANES (LOCAL / TOKENS)  // the work-items that bring in one token
+#define OWN_VECTORS CEIL_DIV(CHUNKS * CHUNK / 8, LANES)
+
+typedef struct {
+  uint4 x[TOKENS][(CHUNKS * CHUNK / 8 | 7) + 5];  // Neighbouring tokens start in opposite halves of the banks.
+  float sums[TILES][SPLIT][TOKENS][16];
+  float squares[LOCAL / 32];
+} Shared;
+
+typedef struct {
+  uint4 weights[LOADS][2];
+#if BITS
+  Block blocks[LOADS][2];
+#endif
+} Step;
+
+// A warp's ith step.
+#define TILE_OF(i) (WARP / SPLIT + (uint)(i) / STEPS * TEAMS)
+#define CHUNK_OF(i) (((uint)(i) % STEPS * SPLIT + WARP % SPLIT) * LOADS)
+#define WHOLE_STEPS (K % (CHUNK * SPLIT * LOADS) == 0)
+
+// Past the end of a row the activations are 0, so any of its weights will do.
+INLINE void fetch(const Args *a, Step *step, int first_tile, int tiles, int i) {
+  if (TILE_OF(i) >= tiles) return;
+  EACH(load, LOADS) EACH(lower, 2) {
+    uint n = (first_tile + TILE_OF(i)) * 16 + lower * 8 + LANE_ROW, vector = (CHUNK_OF(i) + load) * 4 + LANE_PAIR;
+    if (N % 16 != 0) n = min(n, (uint)N - 1);
+    if (!WHOLE_STEPS && CHUNK_OF(i) + load >= CHUNKS) continue;
+    if (K % CHUNK != 0) vector = min(vector, (uint)K / VECTOR - 1);
+    step->weights[load][lower] = load_once(WEIGHTS + (n * ROW_VECTORS + vector));
+#if BITS
+    step->blocks[load][lower] = load_block(a, n, vector * VECTOR);
+#endif
+  }
+}
+
+// Two sets of sums halve the chain of instructions that wait for each other.
+INLINE void multiply(local Shared *shared, const Step *step, int i, float sums[TOKEN_TILES][2][4]) {
+  EACH(load, LOADS) {
+    if (!WHOLE_STEPS && CHUNK_OF(i) + load >= CHUNKS) continue;
+    uint4 top = step->weights[load][0], bottom = step->weights[load][1];
+    EACH(word, VECTOR / 8) {
+#if BITS
+      Block upper = step->blocks[load][0], lower = step->blocks[load][1];
+      uint4 pairs[2];
+      EACH(j, 2) {
+        uint above = top.s0 >> 8 * j, below = bottom.s0 >> 8 * j;
+        pairs[j] = (uint4)(dequantise(above, HIGH_NONE, upper), dequantise(below, HIGH_NONE, lower),
+                           dequantise(above, HIGH_BOTH, upper), dequantise(below, HIGH_BOTH, lower));
+      }
+      top = top.s1230, bottom = bottom.s1230;
+#else
+      uint4 pairs[2] = {(uint4)(top.s0, bottom.s0, top.s1, bottom.s1), (uint4)(top.s2, bottom.s2, top.s3, bottom.s3)};
+#endif
+      EACH(j, TOKEN_TILES) {
+        uint4 x = shared->x[(j * 8 + LANE_ROW) % TOKENS][(CHUNK_OF(i) + load) * (CHUNK / 8) + word * 4 + LANE_PAIR];
+        mma(sums[j][0], pairs[0], x.lo);
+        mma(sums[j][1], pairs[1], x.hi);
+      }
+    }
+  }
+}
+
+INLINE void keep_sums(local Shared *shared, int tile, float sums[TOKEN_TILES][2][4]) {
+  EACH(j, TOKEN_TILES) EACH(c, 4) {
+    int token = j * 8 + LANE_PAIR * 2 + c % 2;
+    if (token < TOKENS) shared->sums[tile][WARP % SPLIT][token][c / 2 * 8 + LANE_ROW] = sums[j][0][c] + sums[j][1][c];
+    sums[j][0][c] = sums[j][1][c] = 0;
+  }
+}
+
+#define OWN_VECTOR(i) ((i) * LANES + ITEM % LANES)
+#define OWN_TOKEN min(ITEM / LANES, M - 1)
+
+INLINE void keep_activations(local Shared *shared, int vector, float8 x) {
+  int place = BITS ? vector / 16 * 16 + vector % 4 * 4 + vector / 4 % 4 : vector;
+  if (vector < CHUNKS * CHUNK / 8) shared->x[ITEM / LANES][place] = pack8(BITS ? x.s04152637 : x);
+}
+
+// Waits for the activations, and brings them into local memory. An RMS norm is applied on the way.
+INLINE void stage(const Args *a, local Shared *shared) {
+#if NORM
+  float8 x[OWN_VECTORS];
+  EACH(i, OWN_VECTORS) x[i] = OWN_VECTOR(i) < K / 8 ? load_gain(a, 0, OWN_TOKEN, OWN_VECTOR(i) * 8) : 0;
+  AWAIT_INPUTS(a);
+  float squares = 0;
+  EACH(i, OWN_VECTORS) {
+    float8 given = OWN_VECTOR(i) < K / 8 ? load_a(a, 0, OWN_TOKEN, OWN_VECTOR(i) * 8) : 0;
+    squares += lane_sum8(given * given), x[i] *= given;
+  }
+  EACH(bit, 5) squares += shuffle_xor(squares, 1 << bit);
+  if (LANES > 32) {
+    shared->squares[WARP] = squares;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    squares = 0;
+    EACH(warp, LANES / 32) squares += shared->squares[ITEM / LANES * (LANES / 32) + warp];
+  }
+  float scale = rsqrt(squares * (1.0f / K) + EPSILON);
+  EACH(i, OWN_VECTORS) keep_activations(shared, OWN_VECTOR(i), x[i] * scale);
+#else
+  AWAIT_INPUTS(a);
+  for (int first = 0; first < OWN_VECTORS; first += 4) {
+    float8 x[4];
+    EACH(i, 4) x[i] = OWN_VECTOR(first + i) < K / 8 ? load_a(a, 0, OWN_TOKEN, OWN_VECTOR(first + i) * 8) : 0;
+    EACH(i, 4) keep_activations(shared, OWN_VECTOR(first + i), x[i]);
+  }
+#endif
+}
+
+// Asks for the first of a work-group's rows, to keep the memory busy while the activations are awaited.
+INLINE void prefetch_rows(const Args *a, int first, int rows) {
+  rows = min(min(rows, N - first), PREFETCH_ROWS);
+  if (LANE != 0) return;
+  for (int row = WARP * 8; row < rows; row += LOCAL / 32 * 8) {
+    int count = min(rows - row, 8);
+    prefetch_range(WEIGHTS + (size_t)(first + row) * ROW_VECTORS, count * ROW_VECTORS * 16);
+#if BITS
+    prefetch_range(SCALES + (first + row) * BLOCKS, count * BLOCKS * sizeof(SCALE_TYPE) / 16 * 16);
+#endif
+  }
+}
+
+INLINE void run(const Args *a, int group, local Shared *shared) {
+  int first_tile = (uint)group * ALL_TILES / GROUPS, tiles = (uint)(group + 1) * ALL_TILES / GROUPS - first_tile;
+  Step steps[DEPTH];
+  EACH(d, EARLY) fetch(a, &steps[d], first_tile, tiles, d);
+  if (PREFETCH_ROWS) prefetch_rows(a, first_tile * 16, tiles * 16);
+  stage(a, shared);
+  EACH(d, DEPTH - EARLY) fetch(a, &steps[EARLY + d], first_tile, tiles, EARLY + d);
+
+  // What the epilogue adds to the first output is loaded now, so that it has arrived by the end.
+  const int outputs = tiles * (16 / PARTS), first_output = first_tile * (16 / PARTS);
+#define TOKEN_OF(i) (TOKENS == 1 ? 0 : (i) / (TILES * 16 / PARTS))
+#define OUTPUT_OF(i) (TOKENS == 1 ? (i) : (i) % (TILES * 16 / PARTS))
+#define EXISTS(i) (TOKEN_OF(i) < M && OUTPUT_OF(i) < outputs && first_output + OUTPUT_OF(i) < N / PARTS)
+  float addend = EXISTS(ITEM) ? load_addend(a, 0, TOKEN_OF(ITEM), first_output + OUTPUT_OF(ITEM)) : 0;
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  float sums[TOKEN_TILES][2][4];
+  EACH(j, TOKEN_TILES) EACH(c, 4) sums[j][0][c] = sums[j][1][c] = 0;
+  _Pragma("unroll 1") for (int first = 0; TILE_OF(first) < tiles; first += DEPTH) EACH(d, DEPTH) {
+    int i = first + d;
+    if (TILE_OF(i) >= tiles) break;
+    multiply(shared, &steps[d], i, sums);
+    if (CEIL_DIV(TILES, TEAMS) * STEPS > DEPTH) fetch(a, &steps[d], first_tile, tiles, i + DEPTH);
+    if ((uint)i % STEPS == STEPS - 1) keep_sums(shared, TILE_OF(i), sums);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  for (int i = ITEM; i < TOKENS * TILES * 16 / PARTS; i += LOCAL) {
+    if (!EXISTS(i)) continue;
+    int row = OUTPUT_OF(i) * PARTS, n = first_output + OUTPUT_OF(i);
+    float results[2] = {0, 0};
+    EACH(part, PARTS) EACH(warp, SPLIT) results[part] += shared->sums[row / 16][warp][TOKEN_OF(i)][row % 16 + part];
+    if (i >= LOCAL) addend = load_addend(a, 0, TOKEN_OF(i), n);
+    STORE(0, TOKEN_OF(i), n, results[0] + addend, results[1]);
+  }
+}

@@ -1,0 +1,94 @@
+// Package nvidia is the overlay for NVIDIA's GPUs from Ampere on. Its kernels use tensor cores through inline PTX,
+// which stays behind a few intrinsics whose portable stand-ins let a CPU runtime test them.
+package nvidia
+
+import (
+	"embed"
+
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// Overlay lists the implementations in order of preference.
+var Overlay = impl.Overlay{
+	Name: "nvidia",
+	Serves: func(dev impl.Device) bool {
+		return dev.ComputeCapability >= ampere && dev.MaxWorkGroup >= residentSize && dev.LocalMem >= plainLocalMem
+	},
+	Probe: probeHopper,
+	Implementations: []impl.Implementation{
+		impl.ForMatMul("nvidia/matvec", planMatVec),
+		impl.ForMatMul("nvidia/gemm", planGEMM),
+		impl.ForAttention("nvidia/decode_attention", planDecodeAttention),
+		impl.ForAttention("nvidia/attention", planAttention),
+	},
+}
+
+// Compute capabilities.
+const ampere, hopper = 80, 90
+
+const (
+	warpSize = 32
+	// One work-group of this size fills a multiprocessor's registers at 128 each.
+	residentSize, residentWarps = 512, residentSize / warpSize
+	// The local memory that the driver admits to, and what an edited program can have.
+	plainLocalMem, largeLocalMem = 48 << 10, 224 << 10
+	// A chain's driver keeps this much of it.
+	chainLocalMem = 3 << 10
+)
+
+//go:embed *.cl
+var files embed.FS
+
+var templates = impl.Templates{Files: files}
+
+func intrinsics(dev impl.Device) string {
+	if dev.StandIn {
+		return "standin"
+	}
+	return "ptx"
+}
+
+// localMem returns the most local memory that a kernel can have.
+func localMem(dev impl.Device) int {
+	if dev.Extended {
+		return largeLocalMem
+	}
+	return plainLocalMem
+}
+
+// newKernel starts a kernel from templates. One that is edited has large local memory and warpgroup instructions.
+func newKernel(dev impl.Device, local int, groups any, edited bool, names ...string) *emit.Kernel {
+	k := templates.Kernel(local, groups, append([]string{intrinsics(dev), "halves"}, names...)...)
+	k.Define(emit.Macros{"EDITED": edited})
+	if edited && !dev.StandIn {
+		k.Edit = &hopperEdit
+	}
+	return k
+}
+
+// newResident starts a kernel that can be a step of a chain.
+func newResident(dev impl.Device, groups any, localBytes int, names ...string) *emit.Kernel {
+	k := newKernel(dev, residentSize, groups, localBytes > plainLocalMem-chainLocalMem, names...)
+	if knob("chain", 1) == 0 {
+		return k
+	}
+	k.Chain = &emit.Chain{
+		Name: "nvidia/chain", Groups: dev.ComputeUnits, Local: residentSize,
+		Await: templates.Text(intrinsics(dev)+"_sync", "await"), Driver: templates.Text(intrinsics(dev), "chain"),
+	}
+	if dev.StandIn {
+		k.Chain.Groups = 1 // A CPU doesn't run work-groups together.
+	}
+	return k
+}
+
+// halves returns v as float16, for a kernel that copies it without looking.
+func halves(v ir.Value) ir.Value {
+	if v.Type == tensor.Float16 {
+		return v
+	}
+	return ir.Map(tensor.Float16, v.Shape, func(at []ir.Expr) ir.Expr { return v.Load(at...) })
+}

@@ -1,0 +1,98 @@
+// The intrinsics, in PTX. A uint stands for a pair of halves. standin.cl says what each one does.
+
+#ifndef HINT
+#define HINT ""
+#endif
+#define ADDRESS(pointer) ((uint)(size_t)(pointer))
+
+#if EDITED
+#define DECLARE_SHARED                                                                                       \
+  uint shared_address;                                                                                       \
+  asm volatile("mov.u32 %0, 0;\n//sm_90a { .shared .align 1024 .b8 large[%1]; mov.u32 %0, large; }\n" \
+               : "=r"(shared_address)                                                                        \
+               : "n"((int)sizeof(Shared)));                                                                  \
+  local Shared *shared = (local Shared *)(size_t)shared_address
+#else
+#define DECLARE_SHARED local Shared shared[1]
+#endif
+
+INLINE void mma(float *c, uint4 x, uint2 y) {
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+               : "r"(x.s0), "r"(x.s1), "r"(x.s2), "r"(x.s3), "r"(y.s0), "r"(y.s1));
+}
+
+#define LOAD_MATRICES(form)                                                          \
+  uint m0, m1, m2, m3;                                                               \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(m0), "=r"(m1), "=r"(m2), "=r"(m3)                              \
+               : "r"(ADDRESS(row))                                                   \
+               : "memory");                                                          \
+  return (uint4)(m0, m1, m2, m3)
+INLINE uint4 load_matrices(local const uint4 *row) { LOAD_MATRICES(""); }
+INLINE uint4 load_transposed(local const uint4 *row) { LOAD_MATRICES(".trans"); }
+
+INLINE float shuffle_xor(float x, int mask) {
+  asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(x) : "r"(mask));
+  return x;
+}
+
+INLINE void copy_async(local uint4 *to, global const uint4 *from, bool present) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 16 : 0) : "memory");
+}
+INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+#define AWAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
+
+INLINE uint4 load_once(global const uint4 *from) {
+  uint x, y, z, w;
+#if EVICT
+  ulong policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile("ld.global.L1::no_allocate.L2::cache_hint" HINT ".v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+               : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+               : "l"(from), "l"(policy));
+#else
+  asm volatile("ld.global.L1::no_allocate" HINT ".v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from));
+#endif
+  return (uint4)(x, y, z, w);
+}
+
+INLINE void prefetch_range(global const void *from, int bytes) {
+#if BULK_PREFETCH
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+#endif
+}
+
+INLINE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+INLINE uint pack(float low, float high) {
+  uint pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+INLINE uint pair_fma(uint x, uint y, uint z) {
+  asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(x) : "r"(y), "r"(z));
+  return x;
+}
+
+INLINE uint pair_mul(uint x, uint y) {
+  asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
+  return x;
+}
+
+INLINE uint pick_bytes(uint low, uint high, uint picks) {
+  asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(picks));
+  return low;
+}
+
+INLINE uint and_or(uint x, uint mask, uint bits) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(x) : "r"(mask), "r"(bits));
+  return x;
+}
+
+INLINE float fast_exp(float x) {
+  x *= M_LOG2E_F;
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}

@@ -1,0 +1,15 @@
+// What a chain needs from the device, in PTX.
+
+INLINE uint load_acquire(global const int *counter) {
+  uint value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(counter) : "memory");
+  return value;
+}
+
+INLINE void add_release(global int *counter, int amount) {
+  asm volatile("red.release.gpu.global.add.u32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");
+}
+
+INLINE void note_time(global ulong *latest) {
+  asm volatile("{ .reg .u64 now; mov.u64 now, %%globaltimer; red.global.max.u64 [%0], now; }" ::"l"(latest) : "memory");
+}

@@ -1,0 +1,67 @@
+// The intrinsics, for a runtime with Intel's subgroups. They define what the kernels rely on.
+// Lane 4g+t of a warp holds row g of an 8 by 8 matrix of halves, and of that the pair of columns 2t and 2t+1.
+
+#define STAND_IN 1
+#define ATTRIBUTES __attribute__((intel_reqd_sub_group_size(32)))
+#define DECLARE_SHARED local Shared shared[1]
+
+INLINE float2 unpack(uint pair) { return from_half2(as_ushort2(pair)); }
+INLINE uint pack(float low, float high) { return as_uint(to_half2((float2)(low, high))); }
+
+// c += x y^T. x is 16 by 16: the top and bottom of its left half, then of its right. y is 8 by 16, and c is 16 by 8.
+OUTLINE float4 mma_product(uint4 x, uint2 y) {
+  int g = ITEM % 32 / 4, t = ITEM % 4;
+  float4 c = 0;
+  for (int i = 0; i < 8; i++) {
+    float2 top = unpack(intel_sub_group_shuffle(i < 4 ? x.s0 : x.s2, 4 * g + i % 4));
+    float2 bottom = unpack(intel_sub_group_shuffle(i < 4 ? x.s1 : x.s3, 4 * g + i % 4));
+    float2 left = unpack(intel_sub_group_shuffle(i < 4 ? y.s0 : y.s1, 8 * t + i % 4));
+    float2 right = unpack(intel_sub_group_shuffle(i < 4 ? y.s0 : y.s1, 8 * t + 4 + i % 4));
+    c += (float4)(dot(top, left), dot(top, right), dot(bottom, left), dot(bottom, right));
+  }
+  return c;
+}
+
+INLINE void mma(float *c, uint4 x, uint2 y) { vstore4(vload4(0, c) + mma_product(x, y), 0, c); }
+
+// Loads four matrices. Lane 8m+r gives the address of row r of matrix m.
+OUTLINE uint4 gather_matrices(local const uint4 *row, bool transposed) {
+  int g = ITEM % 32 / 4, t = ITEM % 4;
+  ushort halves[8];
+  for (int i = 0; i < 8; i++) {
+    int r = transposed ? 2 * t + i % 2 : g, column = transposed ? g : 2 * t + i % 2;
+    halves[i] = ((local const ushort *)intel_sub_group_shuffle((ulong)row, i / 2 * 8 + r))[column];
+  }
+  return as_uint4(vload8(0, halves));
+}
+
+INLINE uint4 load_matrices(local const uint4 *row) { return gather_matrices(row, false); }
+INLINE uint4 load_transposed(local const uint4 *row) { return gather_matrices(row, true); }
+
+INLINE float shuffle_xor(float x, int mask) { return intel_sub_group_shuffle_xor(x, mask); }
+
+// Copies are committed in groups. AWAIT_COPIES waits until at most the newest pending groups are unfinished.
+INLINE void copy_async(local uint4 *to, global const uint4 *from, bool present) { *to = present ? *from : 0; }
+INLINE void commit_copies() {}
+#define AWAIT_COPIES(pending)
+
+// Loads what won't be needed again soon.
+INLINE uint4 load_once(global const uint4 *from) { return *from; }
+
+// Starts bringing a multiple of 16 bytes into the device's cache.
+INLINE void prefetch_range(global const void *from, int bytes) {}
+
+// Orders this work-item's accesses, and those that it has seen, as other work-groups see them.
+INLINE void fence_device() { mem_fence(CLK_GLOBAL_MEM_FENCE); }
+
+INLINE uint pair_fma(uint x, uint y, uint z) { return as_uint(to_half2(unpack(x) * unpack(y) + unpack(z))); }
+INLINE uint pair_mul(uint x, uint y) { return pair_fma(x, y, 0); }
+
+// Each hexadecimal digit of picks chooses one of the eight bytes.
+INLINE uint pick_bytes(uint low, uint high, uint picks) {
+  uint4 bytes = convert_uint4(upsample(high, low) >> convert_ulong4(8 * (picks >> (uint4)(0, 4, 8, 12) & 7))) & 255;
+  return bytes.s0 | bytes.s1 << 8 | bytes.s2 << 16 | bytes.s3 << 24;
+}
+
+INLINE uint and_or(uint x, uint mask, uint bits) { return (x & mask) | bits; }
+INLINE float fast_exp(float x) { return exp(x); }

@@ -1,0 +1,59 @@
+package clbackend
+
+import (
+	"testing"
+
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// generic computes a case with the generic kernels, which the other tests check against the interpreter.
+func (c testCase) generic(t *testing.T) []*tensor.Tensor {
+	p := gpuProfile
+	if testDevice(t).Type == "cpu" {
+		p = cpuProfile
+	}
+	results, _ := c.run(t, p.open(t))
+	return results
+}
+
+func TestNVIDIAAtEdgeSizes(t *testing.T) {
+	runCases(t, nvidiaProfiles, []testCase{
+		product{dtype: f16, m: 1, n: 101, k: 1096, norm: true, residual: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 1, n: 200, k: 576, bits: 4, block: 32, norm: true, gated: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 3, n: 17, k: 4256, bits: 4, block: 64, zeros: true, residual: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 13, n: 150, k: 64, norm: true, residual: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 70, n: 67, k: 200, residual: true}.test("nvidia/gemm"),
+		product{dtype: f16, m: 130, n: 132, k: 480, bits: 4, block: 32, zeros: true, gated: true}.test("nvidia/gemm"),
+		one("batched", "nvidia/gemm", func(g *graph) ir.Value {
+			return ir.MatMul(g.input(f16, 3, varying(19), 24), g.input(f16, 3, 24, varying(12)).Swap(1, 2))
+		}),
+		attention{dtype: f16, batch: 1, heads: 7, kvHeads: 1, size: 64, queries: 1, past: 900, capacity: 901}.test("nvidia/decode_attention"),
+		attention{dtype: f16, batch: 2, heads: 10, kvHeads: 1, size: 128, queries: 1, past: 47, capacity: 64, window: 30, biased: true}.test("nvidia/decode_attention"),
+		attention{dtype: f16, batch: 2, heads: 2, kvHeads: 1, size: 16, queries: 70, past: 61, capacity: 140, window: 90, biased: true}.test("nvidia/attention"),
+		attention{dtype: f16, batch: 1, heads: 2, kvHeads: 2, size: 48, queries: 67}.test("nvidia/attention"),
+		layers(2, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 16, capacity: 32}, "nvidia/chain"),
+	}, testCase.generic)
+}
+
+func TestNVIDIAAtRealSizes(t *testing.T) {
+	if testDevice(t).ComputeCapability == 0 {
+		t.Skip("these need an NVIDIA GPU")
+	}
+	decode := attention{dtype: f16, batch: 1, heads: 14, kvHeads: 2, size: 64, queries: 1, past: 1000, capacity: 1024}
+	batched := decode
+	batched.batch = 16
+	runCases(t, nvidiaProfiles, []testCase{
+		product{dtype: f16, m: 1, n: 11008, k: 4096, bits: 4, block: 32, norm: true, gated: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 1, n: 3584, k: 18944, bits: 4, block: 128, zeros: true, residual: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 1, n: 50257, k: 896, norm: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 16, n: 896, k: 4864, residual: true}.test(""),
+		product{dtype: f16, m: 512, n: 4096, k: 4096, residual: true}.test("nvidia/gemm"),
+		product{dtype: f16, m: 1000, n: 4864, k: 896, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),
+		attention{dtype: f16, batch: 1, heads: 32, kvHeads: 32, size: 128, queries: 1, past: 2047, capacity: 2304}.test("nvidia/decode_attention"),
+		attention{dtype: f16, batch: 1, heads: 28, kvHeads: 4, size: 128, queries: 500, past: 300, capacity: 1024}.test("nvidia/attention"),
+		layers(3, 896, 0, decode, "nvidia/chain"),
+		layers(3, 896, 4, batched, "nvidia/chain"),
+		layers(70, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 0, capacity: 8}, "nvidia/chain"),
+	}, testCase.generic)
+}

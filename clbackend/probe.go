@@ -1,0 +1,59 @@
+package clbackend
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+
+	"github.com/ort-cl/ort_cl/clbackend/generic"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// listImplementations puts the overlays that serve the device ahead of the generic kernels.
+func (b *Backend) listImplementations(withOverlays bool) {
+	for _, overlay := range overlays {
+		if !withOverlays || !overlay.Serves(b.capabilities) {
+			continue
+		}
+		b.implementations = append(b.implementations, overlay.Implementations...)
+		if probe := overlay.Probe(b.capabilities); probe != nil {
+			err := b.runProbe(probe)
+			if b.capabilities.Extended = err == nil; err != nil {
+				status.Logf(status.Warning, "%s: %s doesn't work with this driver, so slower kernels are used: %v", overlay.Name, probe.What, err)
+			}
+		}
+	}
+	b.implementations = append(b.implementations, generic.Implementations...)
+}
+
+func (b *Backend) runProbe(probe *impl.Probe) error {
+	kernels, err := b.Build([]device.Launch{&launch{"probe", probe.Kernel}}, func(v ir.Value) tensor.DType { return v.Type })
+	if err != nil {
+		return err
+	}
+	q, err := b.NewQueue()
+	if err != nil {
+		return err
+	}
+	defer q.Release()
+	result, err := b.Alloc(len(probe.Want))
+	if err != nil {
+		return err
+	}
+	defer result.Release()
+	recording, err := q.Record([]device.Step{{Kernel: kernels[0], Places: []int{0}}})
+	if err != nil {
+		return err
+	}
+	defer recording.Release()
+	place, got := device.Region{Buffer: result}, make([]byte, len(probe.Want))
+	err = cmp.Or(q.Zero(place, len(got)), recording.Replay(device.Frame{Places: []device.Region{place}, Params: []int64{1}}), q.Read(place, got))
+	if _, finished := q.Finish(); err != nil || finished != nil || bytes.Equal(got, probe.Want) {
+		return cmp.Or(err, finished)
+	}
+	return fmt.Errorf("its result begins %x, want %x", got[:min(len(got), 16)], probe.Want[:min(len(got), 16)])
+}

@@ -151,7 +151,7 @@ func staticSizes(v ir.Value) []int {
 
 // withSizes gives a function's argument back the constant sizes that it had outside, which kernels are faster for.
 func withSizes(arg ir.Value, sizes []int) ir.Value {
-	shape := slices.Clone(checkLength("a carried value's shape", arg.Shape, len(sizes)))
+	shape := sym.Shape(slices.Clone(checkLength("a carried value's shape", arg.Shape, len(sizes))))
 	for axis, size := range sizes {
 		if size >= 0 {
 			shape[axis] = sym.Const(size)

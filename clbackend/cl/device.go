@@ -20,6 +20,8 @@ type Device struct {
 	// LocalMemIsReal is false where local memory is only a part of global memory.
 	LocalMemIsReal, Images, UnifiedMemory    bool
 	ImageWidth, ImageHeight, ImageBufferSize int
+	// ExactDivision says that float division and square roots can be rounded correctly.
+	ExactDivision bool
 	// ComputeCapability is NVIDIA's major*10+minor, and 0 on other devices.
 	ComputeCapability int
 	// VendorID is the PCI id, or one from Khronos.
@@ -50,6 +52,7 @@ const (
 	deviceImageWidth       = 0x1011
 	deviceImageHeight      = 0x1012
 	deviceImageSupport     = 0x1016
+	deviceFloatConfig      = 0x101B
 	deviceGlobalMem        = 0x101F
 	deviceLocalMemType     = 0x1022
 	deviceLocalMem         = 0x1023
@@ -93,7 +96,7 @@ func (p *properties) size(name uintptr) int  { return int(property[uintptr](p, n
 
 // describe reads a device's properties, and refuses one that can't run the kernels.
 func describe(owner *platform, handle uintptr) (*Device, error) {
-	const dedicatedLocalMem = 1
+	const dedicatedLocalMem, correctlyRounded = 1, 1 << 7
 	p := &properties{object: object{owner.library, handle}}
 	d := &Device{
 		object:         p.object,
@@ -111,6 +114,7 @@ func describe(owner *platform, handle uintptr) (*Device, error) {
 		GlobalMem:      p.ulong(deviceGlobalMem),
 		LocalMemIsReal: p.uint(deviceLocalMemType) == dedicatedLocalMem,
 		Images:         p.uint(deviceImageSupport) != 0,
+		ExactDivision:  p.ulong(deviceFloatConfig)&correctlyRounded != 0,
 		// Launches are one-dimensional, so the first axis's limit applies too. Devices have three axes; 8 leaves room.
 		MaxWorkGroup: min(p.size(deviceMaxWorkGroup), int(property[[8]uintptr](p, deviceMaxWorkItemSizes)[0])),
 	}

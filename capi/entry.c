@@ -100,6 +100,14 @@ ort_cl_status ort_cl_tensor_string(ort_cl_tensor* tensor, size_t index, char** t
   return ENTER(goTensorString(tensor, index, text, length));
 }
 
+ort_cl_status ort_cl_sequence_create(ort_cl_tensor* const* items, size_t count, ort_cl_tensor** sequence) {
+  return ENTER(goSequenceCreate(items, count, sequence));
+}
+
+ort_cl_status ort_cl_sequence_item(ort_cl_tensor* sequence, size_t index, ort_cl_tensor** item) {
+  return ENTER(goSequenceItem(sequence, index, item));
+}
+
 ort_cl_status ort_cl_tensor_release(ort_cl_tensor* tensor) {
   return ENTER(goTensorRelease(tensor));
 }

@@ -150,7 +150,7 @@ func goTensorDescribe(handle *C.ort_cl_tensor, info *C.ort_cl_tensor_info) C.ort
 		if o.shape == nil || !slices.Equal(o.shape, dims) {
 			o.shape = unsafe.Slice(keep(&o.memory, dims), len(dims))
 		}
-		count := must(ortcl.Elements(dtype, shape))
+		count := o.tensor.Len()
 		*info = C.ort_cl_tensor_info{
 			struct_size: info.struct_size,
 			_type:       C.ort_cl_type(dtype),

@@ -128,6 +128,8 @@ ort_cl_status ort_cl_options_release(ort_cl_options* options);
 /* The numbers are ONNX's. Elements of fewer than 8 bits are packed from the low bits up. */
 typedef int32_t ort_cl_type;
 enum {
+  ORT_CL_NONE = -2,     /* an optional output that is empty. One that holds a value is that value */
+  ORT_CL_SEQUENCE = -1, /* a sequence of tensors */
   ORT_CL_UNDEFINED = 0,
   ORT_CL_FLOAT32 = 1,
   ORT_CL_UINT8 = 2,
@@ -166,7 +168,7 @@ typedef struct ort_cl_tensor_info {
   ort_cl_location location;
   size_t rank;
   const int64_t* shape; /* valid until the tensor is released */
-  size_t elements;
+  size_t elements;      /* or a sequence's items */
   size_t bytes; /* 0 for strings */
 } ort_cl_tensor_info;
 
@@ -206,6 +208,13 @@ ort_cl_status ort_cl_tensor_data(ort_cl_tensor* tensor, void** data);
 
 /* Returns a copy of one string, with a NUL after it; pass it to ort_cl_free. length may be NULL. */
 ort_cl_status ort_cl_tensor_string(ort_cl_tensor* tensor, size_t index, char** text, size_t* length);
+
+/* Makes a sequence, on the host, of copies of count tensors of one type. It is used and released like a tensor. For an
+ * optional input, give a run the value itself, or leave the input out. */
+ort_cl_status ort_cl_sequence_create(ort_cl_tensor* const* items, size_t count, ort_cl_tensor** sequence);
+
+/* Returns a host tensor with one item of a sequence. The caller releases it. */
+ort_cl_status ort_cl_sequence_item(ort_cl_tensor* sequence, size_t index, ort_cl_tensor** item);
 
 ort_cl_status ort_cl_tensor_release(ort_cl_tensor* tensor);
 

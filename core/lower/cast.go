@@ -25,8 +25,13 @@ func (n *Node) cast(x ir.Value, to tensor.DType) ir.Value {
 	return ir.Zip(to, func(e ...ir.Expr) ir.Expr { return n.convert(e[0], to) }, x)
 }
 
-// convert is Cast with the rules that ONNX adds for 8-bit floats.
+// convert is Cast with the rules that ONNX adds for the narrowest types.
 func (n *Node) convert(x ir.Expr, to tensor.DType) ir.Expr {
+	if x.Type().IsFloat() && to.IsInteger() && to.Bits() < 8 {
+		// ONNX leaves numbers out of range undefined. Its reference makes them 0.
+		low, high := ir.Limits(to)
+		return ir.Select(x.Greater(x.Like(low).Sub(1)).And(x.Less(x.Like(high).Add(1))), x.Cast(to), 0)
+	}
 	if !to.IsFloat() || to.Bits() != 8 {
 		return x.Cast(to)
 	}

@@ -26,6 +26,8 @@ int32_t ort_cl_tensor_describe(ort_cl_tensor*, ort_cl_tensor_info*);
 int32_t ort_cl_tensor_read(ort_cl_tensor*, void*, size_t);
 int32_t ort_cl_tensor_data(ort_cl_tensor*, void**);
 int32_t ort_cl_tensor_string(ort_cl_tensor*, size_t, char**, size_t*);
+int32_t ort_cl_sequence_create(ort_cl_tensor* const*, size_t, ort_cl_tensor**);
+int32_t ort_cl_sequence_item(ort_cl_tensor*, size_t, ort_cl_tensor**);
 int32_t ort_cl_tensor_release(ort_cl_tensor*);
 int32_t ort_cl_cancel_create(ort_cl_cancel**);
 int32_t ort_cl_cancel_request(ort_cl_cancel*);

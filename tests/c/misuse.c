@@ -32,6 +32,7 @@ static void use_everywhere(void* bad, const char* says) {
   REFUSED(ort_cl_tensor_read(bad, data, sizeof data), says);
   REFUSED(ort_cl_tensor_data(bad, &pointer), says);
   REFUSED(ort_cl_tensor_string(bad, 0, &text, NULL), says);
+  REFUSED(ort_cl_sequence_item(bad, 0, &result), says);
   REFUSED(ort_cl_cancel_request(bad), says);
   REFUSED(ort_cl_cancel_reset(bad), says);
   REFUSED(ort_cl_session_count(bad, ORT_CL_INPUT, &count), says);

@@ -106,6 +106,41 @@ def test_template_errors(tmp_path, template, messages, message):
         make_tokenizer(tmp_path, chat_template=template).encode(messages)
 
 
+CONVERSATION = [
+    {"role": role, "content": text}
+    for role, text in [("system", "Be brief."), ("user", "a"), ("assistant", "b"), ("user", "{{ 日本 }} <b>")]
+]
+# Templates in the manner of the models' own: slices, loop variables, and whitespace that the settings must trim.
+LLAMA_2 = """{% set system = '<<SYS>>\\n' + messages[0]['content'] + '\\n<</SYS>>\\n\\n' %}
+{% for message in messages[1:] %}
+  {% if loop.index0 % 2 == 0 %}
+    {{- bos_token + '[INST] ' + ((system if loop.first else '') + message['content']).strip() + ' [/INST]' -}}
+  {% else %}
+    {{- ' ' + message['content'].strip() + ' ' + eos_token -}}
+  {% endif %}
+{% endfor %}"""
+QWEN = """{%- if tools %}{{ tools | tojson }}{% endif %}
+{%- for message in messages if not message.tool_calls %}
+    {{- '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}
+{%- endfor %}
+{%- if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"""
+
+
+def test_llama_2s_prompt_format(tmp_path):
+    tokenizer = make_tokenizer(tmp_path, chat_template=LLAMA_2, bos_token="<s>", eos_token={"content": "</s>"})
+    assert tokenizer.render(CONVERSATION) == (
+        "<s>[INST] <<SYS>>\nBe brief.\n<</SYS>>\n\na [/INST] b </s><s>[INST] {{ 日本 }} <b> [/INST]"
+    )
+    assert [token for token in tokenizer.encode(CONVERSATION) if token < 3] == [ID["<s>"], ID["</s>"], ID["<s>"]]
+
+
+def test_qwens_prompt_format(tmp_path):
+    assert make_tokenizer(tmp_path, chat_template=QWEN, bos_token=None).render(CONVERSATION) == (
+        "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\nb<|im_end|>\n"
+        "<|im_start|>user\n{{ 日本 }} <b><|im_end|>\n<|im_start|>assistant\n"
+    )
+
+
 def test_a_real_chat_template(smollm2):
     assert Tokenizer(smollm2 / "model.onnx").render([{"role": "system", "content": "Be brief."}, *HELLO]) == (
         "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\n"

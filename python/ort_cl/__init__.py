@@ -5,11 +5,14 @@ from .binding import IOBinding
 from .device import Device, devices
 from .errors import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile
 from .generator import Generator
+from .loaded import NodeArg
 from .paths import include_dir, library_path
 from .plugin import register
-from .session import InferenceSession, ModelMetadata, NodeArg
+from .replace import replace_onnxruntime
+from .session import InferenceSession, ModelMetadata
 from .settings import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
@@ -24,6 +27,7 @@ from .version import __version__
 __all__ = [
     "Device",
     "ExecutionMode",
+    "ExecutionOrder",
     "Fail",
     "Generator",
     "GraphOptimizationLevel",
@@ -47,5 +51,6 @@ __all__ = [
     "include_dir",
     "library_path",
     "register",
+    "replace_onnxruntime",
     "set_default_logger_severity",
 ]

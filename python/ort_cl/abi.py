@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_float, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
-from typing import Any
+from typing import Any, ClassVar
 
 API_VERSION = 1
 
 HOST, DEVICE = 0, 1
 INPUT, OUTPUT, OVERRIDABLE_INITIALIZER = 0, 1, 2
-STRING = 8
+NONE, SEQUENCE, STRING = -2, -1, 8
 END_OF_STREAM = -1
 
 
 class Sized(ctypes.Structure):
     """A struct that starts with its own size."""
 
-    _fields_ = (("struct_size", c_size_t),)
+    _fields_: ClassVar[Sequence[Any]] = (("struct_size", c_size_t),)
 
     def __init__(self, **fields: Any) -> None:
         super().__init__(struct_size=ctypes.sizeof(self), **fields)
@@ -89,11 +90,13 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "options_release": (_handle,),
     "tensor_wrap": (*_type_and_shape, _data, _size, _out),
     "tensor_create_strings": (POINTER(c_int64), _size, POINTER(_text), POINTER(_size), _size, _out),
-    "tensor_allocate": (_handle, *_type_and_shape, _out),
     "tensor_upload": (_handle, _handle, _out),
     "tensor_describe": (_handle, POINTER(TensorInfo)),
     "tensor_read": (_handle, _data, _size),
+    "tensor_data": (_handle, _out),
     "tensor_string": (_handle, _size, _out, POINTER(_size)),
+    "sequence_create": (POINTER(c_void_p), _size, _out),
+    "sequence_item": (_handle, _size, _out),
     "tensor_release": (_handle,),
     "cancel_create": (_out,),
     "cancel_request": (_handle,),
@@ -101,6 +104,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "cancel_release": (_handle,),
     "session_create": (_text, _handle, _out),
     "session_create_from_memory": (_data, _size, _text, _handle, _out),
+    "model_files": (_text, _out),
     "session_count": (_handle, c_int32, POINTER(_size)),
     "session_describe": (_handle, c_int32, _size, POINTER(ValueInfo)),
     "session_metadata": (_handle, _out),
@@ -118,10 +122,10 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "generator_create": (_text, _handle, POINTER(GeneratorConfig), _out),
     "generator_describe": (_handle, POINTER(GeneratorConfig)),
     "generator_defaults": (_handle, POINTER(Sampling)),
-    "generator_start": (_handle, _data, _size, POINTER(Sampling), _handle, _out),
+    "generator_start_batch": (_handle, POINTER(_data), POINTER(_size), _size, POINTER(Sampling), _handle, _out),
     "generator_logits": (_handle, _data, _size, _data, _size, _handle, _out),
     "generator_stats": (_handle, _out),
     "generator_release": (_handle,),
-    "stream_next": (_handle, POINTER(c_int32)),
+    "stream_next_batch": (_handle, POINTER(c_int32), _size),
     "stream_release": (_handle,),
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 
-class Error(Exception):
+class Error(RuntimeError):
     """The base of every error that the library reports."""
 
 

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import abi, errors
+from . import abi, errors, hub
+from .assignment import with_assigned_gpu
+from .fingerprint import Fingerprint, fingerprint, unversioned, verify, versioned
+from .formats import COMPANION_FILES
+from .interrupt import interruptible, new_cancel
 from .native import Handle, Options, api, c_text, create_options, read_json
 from .resolve import resolve_model
-from .text.streaming import decode_stream, until_stop
 from .value import OrtValue, new_handle
 
 if TYPE_CHECKING:
@@ -31,6 +36,8 @@ class Generator:
     model is an .onnx file, a folder or a Hugging Face id. Its own ONNX files are used if it has any, and variant
     picks among them. Otherwise, or if precision is given, its checkpoint is converted once and cached.
     context_length caps the prompt plus the answer; the default is the model's.
+
+    It pickles as these arguments, and the copy loads the model at its first use.
     """
 
     def __init__(
@@ -42,11 +49,19 @@ class Generator:
         precision: str | None = None,
         context_length: int | None = None,
     ) -> None:
-        checked_options = create_options(options or {})  # a mistake should show before a long download
-        config = abi.GeneratorConfig(context_length=_count("context_length", context_length or 0))
-        self.path = resolve_model(model, variant, precision)
-        self._handle = Handle(api().generator_release)
-        api().generator_create(c_text(str(self.path)), checked_options, config, self._handle)
+        local = not hub.is_repository(model)
+        self._source = (Path(model).absolute() if local else model, variant, precision)
+        self._options = dict(options or {})
+        self._context_length = _count("context_length", context_length or 0)
+        self._fingerprint: Fingerprint | None = None
+        _ = self._handle
+
+    @functools.cached_property
+    def path(self) -> Path:
+        """The ONNX file that runs."""
+        path = resolve_model(*self._source)
+        verify(path, self._fingerprint or {})
+        return path
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
@@ -55,9 +70,20 @@ class Generator:
 
         return Tokenizer(self.path)
 
-    def tokens(
+    @functools.cached_property
+    def _handle(self) -> Handle:
+        options = create_options(with_assigned_gpu(self._options))  # a mistake should show before a long download
+        config, handle = abi.GeneratorConfig(context_length=self._context_length), Handle(api().generator_release)
+        api().generator_create(c_text(str(self.path)), options, config, handle)
+        return handle
+
+    def tokens(self, ids: ArrayLike, max_new_tokens: int | None = None, **sampling: Any) -> Iterator[int]:
+        """Yields the ids that continue a prompt, up to an end token, which is left out. Keywords are batch's."""
+        return _row(self.batch([ids], max_new_tokens, **sampling), 0)
+
+    def batch(
         self,
-        ids: ArrayLike,
+        prompts: Iterable[ArrayLike],
         max_new_tokens: int | None = None,
         *,
         temperature: float | None = None,
@@ -66,12 +92,12 @@ class Generator:
         repetition_penalty: float | None = None,
         seed: int | None = None,
         ignore_eos: bool = False,
-    ) -> Iterator[int]:
-        """Yields the ids that continue a prompt, up to an end token, which is left out.
+    ) -> Iterator[list[int | None]]:
+        """Continues lists of ids together. Each step yields an id for each, or None once it has met an end token.
 
         Sampling settings that are None come from the model's files, and a seed of None is random.
         """
-        prompt, sampling = _ids("prompt", ids), abi.Sampling()
+        rows, sampling = [_ids("prompt", prompt) for prompt in prompts], abi.Sampling()
         api().generator_defaults(self._handle, sampling)
         reals = {"temperature": temperature, "top_p": top_p, "repetition_penalty": repetition_penalty}
         counts = {"max_new_tokens": max_new_tokens, "top_k": top_k}
@@ -81,11 +107,15 @@ class Generator:
         sampling.seed = secrets.randbits(64) if seed is None else seed
         if ignore_eos:
             sampling.end_token_count = 0
-        if max_new_tokens == 0:  # to the library, 0 means no limit
+        if max_new_tokens == 0 or not rows:  # to the library, 0 means no limit
             return iter(())
-        stream = Handle(api().stream_release)
-        api().generator_start(self._handle, prompt.ctypes.data, prompt.size, sampling, None, stream)
-        return _drain(stream)
+        starts = (ctypes.c_void_p * len(rows))(*(row.ctypes.data for row in rows))
+        lengths = (ctypes.c_size_t * len(rows))(*map(len, rows))
+        start, stream = api().generator_start_batch, Handle(api().stream_release)
+        interruptible(
+            lambda cancel: start(self._handle, starts, lengths, len(rows), sampling, cancel, stream), new_cancel()
+        )
+        return _drain(stream, len(rows))
 
     def stream(
         self,
@@ -95,14 +125,29 @@ class Generator:
         stop: str | Sequence[str] = (),
         **sampling: Any,
     ) -> Iterator[str]:
-        """Yields text, in whole characters, up to the first stop string. Other keywords are those of tokens.
+        """Yields text, in whole characters, up to the first stop string. Other keywords are those of batch.
 
         A string is continued as it is. A list of {"role": ..., "content": ...} is answered through the chat template.
         """
         ids = self.tokenizer.encode(prompt)
-        tokens = self.tokens(ids, max_new_tokens, **sampling)
-        text = decode_stream(self.tokenizer.decode, tokens, ids if isinstance(prompt, str) else ())
-        return until_stop(text, stop)
+        return self.tokenizer.stream(self.tokens(ids, max_new_tokens, **sampling), prompt, ids, stop)
+
+    def complete(
+        self,
+        prompts: Sequence[str | Messages],
+        max_new_tokens: int | None = None,
+        *,
+        stop: str | Sequence[str] = (),
+        **sampling: Any,
+    ) -> list[str]:
+        """Returns the whole answers to several prompts, which run as one batch. Otherwise it is like stream."""
+        if isinstance(prompts, str):
+            raise errors.InvalidArgument("prompts: got one string, want a list of prompts")
+        ids = [self.tokenizer.encode(prompt) for prompt in prompts]
+        copies = itertools.tee(self.batch(ids, max_new_tokens, **sampling), len(ids))
+        return [
+            "".join(self.tokenizer.stream(_row(steps, i), prompts[i], ids[i], stop)) for i, steps in enumerate(copies)
+        ]
 
     def logits(self, prompt: ArrayLike, steps: ArrayLike = ()) -> NDArray[np.float32]:
         """Returns [1 + len(steps), vocabulary]: the logits after the prompt, and after each id of steps in turn.
@@ -110,7 +155,8 @@ class Generator:
         They come from the kernels that generation uses.
         """
         first, rest, result = _ids("prompt", prompt), _ids("steps", steps), new_handle()
-        api().generator_logits(self._handle, first.ctypes.data, first.size, rest.ctypes.data, rest.size, None, result)
+        arguments = (self._handle, first.ctypes.data, first.size, rest.ctypes.data, rest.size)
+        interruptible(lambda cancel: api().generator_logits(*arguments, cancel, result))
         return OrtValue(result).numpy()
 
     def stats(self) -> dict[str, Any]:
@@ -119,7 +165,17 @@ class Generator:
 
     def close(self) -> None:
         """Frees the device's memory without waiting for the garbage collector."""
-        self._handle.close()
+        vars(self).setdefault("_handle", Handle(api().generator_release)).close()
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]:
+        if self._fingerprint is None:
+            names = (*COMPANION_FILES, "genai_config.json")
+            above = [f"../{name}" for name in names if self.path.parent.name == "onnx"]
+            self._fingerprint = fingerprint(self.path, [*names, *above])
+        return versioned({k: value for k, value in vars(self).items() if k not in ("path", "tokenizer", "_handle")})
+
+    def __setstate__(self, pickled: tuple[int, dict[str, Any]]) -> None:
+        vars(self).update(unversioned(pickled))
 
     def __enter__(self) -> Generator:
         return self
@@ -128,14 +184,22 @@ class Generator:
         self.close()
 
 
-def _drain(stream: Handle) -> Iterator[int]:
-    next_token, token = api().stream_next, ctypes.c_int32()
+def _drain(stream: Handle, rows: int) -> Iterator[list[int | None]]:
+    next_batch, tokens = api().stream_next_batch, (ctypes.c_int32 * rows)()
     with closing(stream):
         while True:
-            next_token(stream, token)
-            if token.value == abi.END_OF_STREAM:
+            next_batch(stream, tokens, rows)
+            step = [None if token == abi.END_OF_STREAM else token for token in tokens]
+            if step.count(None) == rows:
                 return
-            yield token.value
+            yield step
+
+
+def _row(steps: Iterable[list[int | None]], row: int) -> Iterator[int]:
+    for step in steps:
+        if (token := step[row]) is None:
+            return
+        yield token
 
 
 def _ids(name: str, ids: ArrayLike) -> NDArray[np.int32]:

@@ -101,7 +101,7 @@ class Repository:
 
 @contextmanager
 def _bars_only_on_a_terminal() -> Iterator[None]:
-    from huggingface_hub.utils import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
+    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, disable_progress_bars, enable_progress_bars
 
     silence = not sys.stderr.isatty() and not are_progress_bars_disabled()
     if silence:

@@ -7,7 +7,7 @@ import functools
 import json
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 from . import abi, errors
 from .paths import library_path
@@ -29,7 +29,7 @@ def api() -> SimpleNamespace:
     last_error.restype = ctypes.c_char_p
     free.argtypes, free.restype = [ctypes.c_void_p], None
 
-    def check(status: int, *_: Any) -> int:
+    def check(status: Any, *_: Any) -> Any:
         if status:
             raise errors.BY_STATUS.get(status, errors.Fail)(last_error().decode(errors="replace"))
         return status
@@ -58,11 +58,14 @@ class Handle(ctypes.c_void_p):
 
     __del__ = close
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("this object holds memory of this process; pickle NumPy arrays, a session or a generator")
 
-def read_json(function: Callable[..., int], handle: Handle) -> dict[str, Any]:
+
+def read_json(function: Callable[..., int], subject: Handle | bytes) -> dict[str, Any]:
     """Calls a function that returns a JSON object in a string of its own."""
     text = ctypes.c_void_p()
-    function(handle, text)
+    function(subject, text)
     try:
         return dict(json.loads(ctypes.string_at(text)))
     finally:

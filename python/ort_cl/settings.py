@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import enum
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from . import errors
 from .device import devices
-from .native import Handle, Options, api
+from .interrupt import new_cancel
+from .native import Options, api
+from .replace import is_replaced
 
 PROVIDER = "OpenCLExecutionProvider"
 Providers = Sequence[str | tuple[str, Options]]
@@ -32,18 +34,40 @@ class ExecutionMode(enum.IntEnum):
     ORT_PARALLEL = 1
 
 
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+
+
 @dataclass
 class SessionOptions:
-    """The attributes tune ONNX Runtime's own executor. They are accepted, and change nothing here."""
+    """Settings for a session."""
 
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+    # These tune ONNX Runtime's own executor. They are accepted, and change nothing here.
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    use_deterministic_compute: bool = False
     log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    optimized_model_filepath: str = ""
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Fixes the inputs' dimensions of this name, so that kernels are compiled for that size."""
+        self._dimensions[name] = size
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        raise errors.NotImplemented(f"ort_cl doesn't read denotations such as {denotation}; override it by its name")
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """A key ep.openclexecutionprovider.NAME sets the option NAME."""
@@ -60,9 +84,10 @@ class RunOptions:
 
     def __init__(self) -> None:
         self.log_severity_level = -1
+        self.log_verbosity_level = 0
+        self.logid = ""
         self._terminate = False
-        self._cancel = Handle(api().cancel_release)
-        api().cancel_create(self._cancel)
+        self._cancel = new_cancel()
 
     @property
     def terminate(self) -> bool:
@@ -86,11 +111,17 @@ def chosen_options(
     named: dict[str, Options] = {}
     for i, provider in enumerate(providers):
         name, options = (provider, {}) if isinstance(provider, str) else provider
+        if not isinstance(options, Mapping):
+            raise ValueError(f"providers: got {provider!r}, want a name or a pair of a name and a dict")
         named[name] = {**options, **(provider_options[i] if provider_options else {})}
-    if PROVIDER not in named:
+    if session_options.optimized_model_filepath:
+        _log.warning("ort_cl writes no optimized model to %s", session_options.optimized_model_filepath)
+    if PROVIDER not in named and not is_replaced():
         _log.warning("ort_cl runs this model on OpenCL, though it was asked for %s", ", ".join(named))
     entries = session_options._entries.items()
     configured = {key.removeprefix(_CONFIG_PREFIX): value for key, value in entries if key.startswith(_CONFIG_PREFIX)}
+    if session_options._dimensions:
+        configured["dimensions"] = ",".join(f"{name}={size}" for name, size in session_options._dimensions.items())
     return {**configured, **named.get(PROVIDER, {})}
 
 

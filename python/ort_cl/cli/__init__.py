@@ -10,9 +10,16 @@ from collections.abc import Sequence
 
 from ..errors import Error
 from ..version import __version__
-from . import bench, chat, convert, devices, generate
+from . import bench, chat, convert, devices, execute, generate
 
-_COMMANDS = {"devices": devices, "generate": generate, "chat": chat, "convert": convert, "bench": bench}
+_COMMANDS = {
+    "devices": devices,
+    "generate": generate,
+    "chat": chat,
+    "convert": convert,
+    "bench": bench,
+    "exec": execute,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,6 +29,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, command in _COMMANDS.items():
         command.configure(subparsers.add_parser(name, help=command.__doc__, description=command.__doc__))
     args = parser.parse_args(argv)
+    if args.command == "exec":  # the program's own errors keep their tracebacks
+        execute.run(args)
+        return 0
     try:
         _COMMANDS[args.command].run(args)
     except KeyboardInterrupt:

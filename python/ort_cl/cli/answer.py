@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from ..generator import Generator
 from ..progress import working
-from ..text.streaming import decode_stream, until_stop
 from .arguments import sampling
 
 if TYPE_CHECKING:
@@ -34,11 +33,8 @@ def print_answer(generator: Generator, prompt: str | Messages, args: argparse.Na
     with working("Reading the prompt; the first use also compiles kernels"):
         tokens = _timed(generator.tokens(ids, args.max_new_tokens, **sampling(args)), times)
         first = list(itertools.islice(tokens, _WARMING_TOKENS))
-    text = decode_stream(
-        generator.tokenizer.decode, itertools.chain(first, tokens), ids if isinstance(prompt, str) else ()
-    )
     try:
-        for piece in until_stop(text, args.stop):
+        for piece in generator.tokenizer.stream(itertools.chain(first, tokens), prompt, ids, args.stop):
             shown.append(piece)
             print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
     finally:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..extras import llm_extra
 from ..jsonfile import read_optional_json
+from .streaming import decode_stream, until_stop
 
 with llm_extra("working with text"):
     import tokenizers
@@ -52,6 +53,13 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         """Special tokens are left out."""
         return str(self._codec.decode(list(ids), skip_special_tokens=True))
+
+    def stream(
+        self, tokens: Iterable[int], prompt: str | Messages, ids: Sequence[int], stop: str | Sequence[str]
+    ) -> Iterator[str]:
+        """Yields the text of the tokens that follow a prompt, whose encoding is ids."""
+        # A continued string keeps the space before its next word. A new message doesn't start with one.
+        return until_stop(decode_stream(self.decode, tokens, ids if isinstance(prompt, str) else ()), stop)
 
     def render(self, messages: Messages) -> str:
         """Returns the text that asks for the assistant's next message."""

@@ -1,0 +1,77 @@
+"""Lets Ctrl-C stop a call into the library.
+
+Python runs signal handlers only between bytecodes, but it writes each signal's number to a pipe at once. A thread
+reads that pipe during the main thread's calls, and cancels the call in progress.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import select
+import signal
+import threading
+from collections.abc import Callable
+
+from .native import Handle, api
+
+
+def new_cancel() -> Handle:
+    cancel = Handle(api().cancel_release)
+    api().cancel_create(cancel)
+    return cancel
+
+
+def interruptible(call: Callable[[Handle | None], object], cancel: Handle | None = None) -> None:
+    """Calls a function of a cancel handle, and raises KeyboardInterrupt soon after Ctrl-C."""
+    if threading.get_ident() != threading.main_thread().ident:
+        call(cancel)
+        return
+    watcher, previous = _watcher(), -1
+    watcher.target = cancel or watcher.spare
+    try:
+        previous = signal.set_wakeup_fd(watcher.writer)
+        if previous != -1:  # an event loop is in charge of signals
+            signal.set_wakeup_fd(previous)
+        call(watcher.target)
+        signal.set_wakeup_fd(previous)
+    except BaseException:
+        signal.set_wakeup_fd(previous)
+        watcher.forget()
+        raise
+
+
+class _Watcher:
+    def __init__(self) -> None:
+        self.spare = self.target = new_cancel()
+        self._reader, self.writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._lock = threading.Lock()
+        self._fired = False
+        threading.Thread(target=self._watch, name="ort_cl Ctrl-C", daemon=True).start()
+
+    def forget(self) -> None:
+        """Keeps a signal from cancelling a later call."""
+        with self._lock:
+            self._signals()
+            if self._fired:
+                api().cancel_reset(self.target)
+            self._fired = False
+
+    def _watch(self) -> None:
+        poll = select.poll()
+        poll.register(self._reader, select.POLLIN)
+        while poll.poll():
+            with self._lock:
+                # A program's own handler may want the call to go on.
+                if signal.SIGINT in self._signals() and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+                    api().cancel_request(self.target)
+                    self._fired = True
+
+    def _signals(self) -> bytes:
+        with contextlib.suppress(BlockingIOError):
+            return os.read(self._reader, select.PIPE_BUF)
+        return b""
+
+
+_watcher = functools.cache(_Watcher)

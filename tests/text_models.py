@@ -1,0 +1,23 @@
+"""Small models written in ONNX's text syntax."""
+
+import onnx
+from onnx import parser
+
+AFFINE = """
+affine (float[batch, 2] x, float[2] bias) => (float[batch, 2] y, float[batch, 2] negated)
+    <float[2, 2] w = {1, 2, 3, 4}, float[2] bias = {10, 20}>
+{
+    product = MatMul(x, w)
+    y = Add(product, bias)
+    negated = Neg(y)
+}
+"""
+
+
+def text_model(graph, opset=21):
+    return parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> {graph}')
+
+
+def saved(path, graph):
+    onnx.save(text_model(graph), path)
+    return path

@@ -74,31 +74,34 @@ def assert_drawn_from(tokens, chances):
     assert ((counts - expected) ** 2 / expected).sum() < freedom * (1 - spread + 4 * math.sqrt(spread)) ** 3
 
 
-def last_logits(folder, ids):
-    return Decoder(reference_session(folder / "model.onnx"), folder).feed([ids])["logits"][0, -1]
+@pytest.fixture(scope="module")
+def last_logits(folder):
+    session = reference_session(folder / "model.onnx")
+    return lambda ids: Decoder(session, folder).feed([ids])["logits"][0, -1]
 
 
 @pytest.mark.parametrize(
     ("temperature", "top_k", "top_p", "penalty"), [(1, 0, 1, 1), (2, 7, 1, 1), (1.5, 0, 0.6, 1), (0.8, 20, 0.8, 1.5)]
 )
-def test_samples_follow_the_exact_distribution(folder, generator, temperature, top_k, top_p, penalty):
+def test_samples_follow_the_exact_distribution(last_logits, generator, temperature, top_k, top_p, penalty):
     prompt = PROMPTS[3]
     settings = {"temperature": temperature, "top_k": top_k, "top_p": top_p, "repetition_penalty": penalty}
     pairs = []
     for seed in range(16):
         pairs += rows_of(generator.batch([prompt] * 250, 2, seed=seed, ignore_eos=True, **settings))
     first, second = np.array(pairs).T
-    assert_drawn_from(first, exact_distribution(last_logits(folder, prompt), prompt, **settings))
+    assert_drawn_from(first, exact_distribution(last_logits(prompt), prompt, **settings))
     # The second token must not depend on the first one's noise, and its penalty must count the first.
-    longer = [*prompt, np.bincount(first).argmax()]
-    assert_drawn_from(second[first == longer[-1]], exact_distribution(last_logits(folder, longer), longer, **settings))
+    after = {t: exact_distribution(last_logits([*prompt, t]), [*prompt, t], **settings) for t in set(first)}
+    assert all(after[one][two] > 0 for one, two in pairs)
+    assert_drawn_from(second, np.mean([after[token] for token in first], axis=0))
 
 
-def test_the_penalty_counts_the_prompt_and_the_answer(folder, generator):
+def test_the_penalty_counts_the_prompt_and_the_answer(folder, last_logits, generator):
     ids = PROMPTS[0] + reference_greedy(folder, PROMPTS[0], 2)
     prompt = list(ids)
     for _ in range(12):
-        ids.append(int(exact_distribution(last_logits(folder, ids), ids, 1, 1, 1, 3).argmax()))
+        ids.append(int(exact_distribution(last_logits(ids), ids, 1, 1, 1, 3).argmax()))
     assert ids[-12:] != reference_greedy(folder, prompt, 12)
     assert list(generator.tokens(prompt, 12, **GREEDY | {"repetition_penalty": 3})) == ids[-12:]
 

@@ -34,8 +34,8 @@ class Hub(BaseHTTPRequestHandler):
         path, files = urlsplit(self.path).path, self.server.files
         name = path.removeprefix("/test/open/resolve/main/")
         status, body, headers = 200, b"", {}
-        if path in ("/api/models/test/open/tree/main", "/api/models/test/gated/tree/main"):
-            body = json.dumps([{"type": "file", "path": f, "size": len(files[f]), "oid": "0"} for f in files]).encode()
+        if path in ("/api/models/test/open", "/api/models/test/gated"):
+            body = json.dumps({"id": "test/open", "siblings": [{"rfilename": file} for file in files]}).encode()
         elif name in files:
             body = files[name]
             headers = {"X-Repo-Commit": "1" * 40, "ETag": hashlib.sha1(body).hexdigest()}

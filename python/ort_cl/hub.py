@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from .extras import llm_extra
 from .formats import COMPANION_FILES
 
+_TIMEOUT_SECONDS = 30
 _log = logging.getLogger("ort_cl")
 
 
@@ -37,7 +38,9 @@ class Repository:
         self._offline_folder: Path | None = None
         try:
             with self._explained():
-                self.files: list[str] = huggingface_hub.list_repo_files(name)
+                # Unlike list_repo_files, this doesn't retry for half a minute when there is no network.
+                info = huggingface_hub.model_info(name, timeout=_TIMEOUT_SECONDS)
+            self.files = [file.rfilename for file in info.siblings or ()]
         except (PermissionError, FileNotFoundError):
             raise
         except Exception as error:  # the types of network errors change with the client's HTTP library

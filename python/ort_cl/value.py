@@ -50,12 +50,16 @@ class OrtValue:
 
     @staticmethod
     def ortvalue_from_shape_and_type(
-        shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        *,
+        session: InferenceSession | None = None,
     ) -> OrtValue:
         """Makes a tensor of zeros, for a run to write."""
-        value = from_array(np.zeros(shape, numpy_type(onnx_type(element_type))))
-        value._awaits_session = location(device_type) == abi.DEVICE
-        return value
+        zeros = np.zeros(shape, numpy_type(onnx_type(element_type)))
+        return OrtValue.ortvalue_from_numpy(zeros, device_type, session=session)
 
     def numpy(self) -> NDArray[Any]:
         """Returns the array whose memory the value shares, or else a copy of the elements."""

@@ -31,7 +31,7 @@ func (b *Backend) listImplementations(withOverlays bool) {
 }
 
 func (b *Backend) runProbe(probe *impl.Probe) error {
-	kernels, err := b.Build([]device.Launch{&launch{"probe", probe.Kernel}}, func(v ir.Value) tensor.DType { return v.Type })
+	kernels, err := b.Build([]device.Launch{&launch{name: "probe", kernel: probe.Kernel}}, func(v ir.Value) tensor.DType { return v.Type })
 	if err != nil {
 		return err
 	}

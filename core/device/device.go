@@ -34,6 +34,10 @@ type Launch interface {
 	Groups() sym.Dim
 	// Checks describes the faults that the kernel can raise.
 	Checks() []string
+	// Subject is the value that the launch computes, alone or with its neighbours.
+	Subject() ir.Value
+	// Declined has the reason of each implementation that was tried first.
+	Declined() []string
 }
 
 // Operand is a tensor that a launch reads or writes.

@@ -28,7 +28,8 @@ type Node struct {
 	// Epilogue, on the primitives that have one, turns their Results into the element that is stored.
 	Epilogue Expr
 
-	inputs []Value
+	inputs  []Value
+	origins []Origin
 }
 
 // Primitive is a comparable description of an operation, apart from its inputs.

@@ -133,14 +133,15 @@ func Sorted(outputs ...Value) []Value {
 // Rewrite rebuilds a graph from its inputs on. f gets each value as it was and as it is with its inputs rewritten,
 // and returns the value to use.
 func Rewrite(outputs []Value, f func(old, v Value) Value) []Value {
-	done := map[Value]Value{}
-	for _, old := range Sorted(outputs...) {
+	done, order := map[Value]Value{}, Sorted(outputs...)
+	for _, old := range order {
 		done[old] = f(old, old.WithInputs(func(input Value) Value { return done[input] }))
 	}
 	results := make([]Value, len(outputs))
 	for i, v := range outputs {
 		results[i] = done[v]
 	}
+	carryOrigins(order, done, results)
 	return results
 }
 

@@ -51,6 +51,9 @@ func (s *scope) lower(nodes []*onnx.Node, constants map[string]*tensor.Tensor, i
 		if err != nil {
 			status.Throw(status.CodeOf(err), "%s: %w", describe(source), err)
 		}
+		if s.tracer.Profiling() {
+			ir.Attribute(results, originOf(source))
+		}
 		for i, v := range results[:min(len(results), len(source.Outputs))] {
 			s.define(source.Outputs[i], v)
 		}
@@ -205,9 +208,13 @@ func (n *Node) subgraph(g *onnx.Graph, captures []ir.Value, args ...ir.Value) []
 }
 
 func describe(node *onnx.Node) string {
+	return fmt.Sprintf("node %q (%q)", originOf(node).Name, qualifiedName(node))
+}
+
+func originOf(node *onnx.Node) ir.Origin {
 	name := node.Name
 	if name == "" && len(node.Outputs) > 0 {
 		name = node.Outputs[0]
 	}
-	return fmt.Sprintf("node %q (%q)", name, qualifiedName(node))
+	return ir.Origin{Name: name, Op: node.Op}
 }

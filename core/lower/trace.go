@@ -18,6 +18,8 @@ type Tracer interface {
 	Call(call Call, live []ir.Value) []ir.Value
 	// Function returns a handle for running body, which is traced whenever it meets new kinds of argument.
 	Function(body Body) Function
+	// Profiling reports whether values are to remember their nodes.
+	Profiling() bool
 }
 
 // Body lowers a function. It must not use the values or dimensions of another trace, unless they are fixed.

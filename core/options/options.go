@@ -31,6 +31,8 @@ type Options struct {
 	MemoryLimit int
 	Limits      Limits
 	Dimensions  Dimensions
+	// Profile times each kernel, and has Stats describe it.
+	Profile bool
 }
 
 // Limits lowers what a device reports. A zero leaves it alone.
@@ -57,6 +59,7 @@ func (o *Options) setters() map[string]setter {
 		"cache_dir":        path(&o.CacheDir),
 		"memory_limit":     optionalSize(&o.MemoryLimit),
 		"limits":           o.Limits.set,
+		"profile":          boolean(&o.Profile),
 		"dimensions":       o.Dimensions.set,
 	}
 }

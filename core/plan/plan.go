@@ -14,6 +14,8 @@ import (
 // Plan is a compiled graph. It holds no sizes or addresses, and never changes.
 type Plan struct {
 	Steps []device.Step
+	// Launches has the description of each step.
+	Launches []device.Launch
 	// Tensors has an entry for each of a Frame's places.
 	Tensors []Tensor
 	// Outputs gives each output's place. No two share one, and none is an input's or a constant's.
@@ -46,7 +48,7 @@ func Compile(dev device.Device, outputs []ir.Value, checks *Checks) (*Plan, erro
 	if err != nil {
 		return nil, err
 	}
-	p := &Plan{places: map[ir.Value]int{}, blocks: map[string]int{}}
+	p := &Plan{Launches: launches, places: map[ir.Value]int{}, blocks: map[string]int{}}
 	for _, launch := range launches {
 		p.add(launch, checks.number(launch.Checks()))
 	}

@@ -15,6 +15,8 @@ type work struct {
 	outputs []ir.Value
 	// homes says where each of the plan's tensors lives.
 	homes []home
+	// kernels describes the steps, under the option profile.
+	kernels []Kernel
 }
 
 // A home is an input, an output, a constant's region, or none of those for scratch.
@@ -35,6 +37,9 @@ func (s *Session) compile(outputs []ir.Value, aliases []int) (*work, error) {
 	w, err := s.newWork(rewrite(outputs, s.accepts), aliases)
 	if err != nil {
 		return nil, err
+	}
+	if s.options.Profile {
+		w.describeSteps()
 	}
 	return w, s.loadWeights(w)
 }

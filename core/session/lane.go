@@ -115,7 +115,7 @@ func (l *Lane) replay(v *work, env sym.Env, inputs []*Value, outputs []Output) e
 	for i, dim := range v.plan.Params {
 		in.frame.Params[i] = int64(dim.Eval(env))
 	}
-	if err := in.recording.Replay(in.frame); err != nil {
+	if err := l.launch(in, env); err != nil {
 		return err
 	}
 	l.replays[in.recording]++

@@ -23,6 +23,8 @@ type Stats struct {
 	// DeviceBytes is the memory held now, and Allocations the number of buffers made so far.
 	DeviceBytes int `json:"device_bytes"`
 	Allocations int `json:"allocations"`
+	// Kernels lists the last run's kernels in order, under the option profile.
+	Kernels []Kernel `json:"kernels,omitempty"`
 }
 
 // Stats returns the facts as they are now.
@@ -41,6 +43,7 @@ func (s *Session) Stats() Stats {
 			stats.Implementations[name] += times * count
 		}
 	}
+	stats.Kernels = slices.Clone(s.last.profile)
 	stats.HostNodes = append(stats.HostNodes, slices.Sorted(maps.Keys(s.last.hosted))...)
 	return stats
 }
@@ -49,9 +52,12 @@ func (s *Session) Stats() Stats {
 type activity struct {
 	replays map[device.Recording]int
 	hosted  map[string]bool
+	profile []Kernel
 }
 
-func newActivity() activity { return activity{map[device.Recording]int{}, map[string]bool{}} }
+func newActivity() activity {
+	return activity{replays: map[device.Recording]int{}, hosted: map[string]bool{}}
+}
 
 // EndRun makes what the lane has queued since it last did so the session's last run.
 func (l *Lane) EndRun() {
@@ -61,4 +67,5 @@ func (l *Lane) EndRun() {
 	s.last, l.activity = l.activity, s.last
 	clear(l.replays)
 	clear(l.hosted)
+	l.profile = nil
 }

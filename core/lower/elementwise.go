@@ -10,7 +10,7 @@ import (
 var elementwiseOps = operators{
 	"Abs": unary(ir.Abs), "Neg": unary(ir.Neg), "Sqrt": unary(ir.Sqrt),
 	"Ceil": unary(ir.Ceil), "Floor": unary(ir.Floor), "Round": unary(ir.Round),
-	"Exp": unary(ir.Exp), "Expm1": unary(ir.Expm1), "Log": unary(ir.Log), "Log1p": unary(ir.Log1p),
+	"Exp": unary(ir.Exp), "Expm1": unary(ir.Expm1), "Log": one(logarithm), "Log1p": unary(ir.Log1p),
 	"Sin": unary(ir.Sin), "Cos": unary(ir.Cos), "Tan": unary(ir.Tan),
 	"Asin": unary(ir.Asin), "Acos": unary(ir.Acos), "Atan": unary(ir.Atan),
 	"Sinh": unary(ir.Sinh), "Cosh": unary(ir.Cosh), "Tanh": unary(ir.Tanh),

@@ -62,7 +62,7 @@ func scaled(x ir.Value, factor float32) ir.Value {
 }
 
 func gemm(n *Node) ir.Value {
-	y := scaled(matMul(n.transposedIf("transA", n.Ranked(0, 2)), n.transposedIf("transB", n.Ranked(1, 2))), n.Float("alpha", 1))
+	y := scaled(matMul(n.transposedIf("transA", n.Input(0)), n.transposedIf("transB", n.Ranked(1, 2))), n.Float("alpha", 1))
 	if beta := n.Float("beta", 1); n.Has(2) && beta != 0 {
 		return y.Add(scaled(n.Input(2), beta).Expand(y.Shape))
 	}
@@ -116,7 +116,7 @@ func det(n *Node) ir.Value {
 
 func eliminate(_ *Node, column sym.Dim, state, _ []ir.Value) (next, _ []ir.Value) {
 	a, product, k := state[0], state[1], ir.Coord(column)
-	best := ir.Reduce(ir.ReduceOp{Combine: ir.Max, Position: ir.First}, ir.Coordinate, product.Shape, a.Shape[1:2],
+	best := ir.Reduce(firstLargest, ir.Coordinate, product.Shape, a.Shape[1:2],
 		func(at, row []ir.Expr) ir.Expr { return ir.Select(row[0].AtLeast(k), a.At(at[0], row[0], k).Abs(), -1) })
 	pivotRow := func(matrix, column ir.Expr) ir.Expr { return a.At(matrix, best.At(matrix), column) }
 	reduced := ir.Map(a.Type, a.Shape, func(at []ir.Expr) ir.Expr {

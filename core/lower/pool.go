@@ -75,7 +75,7 @@ func maxPool(n *Node) []ir.Value {
 	if !n.Wants(1) {
 		return []ir.Value{y}
 	}
-	taps, _ := n.pool(x, ir.ReduceOp{Combine: ir.Max, Position: ir.First}, ir.Coordinate)
+	taps, _ := n.pool(x, firstLargest, ir.Coordinate)
 	return []ir.Value{y, ir.Map(tensor.Int64, y.Shape, func(at []ir.Expr) ir.Expr {
 		tap := ir.Unflatten(taps.At(at...), w.kernel)
 		for i := range tap { // The padding ties with a window of lowest values.

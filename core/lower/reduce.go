@@ -27,8 +27,9 @@ var reduceOps = operators{
 }
 
 var (
-	summing    = ir.ReduceOp{Combine: ir.Add}
-	maximising = ir.ReduceOp{Combine: ir.Max}
+	summing      = ir.ReduceOp{Combine: ir.Add}
+	maximising   = ir.ReduceOp{Combine: ir.Max}
+	firstLargest = ir.ReduceOp{Combine: ir.Max, Position: ir.First}
 )
 
 // A reducer leaves the axes in the shape, with size 1.
@@ -51,9 +52,28 @@ func inFloat(reduce reducer) reducer {
 	}
 }
 
+// logSumExp takes the largest term outside the sum, so that it can't overflow, or round the smaller terms away.
 func logSumExp(x ir.Value, axes ...int) ir.Value {
-	shift := x.Reduce(ir.Max, axes...).Each(func(top ir.Expr) ir.Expr { return ir.Select(top.Abs().Less(infinity), top, 0) })
-	return sum(x.Sub(shift).Apply(ir.Exp), axes...).Apply(ir.Log).Add(shift)
+	top := x.Reduce(ir.Max, axes...)
+	tied := x.Apply(ir.Equal, top)
+	others := sum(tied.Where(0, x.Sub(top).Apply(ir.Exp)), axes...)
+	ties := sum(tied.Cast(ir.Coordinate), axes...).Sub(1).Apply(ir.Max, 0)
+	return top.Add(others.Add(ties.Cast(x.Type.Compute())).Apply(ir.Log1p))
+}
+
+// logarithm recognises logSumExp where an exporter has written it out.
+func logarithm(n *Node) ir.Value {
+	x := n.Input(0)
+	total := x.Base()
+	powers := total.Body.Source()
+	if total.Op != summing || !powers.Exists() || !powers.IsMap() || powers.Body.Func() != ir.Exp {
+		return x.Apply(ir.Log)
+	}
+	// The body's axes are those of the result, and then those that are summed.
+	exponents := ir.Map(x.Type, sym.ShapeOf(total.Shape, total.Over), func([]ir.Expr) ir.Expr {
+		return powers.Body.Args()[0].At(total.Body.Args()...)
+	})
+	return logSumExp(exponents, ir.Range(total.Rank(), exponents.Rank())...).Reshape(x.Shape)
 }
 
 func reduction(reduce reducer) operator {

@@ -42,12 +42,15 @@ func cosineWindow(terms func(*Node) []float32, attributes ...string) operator {
 	}, append(attributes, "output_datatype periodic")...)
 }
 
-// cosineOfTurn returns cos(2 pi i / period). It reduces the angle in integers, so the symmetries and zeros are exact.
+// cosineOfTurn returns cos(2 pi i / period). It reduces the angle in integers, so that symmetries, zeros and ones
+// are exact.
 func cosineOfTurn(t tensor.DType, i ir.Expr, period sym.Dim) ir.Expr {
 	i = i.Cast(tensor.Int64)
 	i = floorMod(i, i.Like(period))
 	quarters := i.Like(period).Sub(i.Min(i.Like(period).Sub(i)).Mul(4))
-	return quarters.Cast(t).Div(period).Mul(math.Pi / 2).Apply(ir.Sin)
+	angle := func(quarters ir.Expr) ir.Expr { return quarters.Cast(t).Div(period).Mul(math.Pi / 2) }
+	steep := angle(quarters.Like(period).Sub(quarters.Abs())).Apply(ir.Cos)
+	return ir.Select(quarters.Abs().Mul(2).AtMost(period), angle(quarters).Apply(ir.Sin), ir.Select(quarters.Less(0), steep.Neg(), steep))
 }
 
 // fourier transforms [..., samples, 1 or 2] into [..., bins, 2], with a period that may differ from both. sign is that

@@ -42,10 +42,10 @@ func hardmax(x ir.Value, axis int) ir.Value {
 
 // logSoftmax leaves the largest term, which is 1, out of the sum. Added to it, small ones would be rounded away.
 func logSoftmax(x ir.Value, axis int) ir.Value {
-	top := x.ArgReduce(ir.Max, ir.First, axis).Cast(ir.Coordinate)
 	if x.Dim(axis).Equal(0) {
 		return x
 	}
+	top := x.ArgReduce(ir.Max, ir.First, axis).Cast(ir.Coordinate)
 	shifted := x.Sub(x.Take(axis, top))
 	others := top.Apply(ir.Equal, ir.Iota(x.Shape, axis)).Where(shifted, shifted.Apply(ir.Exp))
 	return shifted.Sub(sum(others, axis).Apply(ir.Log1p))

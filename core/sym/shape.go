@@ -9,12 +9,14 @@ import (
 // Shape is a tensor's dimensions, outermost first.
 type Shape []Dim
 
-// ShapeOf builds a shape from ints, Dims, Shapes and []int.
+// ShapeOf builds a shape from ints, Dims and lists of them.
 func ShapeOf(parts ...any) Shape {
 	shape := Shape{}
 	for _, part := range parts {
 		switch part := part.(type) {
 		case Shape:
+			shape = append(shape, part...)
+		case []Dim:
 			shape = append(shape, part...)
 		case []int:
 			for _, size := range part {

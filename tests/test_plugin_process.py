@@ -109,11 +109,12 @@ def test_weights_are_not_held_twice(external, tmp_path):
 def private_bytes():
     return 1024 * int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0])
 
-check(load())  # The driver's own memory is not the model's.
-before = private_bytes()
-session = load(sys.argv[1])
-assert (session.run(None, {"i": np.array([77])})[0] == 77).all()
-print(private_bytes() - before)
+sessions, sizes = [], []
+for _ in range(2):  # The first session also pays for the driver and its compiler.
+    sessions.append(load(sys.argv[1]))
+    assert (sessions[-1].run(None, {"i": np.array([77])})[0] == 77).all()
+    sizes.append(private_bytes())
+print(sizes[1] - sizes[0])
 """
     # A CPU runtime's copy is in the process too. Weights in the model's own file also need one that can be uploaded.
     copies = 1 if external else 2

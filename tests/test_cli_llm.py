@@ -7,7 +7,7 @@ import pytest
 import ort_cl
 from command import Terminal, ort_cl_command
 from decoding import reference_greedy
-from ort_cl.cli.answer import printable
+from ort_cl.cli.terminal import printable
 from ort_cl.text.tokenizer import Tokenizer
 
 GREEDY = ("--temperature", 0, "--repetition-penalty", 1)

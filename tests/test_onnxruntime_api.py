@@ -1,7 +1,9 @@
 """Every test here runs against onnxruntime and against ort_cl, and expects the same of both."""
 
+import json
 import queue
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -190,8 +192,8 @@ def test_wrong_models(ort, errors, load, tmp_path):
         ort.InferenceSession(tmp_path / "absent.onnx")
     with pytest.raises(errors.InvalidProtobuf):
         ort.InferenceSession(text_model(AFFINE).SerializeToString()[:40])
-    with pytest.raises(errors.InvalidGraph):
-        load("g (float[2] x) => (float[2] y) { y = Relu(x, x) }")
+    with pytest.raises((errors.InvalidGraph, errors.NotImplemented), match="Abacus"):
+        load("g (float[2] x) => (float[2] y) { y = Abacus(x) }")
     with pytest.raises(TypeError):
         ort.InferenceSession(7)
 
@@ -288,3 +290,27 @@ def test_wrong_bindings(ort, load):
     binding.clear_binding_inputs()
     with pytest.raises(RuntimeError):
         session.run_with_iobinding(binding)
+
+
+def test_profiling(ort, load, tmp_path):
+    options = ort.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    session = load(AFFINE, options)
+    for _ in range(4):
+        assert_same(session.run(None, {"x": X})[0], Y)
+    assert session.get_profiling_start_time_ns() > 0
+    path = session.end_profiling()
+    assert [str(file) for file in tmp_path.glob("profile_*.json")] == [path]
+    events = json.loads(Path(path).read_text())
+    assert sum(event["name"] == "model_run" for event in events) == 4
+    assert sum("Neg" in event["args"].get("op_name", "") for event in events) == 4
+    assert load(AFFINE).end_profiling() == ""
+
+
+def test_external_data_of_a_model_in_memory(ort, tmp_path):
+    model = text_model(AFFINE)
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(W, "w"))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    options = ort.SessionOptions()
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(tmp_path))
+    assert_same(ort.InferenceSession((tmp_path / "m.onnx").read_bytes(), options).run(["y"], {"x": X})[0], Y)

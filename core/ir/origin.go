@@ -9,12 +9,24 @@ type Origin struct {
 }
 
 // Attribute gives an origin to the values that a node has just made, which are those that have none yet.
-func Attribute(values []Value, origin Origin) {
-	for _, v := range values {
-		if v.Exists() && !v.IsGiven() && v.Base().origins == nil {
-			v.Base().origins = []Origin{origin}
-			Attribute(v.Base().inputs, origin)
+func Attribute(results []Value, origin Origin) {
+	var visit func(v Value, isResult bool)
+	visit = func(v Value, isResult bool) {
+		if !v.Exists() || v.IsGiven() || v.Base().origins != nil {
+			return
 		}
+		// Every layer's attention shares its index arithmetic, which would put all of their names on each.
+		if v = v.Base(); isResult || v.Type.IsFloat() || !v.IsMap() {
+			v.origins = []Origin{origin}
+		} else {
+			v.origins = []Origin{}
+		}
+		for _, input := range v.inputs {
+			visit(input, false)
+		}
+	}
+	for _, v := range results {
+		visit(v, true)
 	}
 }
 

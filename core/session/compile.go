@@ -34,12 +34,13 @@ func (s *Session) compile(outputs []ir.Value, aliases []int) (*work, error) {
 	if aliases != nil {
 		outputs = appendInPlace(outputs, aliases)
 	}
-	w, err := s.newWork(rewrite(outputs, s.accepts), aliases)
+	refused := refusals{}
+	w, err := s.newWork(rewrite(outputs, refused.noting(s)), aliases)
 	if err != nil {
 		return nil, err
 	}
 	if s.options.Profile {
-		w.describeSteps()
+		w.describeSteps(refused)
 	}
 	return w, s.loadWeights(w)
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -40,16 +41,43 @@ const longestProfile = 100_000
 // Profiling implements lower.Tracer.
 func (t *Trace) Profiling() bool { return t.run.lane.session.options.Profile }
 
+// refusals says, for the nodes whose composites were decomposed, why no written kernel took them.
+type refusals map[ir.Origin]string
+
+// noting returns the session's accepts, which under the option profile also keeps the reasons.
+func (r refusals) noting(s *Session) func(ir.Value) bool {
+	if !s.options.Profile {
+		return s.accepts
+	}
+	return func(v ir.Value) bool {
+		_, err := s.device.Select(v, ir.Uses{})
+		if err == nil {
+			return true
+		}
+		reason := strings.TrimSuffix(strings.Join(strings.Fields(err.Error()), " "), ":")
+		for _, origin := range v.Origins(func(ir.Value) bool { return true }) {
+			r[origin] = v.Op.Name() + " as a whole: " + reason
+		}
+		return false
+	}
+}
+
 // describeSteps fills in what is the same in every run.
-func (w *work) describeSteps() {
+func (w *work) describeSteps(refused refusals) {
 	stored := map[ir.Value]bool{}
 	for _, t := range w.plan.Tensors {
 		stored[t.Value] = true
 	}
 	for _, launch := range w.plan.Launches {
 		nodes := launch.Subject().Origins(func(v ir.Value) bool { return stored[v] })
+		declined := []string{}
+		for _, node := range nodes {
+			if reason := refused[node]; reason != "" && !slices.Contains(declined, reason) {
+				declined = append(declined, reason)
+			}
+		}
 		w.kernels = append(w.kernels, Kernel{
-			Implementation: launch.Name(), Declined: append([]string{}, launch.Declined()...), Nodes: append([]ir.Origin{}, nodes...),
+			Implementation: launch.Name(), Declined: append(declined, launch.Declined()...), Nodes: append([]ir.Origin{}, nodes...),
 		})
 	}
 }
@@ -110,6 +138,10 @@ func flops(v ir.Value, env sym.Env) int {
 		terms = v.Shape.Count().Mul(op.Parts).Mul(v.Operands[ir.MatMulA].Dim(-1))
 	case ir.ConvOp:
 		terms = v.Shape.Count().Mul(v.Operands[ir.ConvW].Shape[1:].Count())
+	case ir.ReduceOp:
+		if op.Combine == ir.Add && v.Body.Kind() == ir.KindApply && v.Body.Func() == ir.Mul {
+			terms = v.Shape.Count().Mul(v.Over.Count())
+		}
 	case ir.AttentionOp:
 		keys := v.Operands[ir.AttentionK]
 		terms = v.Shape[:3].Count().Mul(keys.Dim(2)).Mul(keys.Dim(3).Add(v.Dim(3)))

@@ -29,11 +29,13 @@ class NodeArg:
 
 
 class LoadedModel:
-    def __init__(self, source: str | bytes, options: Options) -> None:
+    def __init__(self, source: str | bytes, options: Options, external_dir: str | None = None) -> None:
         checked = create_options(with_assigned_gpu(options))
         self._handle = Handle(api().session_release)
         if isinstance(source, bytes):
-            api().session_create_from_memory(source, len(source), None, checked, self._handle)
+            api().session_create_from_memory(
+                source, len(source), external_dir and c_text(external_dir), checked, self._handle
+            )
         else:
             api().session_create(c_text(source), checked, self._handle)
         self.inputs, self.outputs = self._declared(abi.INPUT), self._declared(abi.OUTPUT)

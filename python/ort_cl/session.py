@@ -8,8 +8,9 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
@@ -19,10 +20,13 @@ from .fingerprint import Fingerprint, fingerprint, unversioned, verify, versione
 from .interrupt import interruptible
 from .loaded import LoadedModel, NodeArg
 from .native import Handle, Options, api, read_json
+from .profiling import Trace
 from .repeat import Repeater
-from .settings import PROVIDER, Providers, RunOptions, SessionOptions, chosen_options
+from .settings import EXTERNAL_DATA_FOLDER, PROVIDER, Providers, RunOptions, SessionOptions, chosen_options
 from .value import OrtValue
 
+_T = TypeVar("_T")
+_NOT_PICKLED = ("_loaded", "_repeater", "_trace")
 _lazy_loading = threading.Lock()
 # Each run in flight has scratch memory of its own, and a few keep a device busy.
 _background = ThreadPoolExecutor(4, "ort_cl run_async")
@@ -61,6 +65,7 @@ class InferenceSession:
         self._sess_options = sess_options or SessionOptions()
         self._providers = [PROVIDER]
         self._fingerprint: Fingerprint | None = None
+        self._trace = Trace() if self._sess_options.enable_profiling else None
         self._load(chosen_options(self._sess_options, providers, provider_options))
 
     def run(
@@ -71,7 +76,7 @@ class InferenceSession:
         A sequence is a list of arrays, and an empty optional is None.
         """
         names = output_names or self._loaded.output_names
-        return self._repeater.run(names, input_feed, run_options._cancel if run_options else None)
+        return self._call(self._repeater.run, run_options, names, input_feed)
 
     def run_with_ort_values(
         self,
@@ -81,7 +86,7 @@ class InferenceSession:
     ) -> list[OrtValue]:
         """Like run, with OrtValues on both sides. The outputs are on the host."""
         names = output_names or self._loaded.output_names
-        return self._loaded.run(names, input_dict_ort_values, run_options._cancel if run_options else None)
+        return self._call(self._loaded.run, run_options, names, input_dict_ort_values)
 
     def run_async(
         self,
@@ -109,9 +114,19 @@ class InferenceSession:
     def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
         if iobinding._session_handle is not self._handle:
             raise errors.InvalidArgument("the IOBinding is another session's; make one with this one's io_binding()")
-        interruptible(
-            functools.partial(api().binding_run, iobinding._handle), run_options._cancel if run_options else None
-        )
+        self._call(interruptible, run_options, functools.partial(api().binding_run, iobinding._handle))
+
+    def end_profiling(self) -> str:
+        """Writes the runs so far as a trace for Perfetto, and returns its path, or "" without enable_profiling."""
+        if self._trace is None:
+            return ""
+        path = f"{self._sess_options.profile_file_prefix}_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}.json"
+        self._trace.write(Path(path))
+        self._trace = None
+        return path
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._trace.start_time_ns if self._trace else 0
 
     def stats(self) -> dict[str, Any]:
         """Returns counted facts about the session and its last run."""
@@ -152,10 +167,11 @@ class InferenceSession:
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
         if isinstance(self._source, str) and self._fingerprint is None:
             self._fingerprint = fingerprint(Path(self._source))
-        return versioned({name: value for name, value in vars(self).items() if name not in ("_loaded", "_repeater")})
+        return versioned({name: value for name, value in vars(self).items() if name not in _NOT_PICKLED})
 
     def __setstate__(self, pickled: tuple[int, dict[str, Any]]) -> None:
         vars(self).update(unversioned(pickled))
+        self._trace = Trace() if self._sess_options.enable_profiling else None
 
     @property
     def _handle(self) -> Handle:
@@ -173,9 +189,16 @@ class InferenceSession:
     def _repeater(self) -> Repeater:
         return Repeater(self._loaded)
 
+    def _call(self, run: Callable[..., _T], run_options: RunOptions | None, *arguments: Any) -> _T:
+        cancel, trace = run_options._cancel if run_options else None, self._trace
+        if trace is None:
+            return run(*arguments, cancel)
+        with trace.run(self.stats):
+            return run(*arguments, cancel)
+
     def _load(self, options: Options) -> None:
         if isinstance(self._source, str) and self._fingerprint:
             verify(Path(self._source), self._fingerprint)
-        self._loaded = LoadedModel(self._source, options)
+        self._loaded = LoadedModel(self._source, options, self._sess_options._entries.get(EXTERNAL_DATA_FOLDER))
         self._repeater = Repeater(self._loaded)
         self._provider_options = {PROVIDER: {name: str(value) for name, value in options.items()}}

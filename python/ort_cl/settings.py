@@ -17,6 +17,9 @@ from .replace import is_replaced
 PROVIDER = "OpenCLExecutionProvider"
 Providers = Sequence[str | tuple[str, Options]]
 
+# The configuration entry that says where the external data of a model in memory is.
+EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+
 _CONFIG_PREFIX = f"ep.{PROVIDER.lower()}."
 _log = logging.getLogger("ort_cl")
 
@@ -120,6 +123,8 @@ def chosen_options(
         _log.warning("ort_cl runs this model on OpenCL, though it was asked for %s", ", ".join(named))
     entries = session_options._entries.items()
     configured = {key.removeprefix(_CONFIG_PREFIX): value for key, value in entries if key.startswith(_CONFIG_PREFIX)}
+    if session_options.enable_profiling:
+        configured["profile"] = "true"
     if session_options._dimensions:
         configured["dimensions"] = ",".join(f"{name}={size}" for name, size in session_options._dimensions.items())
     return {**configured, **named.get(PROVIDER, {})}

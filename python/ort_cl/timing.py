@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .generator import Generator
 
@@ -34,9 +35,13 @@ def decode_rates(generator: Generator, prompt: int, tokens: int, repeats: int) -
     return rates
 
 
+def fresh_prompt(length: int) -> NDArray[np.int64]:
+    """Random ids share no prefix with the last prompt, so nothing comes from the cache."""
+    return np.random.default_rng().integers(_SMALLEST_VOCABULARY, size=length)
+
+
 def _run(generator: Generator, prompt: int, tokens: int) -> tuple[float, list[float]]:
-    # A fresh prompt shares no prefix with the last, so nothing comes from the cache.
-    ids = np.random.default_rng().integers(_SMALLEST_VOCABULARY, size=prompt)
+    ids = fresh_prompt(prompt)
     start = time.perf_counter()
     times = [time.perf_counter() for _ in generator.tokens(ids, tokens, temperature=0, ignore_eos=True)]
     if len(times) != tokens:

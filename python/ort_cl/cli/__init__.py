@@ -10,13 +10,15 @@ from collections.abc import Sequence
 
 from ..errors import Error
 from ..version import __version__
-from . import bench, chat, convert, devices, execute, generate
+from . import bench, chat, convert, devices, execute, explain, generate, run
 
 _COMMANDS = {
     "devices": devices,
+    "run": run,
     "generate": generate,
     "chat": chat,
     "convert": convert,
+    "explain": explain,
     "bench": bench,
     "exec": execute,
 }

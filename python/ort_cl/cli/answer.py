@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -13,13 +12,13 @@ from typing import TYPE_CHECKING
 from ..generator import Generator
 from ..progress import working
 from .arguments import sampling
+from .terminal import printable
 
 if TYPE_CHECKING:
     from ..text.tokenizer import Messages
 
 # The first token compiles the prompt's kernels, and the second those of a step.
 _WARMING_TOKENS = 2
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def print_device(generator: Generator) -> None:
@@ -47,11 +46,6 @@ def print_answer(generator: Generator, prompt: str | Messages, args: argparse.Na
     if count == args.max_new_tokens:
         facts.append("cut off by --max-new-tokens")
     print(f"[{'; '.join(facts)}]", file=sys.stderr)
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, so that a model can't send commands to the terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 def _timed(tokens: Iterable[int], times: list[float]) -> Iterator[int]:

@@ -40,8 +40,8 @@ def add_answer_arguments(parser: argparse.ArgumentParser) -> None:
         group.add_argument("--" + name.replace("_", "-"), type=kind, metavar="N", help=meaning)
 
 
-def load_generator(args: argparse.Namespace) -> Generator:
-    options = dict(args.option)
+def load_generator(args: argparse.Namespace, **more_options: Any) -> Generator:
+    options = dict(args.option) | more_options
     return Generator(
         args.model, options, variant=args.variant, precision=args.precision, context_length=args.context_length
     )

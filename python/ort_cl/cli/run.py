@@ -1,0 +1,82 @@
+"""Run a model once, and compare it with onnxruntime if asked."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import Fail
+from ..extras import needs
+from ..progress import working
+from ..session import InferenceSession
+from .arguments import add_option_argument
+from .feeds import Feeds, add_feed_arguments, make_feeds
+
+# The largest error over the reference's largest magnitude.
+_FP32_TOLERANCE, _FP16_TOLERANCE = 1e-3, 2e-2
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, help="an .onnx file")
+    add_feed_arguments(parser)
+    add_option_argument(parser)
+    parser.add_argument("--save", type=Path, metavar="FILE.npz", help="write the outputs")
+    parser.add_argument("--check", action="store_true", help="compare with onnxruntime, and find where they differ")
+    meaning = f"for --check; {_FP32_TOLERANCE} of the largest magnitude, or {_FP16_TOLERANCE} for an fp16 model"
+    parser.add_argument("--tolerance", type=float, metavar="X", help=meaning)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.save and args.save.exists():
+        raise FileExistsError(f"{args.save}: already exists; remove it or choose another name")
+    session = InferenceSession(args.model, provider_options=[dict(args.option)])
+    feeds = make_feeds(session, args)
+    with working("Running; the first use also compiles kernels"):
+        results = dict(zip((value.name for value in session.get_outputs()), session.run(None, feeds), strict=True))
+    print(f"Device: {session.stats()['device']}", file=sys.stderr)
+    arrays = Feeds()
+    for name, result in results.items():
+        parts = {f"{name}[{i}]": part for i, part in enumerate(result)} if isinstance(result, list) else {name: result}
+        arrays |= {name: part for name, part in parts.items() if part is not None}
+    for name, array in arrays.items():
+        print(f"{name!r}: {array.dtype} {list(array.shape)}\n{np.array2string(array, threshold=24, edgeitems=2)}")
+    if args.save:
+        _save(args.save, arrays)
+    if args.check:
+        _check(args, feeds, results)
+
+
+def _save(path: Path, arrays: Feeds) -> None:
+    """np.savez takes names as keywords, so it can't write an output called "file"."""
+    with zipfile.ZipFile(path, "x") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array.astype(str) if array.dtype == object else array)
+
+
+def _check(args: argparse.Namespace, feeds: Feeds, results: dict[str, Any]) -> None:
+    with needs("--check", "pip install onnx onnxruntime"):
+        from ..compare import Reference, relative_error
+
+        reference = Reference(args.model, feeds)
+    usual = _FP16_TOLERANCE if reference.has_narrow_floats() else _FP32_TOLERANCE
+    tolerance = usual if args.tolerance is None else args.tolerance
+    with working("Running onnxruntime"):
+        errors = dict(zip(results, map(relative_error, results.values(), reference.outputs()), strict=True))
+    for name, error in errors.items():
+        print(f"{name!r} {'matches' if error <= tolerance else 'DIFFERS from'} onnxruntime: relative error {error:.2g}")
+    if wrong := [name for name, error in errors.items() if error > tolerance]:
+        with working("Looking for the first node that differs"):
+            found = reference.first_difference(wrong[0], dict(args.option), tolerance)
+        if found is None:
+            raise Fail(f"{wrong[0]!r} differs only when the outputs are computed together; try -o passes=0")
+        node, error = found
+        where = f"{node.name or node.output[0]!r} ({node.op_type})"
+        raise Fail(
+            f"the first node that differs by over {tolerance:g} is {where}, with a relative error of {error:.2g}"
+        )

@@ -36,6 +36,8 @@ type Metadata struct {
 	Description string            `json:"description"`
 	Version     int64             `json:"version"`
 	Custom      map[string]string `json:"custom_metadata_map"`
+	// HasLoops says that a run may never end unless it is cancelled.
+	HasLoops bool `json:"has_loops"`
 }
 
 // Open loads a model. Its files must not be rewritten in place while the session is open.
@@ -90,7 +92,7 @@ func (s *Session) Outputs() []ValueInfo { return s.model.Graph.Outputs }
 // Metadata returns what the model says about itself.
 func (s *Session) Metadata() Metadata {
 	m := s.model
-	return Metadata{m.Producer, m.Graph.Name, m.Domain, m.Description, m.Version, maps.Clone(m.Metadata)}
+	return Metadata{m.Producer, m.Graph.Name, m.Domain, m.Description, m.Version, maps.Clone(m.Metadata), m.HasLoops()}
 }
 
 // Stats returns counted facts about the session and its last run.

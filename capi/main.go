@@ -16,6 +16,7 @@ import (
 	ortcl "github.com/ort-cl/ort_cl"
 	_ "github.com/ort-cl/ort_cl/capi/ortep" // The same library is ONNX Runtime's plugin.
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/hostenv"
 )
 
 func main() {}
@@ -55,11 +56,15 @@ func reject(format string, args ...any) { status.Throw(ortcl.InvalidArgument, fo
 
 //export goSetLogLevel
 func goSetLogLevel(level C.ort_cl_log_level) C.ort_cl_status {
-	return enter(func(*call) { check(ortcl.SetLogLevel(strconv.Itoa(int(level)))) })
+	return enter(func(*call) {
+		hostenv.Refresh() // Or a later one would put ORT_CL_LOG back.
+		check(ortcl.SetLogLevel(strconv.Itoa(int(level))))
+	})
 }
 
 // devices are described once, in memory that is never freed.
 var devices = sync.OnceValues(func() ([]C.ort_cl_device_info, error) {
+	hostenv.Refresh()
 	found, err := ortcl.Devices()
 	infos := make([]C.ort_cl_device_info, len(found))
 	for i, d := range found {

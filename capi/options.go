@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	ortcl "github.com/ort-cl/ort_cl"
+	"github.com/ort-cl/ort_cl/internal/hostenv"
 )
 
 type optionsObject struct {
@@ -22,6 +23,7 @@ func (*optionsObject) destroy() {}
 
 // options returns a snapshot, or the defaults for NULL.
 func (c *call) options(handle *C.ort_cl_options) (ortcl.OpenCL, ortcl.Options) {
+	hostenv.Refresh()
 	if handle == nil {
 		return ortcl.OpenCL{}, nil
 	}

@@ -263,8 +263,8 @@ ort_cl_status ort_cl_session_count(ort_cl_session* session, ort_cl_role role, si
 
 ort_cl_status ort_cl_session_describe(ort_cl_session* session, ort_cl_role role, size_t index, ort_cl_value_info* info);
 
-/* Returns a JSON object with producer_name, graph_name, domain, description, version and custom_metadata_map. Pass it
- * to ort_cl_free. */
+/* Returns a JSON object with producer_name, graph_name, domain, description, version, custom_metadata_map and
+ * has_loops. Pass it to ort_cl_free. */
 ort_cl_status ort_cl_session_metadata(ort_cl_session* session, char** json);
 
 /* Returns a JSON object with device, launches, programs_built, implementations, host_nodes, replay, image_tensors,

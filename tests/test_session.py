@@ -103,6 +103,15 @@ def test_wrong_options_leave_the_session_working():
     np.testing.assert_array_equal(session.run(["y"], {"x": X})[0], affine(X))
 
 
+def test_variables_that_python_sets_count(monkeypatch):
+    load(AFFINE)
+    with monkeypatch.context() as patch:
+        patch.setenv("ORT_CL_DEVICE", "abacus")
+        with pytest.raises(ort_cl.errors.NoDevice, match="abacus"):
+            load(AFFINE)
+    load(AFFINE)
+
+
 def test_another_thread_can_terminate_a_run():
     """The timer could never fire if the run held the GIL."""
     session, options = load(ENDLESS), ort_cl.RunOptions()

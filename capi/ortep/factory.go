@@ -15,6 +15,7 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/hostenv"
 )
 
 // offer is an OpenCL device as ORT sees it. It lasts as long as the process.
@@ -66,6 +67,7 @@ func choose(among []*cl.Device, opts options.Options) (*offer, error) {
 //export epListDevices
 func epListDevices(into *ref, room C.size_t, count *C.size_t) ref {
 	return enter(func() {
+		hostenv.Refresh()
 		// Asked for the provider by name, ORT takes its first device.
 		best := must(choose(must(clbackend.Devices()), must(options.Parse(nil))))
 		listed := append([]*offer{best}, slices.DeleteFunc(slices.Clone(offers()), func(o *offer) bool { return o == best })...)
@@ -93,6 +95,7 @@ func (o *offer) describe() ref {
 //export epCreateProvider
 func epCreateProvider(hardware *ref, count C.size_t, sessionOptions ref, result *ref) ref {
 	return enter(func() {
+		hostenv.Refresh()
 		given := providerOptions(sessionOptions)
 		opts := must(options.Parse(given))
 		var selected []*cl.Device

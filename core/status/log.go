@@ -24,9 +24,15 @@ var levelNames = []string{"debug", "info", "warning", "error", "off"}
 
 var threshold atomic.Int32
 
-func init() {
+// LevelVariable is the environment variable that sets the level.
+const LevelVariable = "ORT_CL_LOG"
+
+func init() { SetLevelFromEnvironment() }
+
+// SetLevelFromEnvironment takes the level from LevelVariable, or else the default.
+func SetLevelFromEnvironment() {
 	SetLevel(Warning)
-	if text := os.Getenv("ORT_CL_LOG"); text != "" {
+	if text := os.Getenv(LevelVariable); text != "" {
 		level, err := ParseLevel(text)
 		SetLevel(level)
 		if err != nil {

@@ -20,6 +20,7 @@ var leaves = []string{"core/status", "internal/refcount"}
 var allowed = map[string]string{
 	"core/status":       "",
 	"internal/refcount": "",
+	"internal/hostenv":  "",
 	"internal/layers":   "",
 	"core/tensor":       "",
 	"core/sym":          "",
@@ -41,7 +42,7 @@ var allowed = map[string]string{
 	"clbackend/*":       "clbackend/impl", // generic, and an overlay for each vendor
 	"clbackend":         "clbackend/* clbackend/mem clbackend/program core/device",
 	".":                 "core/generate clbackend",
-	"capi/ortep":        ".",
+	"capi/ortep":        ". internal/hostenv",
 	"capi":              "capi/ortep",
 }
 

@@ -14,7 +14,7 @@ from .binding import IOBinding
 from .element_types import is_plain
 from .interrupt import interruptible
 from .loaded import LoadedModel
-from .native import Handle, api
+from .native import Handle, api, read_json
 from .value import from_array
 
 Arrays = list[NDArray[Any]]
@@ -31,6 +31,7 @@ class Repeater:
         self._last_shapes: object = None
         self._idle: list[_Staged] = []  # a thread takes one out while it uses it
         self._shapes_follow_data = False
+        self._may_not_end = read_json(api().session_metadata, model._handle)["has_loops"]
 
     def run(self, names: Sequence[str], feeds: Mapping[str, Any], cancel: Handle | None) -> Arrays:
         try:
@@ -40,13 +41,16 @@ class Repeater:
         if staged is None or not staged.take(names, feeds):
             return self._run_afresh(names, feeds, cancel)
         try:
-            interruptible(staged.run, cancel)
+            if self._may_not_end:
+                interruptible(staged.run, cancel)
+            else:  # listening for Ctrl-C would be a third of the overhead
+                staged.run(cancel)
         except errors.InvalidArgument:
             # Either the inputs are wrong, which the plain run reports too, or an output's shape has changed.
             results = self._run_afresh(names, feeds, cancel)
             self._shapes_follow_data = True
             return results
-        results = [output.copy() for output in staged.outputs]
+        results = [*map(np.ndarray.copy, staged.outputs)]
         self._idle.append(staged)
         return results
 

@@ -76,6 +76,8 @@ class InferenceSession:
         A sequence is a list of arrays, and an empty optional is None.
         """
         names = output_names or self._loaded.output_names
+        if run_options is None and self._trace is None:  # the usual case, in which a call's microsecond counts
+            return self._repeater.run(names, input_feed, None)
         return self._call(self._repeater.run, run_options, names, input_feed)
 
     def run_with_ort_values(

@@ -26,7 +26,6 @@ def run(args: argparse.Namespace) -> None:
     program = args.program[0]
     if not args.module and not os.path.exists(program):
         sys.exit(f"ort-cl exec: {program}: no such file")
-    # The library reads the environment when it is loaded, so this comes first.
     os.environ.update({f"ORT_CL_{name.strip().upper()}": value for name, value in args.option})
     try:
         if args.option:  # without any, the library stays unloaded, so that the program can still fork

@@ -7,7 +7,8 @@
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
-#define ITEM ((int)get_local_id(0))
+// Intel's CPU compiler can drop the only work-item of a group when a condition combines its id with the group's.
+#define ITEM (LOCAL == 1 ? 0 : (int)get_local_id(0))
 
 // Reports a failed check. The highest number wins, so the same run always gives the same error.
 INLINE int fail(global int *state, int check) {

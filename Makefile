@@ -18,7 +18,7 @@ OLDEST_ORT    := build/tools/onnxruntime-$(OLDEST_ORT_VERSION)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python lint format bench wheel library device clean
+.PHONY: help demo test test-go test-c test-python test-nodes lint format bench wheel library device clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -27,11 +27,13 @@ help: ## List these targets
 demo: device ## Download a small model and stream an answer (MODEL=, PRECISION=, PROMPT=)
 	@$(BIN)/ort-cl generate "$(MODEL)" "$$PROMPT" $(if $(PRECISION),--precision $(PRECISION))
 
-test: test-go test-c test-python ## Run every test
+test: test-go test-c test-python test-nodes ## Run every test
 
 # The GPU overlays' indexing is tested on a CPU runtime that has subgroups. Intel's is built for x86-64 only.
 ifeq ($(shell uname -m),x86_64)
-test-go: $(VENV)/.intel
+test-go test-nodes: $(VENV)/.intel
+# It also compiles several times faster than PoCL, and each node test is a program.
+test-nodes: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 test-go test-python: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
 test-go: device ## Run the Go tests
@@ -49,6 +51,9 @@ test-c: device ## Run the C and C++ tests
 test-python: device $(VENV)/.test $(OLDEST_ORT) ## Run the Python tests, and the plugin's on the oldest ONNX Runtime too
 	$(BIN)/python -m pytest
 	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(BIN)/python -m pytest tests/test_plugin*.py
+
+test-nodes: device $(VENV)/.test ## Run ONNX's node tests (ORT_CL_LIBRARY=libOpenCL.so.1 for the installed drivers)
+	$(BIN)/python -m pytest -q tests/onnx_nodes.py
 
 lint: $(GOLANGCI_LINT) $(VENV)/.lint ## Check formatting, lints and types
 	@files=$$(gofmt -l $$(go list -f '{{.Dir}}/*.go' ./...)) && [ -z "$$files" ] || { echo "Run make format: $$files"; exit 1; }

@@ -3,9 +3,11 @@
 import numpy as np
 
 # Bounds on the largest error divided by the reference's largest magnitude.
+FP32_OPERATOR = 1e-5
 FP16_OPERATOR = 2e-3
 FP32_MODEL = 1e-3
 FP16_MODEL = 2e-2
+INT8_MODEL = 6e-2
 
 MODEL_TOLERANCE = {"fp32": FP32_MODEL, "fp16": FP16_MODEL, "int4": FP16_MODEL}
 

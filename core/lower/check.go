@@ -81,8 +81,8 @@ func (c *checker) node(s *scope, node *onnx.Node) {
 		c.function(n, f)
 	case !known:
 		c.report(where, "the operator is not supported")
-	case node.Domain == "" && n.Opset > NewestOpset:
-		c.report("the model", "opset %d is newer than %d, the latest that is supported", n.Opset, NewestOpset)
+	case node.Domain == "" && n.Opset > newestOpset:
+		c.report("the model", "opset %d is newer than %d, the latest that is supported", n.Opset, newestOpset)
 	default:
 		for _, attribute := range node.Attributes {
 			c.attribute(n, op, attribute.Name)

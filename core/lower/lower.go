@@ -32,12 +32,14 @@ type scope struct {
 	// values holds what has been lowered and is still to be read, and reads counts the readers to come.
 	values map[string]ir.Value
 	reads  map[string]int
+	// asFloats holds a faster way to some values' casts to float32.
+	asFloats map[ir.Value]ir.Value
 }
 
 // lower lowers the nodes that outputs depend on.
 func (s *scope) lower(nodes []*onnx.Node, constants map[string]*tensor.Tensor, inputs map[string]ir.Value, outputs []string) []ir.Value {
 	nodes = s.countReads(nodes, outputs)
-	s.values = map[string]ir.Value{}
+	s.values, s.asFloats = map[string]ir.Value{}, map[ir.Value]ir.Value{}
 	for name, constant := range constants {
 		s.define(name, ir.Constant(constant))
 	}

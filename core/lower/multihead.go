@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"math"
+
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -21,15 +23,20 @@ const (
 
 // attendMasked attends over keys of which the first few are the past's. mask and bias may be absent.
 func (n *Node) attendMasked(q, k, v ir.Value, past sym.Dim, mask, bias ir.Value) ir.Value {
+	fill, causal := n.Float("mask_filter_value", -10000), n.Flag("unidirectional", false)
 	if mask.Exists() {
-		bias = addBias(bias, hiding(q, k, n.Float("mask_filter_value", -10000), keyMask(mask, q, k)))
+		bias = addBias(bias, hiding(q, k, fill, keyMask(mask, q, k)))
 	}
+	earlier := func(_, query, key ir.Expr) ir.Expr { return key.AtMost(query.Add(past)) }
 	var start ir.Value
-	switch causal := n.Flag("unidirectional", false); {
+	switch {
+	case causal && mask.Exists() && fill == -math.MaxFloat32:
+		// ONNX Runtime hides later keys with this same number, so a query that has only padding before it sees them all.
+		bias = hiding(q, k, fill, earlier).Add(bias).Apply(ir.Max, fill)
 	case causal && past.Add(q.Dim(2)).AtMost(k.Dim(2)):
 		start = ir.Full(ir.Coordinate, q.Shape[:1], past)
 	case causal:
-		bias = addBias(bias, hiding(q, k, negativeInfinity, func(_, query, key ir.Expr) ir.Expr { return key.AtMost(query.Add(past)) }))
+		bias = addBias(bias, hiding(q, k, negativeInfinity, earlier))
 	}
 	return joinHeads(ir.Attention(ir.AttentionOp{Scale: n.scoreScale(q)}, q, k, v, start, bias))
 }
@@ -58,8 +65,8 @@ func contribAttention(n *Node) []ir.Value {
 }
 
 func quantisedAttention(n *Node) []ir.Value {
-	product := integerMatMul(n.Ranked(0, 3), n.Ranked(1, 2), n.Optional(6), n.Optional(7))
-	projected := product.Cast(tensor.Float32).Mul(n.Input(3).Mul(n.Input(4))).Cast(n.Input(2).Type).Add(n.Input(2))
+	sums := quantisedMatMul(n, tensor.Float32, n.Ranked(0, 3), n.Ranked(1, 2), n.Optional(6), n.Optional(7))
+	projected := sums.Mul(n.Input(3).Mul(n.Input(4))).Cast(n.Input(2).Type).Add(n.Input(2))
 	return n.attendProjected(projected, n.Optional(5), n.Optional(8), ir.Value{})
 }
 

@@ -70,28 +70,37 @@ func qlinearWhere(n *Node) ir.Value {
 	return n.requantised(n.Input(0).Where(n.dequantised(1), n.dequantised(4)), 7, n.Input(1).Type)
 }
 
-// rescaled returns integer sums in steps of the scale in input i. The scales are combined first, as ONNX Runtime does.
+// rescaled returns sums in steps of the scale in input i. The scales are combined first, as ONNX Runtime does.
 func (n *Node) rescaled(sums, scale ir.Value, i int) ir.Value {
-	return quantise(sums.Cast(tensor.Float32).Mul(scale.Div(n.Input(i).Widen())), n.Input(i+1))
+	return quantise(sums.Mul(scale.Div(n.Input(i).Widen())), n.Input(i+1))
 }
 
 func qlinearMatMul(n *Node) ir.Value {
 	scale := perRow(n.Input(1)).Widen().Mul(n.Input(4))
-	sums := integerMatMul(n.Input(0), n.Input(3), n.Input(2), n.Input(5))
+	sums := quantisedMatMul(n, tensor.Float32, n.Input(0), n.Input(3), n.Input(2), n.Input(5))
 	if n.Input(7).Type.IsFloat() {
-		return quantizeLinear(n.With(sums.Cast(tensor.Float32).Mul(scale), n.Input(6).Widen(), n.Input(7)))
+		return quantizeLinear(n.With(sums.Mul(scale), n.Input(6).Widen(), n.Input(7)))
 	}
 	return n.rescaled(sums, scale, 6)
 }
 
+// floatBias returns the node with input i, if it is given, as its one input and as float32.
+func (n *Node) floatBias(i int) *Node {
+	if n.Has(i) {
+		return n.With(n.Input(i).Cast(tensor.Float32))
+	}
+	return n.With()
+}
+
 func qlinearConv(n *Node) ir.Value {
-	sums := n.plusChannels(n.integerConv(n.Input(0), n.Input(3), n.Scalar(2), n.Input(5)), 8)
+	sums := n.floatBias(8).plusChannels(quantisedConv(n, tensor.Float32, n.Input(0), n.Input(3), n.Scalar(2), n.Input(5)), 0)
 	return n.rescaled(sums, along(n.Scalar(1).Mul(n.Input(4)), 1, sums.Rank()), 6)
 }
 
 func qGemm(n *Node) ir.Value {
 	a, b := n.transposedIf("transA", n.Ranked(0, 2)), n.transposedIf("transB", n.Ranked(3, 2))
-	sums, scale := n.Plus(integerMatMul(a, b, n.Input(2), n.Input(5)), 6), n.Scalar(1).Mul(n.Input(4)).Mul(n.Float("alpha", 1))
+	sums := n.floatBias(6).Plus(quantisedMatMul(n, tensor.Float32, a, b, n.Input(2), n.Input(5)), 0)
+	scale := n.Scalar(1).Mul(n.Input(4)).Mul(n.Float("alpha", 1))
 	if !n.Has(7) {
 		return dequantise(sums, scale, ir.Value{}, tensor.Float32)
 	}

@@ -7,10 +7,10 @@ import (
 )
 
 var quantiseOps = operators{
-	"ConvInteger":           one(func(n *Node) ir.Value { return n.integerConv(n.Input(0), n.Input(1), n.Optional(2), n.Optional(3)) }, convAttributes),
+	"ConvInteger":           integerProduct(quantisedConv, convAttributes),
 	"DequantizeLinear":      one(dequantizeLinear, "axis block_size output_dtype"),
 	"DynamicQuantizeLinear": many(func(n *Node) []ir.Value { return quantiseToFit(n.Input(0)) }),
-	"MatMulInteger":         one(func(n *Node) ir.Value { return integerMatMul(n.Input(0), n.Input(1), n.Optional(2), n.Optional(3)) }),
+	"MatMulInteger":         integerProduct(quantisedMatMul),
 	"QuantizeLinear":        one(quantizeLinear, "axis block_size output_dtype precision saturate"),
 
 	"com.microsoft.DequantizeLinear":      one(dequantizeLinear, "axis"),
@@ -36,12 +36,8 @@ func (n *Node) spread(i int) ir.Value {
 	return ir.Map(blocks.Type, x.Shape, func(at []ir.Expr) ir.Expr { return blocks.At(ir.With(at, axis, at[axis].Div(block))...) })
 }
 
-// centred returns x minus its zero point, which may be absent, as int32 or as a float.
-func centred(x, zero ir.Value) ir.Value {
-	t := tensor.Int32
-	if x.Type.IsFloat() {
-		t = tensor.Float32
-	}
+// centred returns x minus its zero point, which may be absent, as type t.
+func centred(x, zero ir.Value, t tensor.DType) ir.Value {
 	if !zero.Exists() {
 		return x.Cast(t)
 	}
@@ -104,7 +100,7 @@ func quantiseToFit(x ir.Value) []ir.Value {
 	return []ir.Value{quantise(x.Div(scale), zero), scale, zero}
 }
 
-// perRow returns a parameter of a product's left operand so that it broadcasts over the rows.
+// perRow returns a parameter so that it broadcasts over a matrix's rows.
 func perRow(parameter ir.Value) ir.Value {
 	if parameter.Exists() && parameter.Rank() == 1 && !parameter.Dim(0).Equal(1) {
 		return parameter.Unsqueeze(1)
@@ -112,21 +108,42 @@ func perRow(parameter ir.Value) ir.Value {
 	return parameter
 }
 
-// integerMatMul is exact, in int32. The zero points may be absent.
-func integerMatMul(a, b, zeroA, zeroB ir.Value) ir.Value {
-	return matMul(centred(a, perRow(zeroA)), centred(b, zeroB))
+// A product of quantised operands, whose zero points may be absent, sums in type t. int32 is exact. float32 has the
+// fast kernels, and serves where the sums become floats anyway: it is exact up to 2^24, and rounds beyond that.
+type product func(n *Node, t tensor.DType, a, b, zeroA, zeroB ir.Value) ir.Value
+
+func integerProduct(multiply product, attributes ...string) operator {
+	return one(func(n *Node) ir.Value {
+		sums := func(t tensor.DType) ir.Value {
+			return multiply(n, t, n.Input(0), n.Input(1), n.Optional(2), n.Optional(3))
+		}
+		exact := sums(tensor.Int32)
+		n.scope.asFloats[exact] = sums(tensor.Float32)
+		return exact
+	}, attributes...)
 }
 
-func (n *Node) integerConv(x, weights, zeroX, zeroW ir.Value) ir.Value {
+func quantisedMatMul(_ *Node, t tensor.DType, a, b, zeroA, zeroB ir.Value) ir.Value {
+	// Transposing before widening lets constant weights be stored by rows, and still as bytes.
+	transposed := func(v ir.Value) ir.Value {
+		if !v.Exists() || b.Rank() < 2 || v.Rank() < 2 {
+			return v
+		}
+		return v.Swap(v.Rank()-2, v.Rank()-1)
+	}
+	return matMul(centred(a, perRow(zeroA), t), transposed(centred(transposed(b), perRow(transposed(zeroB)), t)))
+}
+
+func quantisedConv(n *Node, t tensor.DType, x, weights, zeroX, zeroW ir.Value) ir.Value {
 	if zeroW.Exists() {
 		zeroW = along(zeroW, 0, max(weights.Rank(), 1))
 	}
-	return conv(n.With(centred(x, zeroX), centred(weights, zeroW)))
+	return conv(n.With(centred(x, zeroX, t), centred(weights, zeroW, t)))
 }
 
 func matMulIntegerToFloat(n *Node) ir.Value {
-	product := integerMatMul(n.Input(0), n.Input(1), n.Optional(4), n.Optional(5))
-	return n.Plus(dequantise(product, perRow(n.Input(2)).Mul(n.Input(3)), ir.Value{}, n.Input(2).Type), 6)
+	sums := quantisedMatMul(n, tensor.Float32, n.Input(0), n.Input(1), n.Optional(4), n.Optional(5))
+	return n.Plus(dequantise(sums, perRow(n.Input(2)).Mul(n.Input(3)), ir.Value{}, n.Input(2).Type), 6)
 }
 
 func dynamicQuantizeMatMul(n *Node) ir.Value {

@@ -2,7 +2,6 @@ package lower
 
 import (
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -36,8 +35,8 @@ func init() {
 	}
 }
 
-// NewestOpset is the latest version of the default domain whose meanings the lowerings follow.
-const NewestOpset = 29
+// newestOpset is the latest version of the default domain whose meanings the lowerings follow.
+const newestOpset = 29
 
 // one registers a lowering with one output. Attributes are separated by spaces, and written "mode=a|b" when they take
 // only certain values.
@@ -71,24 +70,4 @@ func qualifiedName(node *onnx.Node) string {
 		return node.Op
 	}
 	return node.Domain + "." + node.Op
-}
-
-// Support describes an operator for the documentation.
-type Support struct {
-	Domain, Name string
-	// Attributes maps each to the values that it may take, or to none for any.
-	Attributes map[string][]string
-	// Lacks names optional inputs and outputs that are refused.
-	Lacks []string
-}
-
-// Operators lists the registry by domain and name.
-func Operators() []Support {
-	var all []Support
-	for name, op := range registry {
-		dot := strings.LastIndex(name, ".")
-		all = append(all, Support{name[:max(dot, 0)], name[dot+1:], op.attributes, op.lacks})
-	}
-	slices.SortFunc(all, func(a, b Support) int { return slices.Compare([]string{a.Domain, a.Name}, []string{b.Domain, b.Name}) })
-	return all
 }

@@ -1,0 +1,155 @@
+"""What ONNX's node tests leave out: com.microsoft's operators, old opsets and rare attributes."""
+
+import numpy as np
+import pytest
+
+from graphs import assert_agrees, load, reference, single
+
+rng = np.random.default_rng(0)
+
+
+def f(*shape):
+    return rng.standard_normal(shape).astype(np.float32)
+
+
+def q(*shape, dtype=np.uint8):
+    """Weights keep to 7 bits, since ONNX Runtime's kernels for AVX2 saturate beyond that."""
+    return rng.integers(-64 if dtype == np.int8 else 0, 64 if dtype == np.int8 else 128, shape).astype(dtype)
+
+
+def i32(*values):
+    return np.array(values, np.int32)
+
+
+def scale(value=0.02, zero=60):
+    return np.float32(value), np.uint8(zero)
+
+
+def case(op, *inputs, **keywords):
+    return pytest.param(*single(op, inputs, **keywords), id=op.rpartition(".")[2])
+
+
+def ms(op, *inputs, **keywords):
+    return case(f"com.microsoft.{op}", *inputs, **keywords)
+
+
+MASK = i32([0, 1, 1, 1, 1], [1, 1, 1, 0, 0])
+IMAGE = f(2, 4, 7, 6)
+
+FLOATS = [
+    ms("Attention", f(2, 5, 8), f(8, 24), f(24), i32(5, 2), num_heads=2),
+    ms("Attention", f(2, 5, 8), f(8, 24), f(24), i32(5, 4, 1, 0), num_heads=2, scale=0.1),
+    ms("Attention", f(2, 5, 8), f(8, 20), f(20), MASK, None, f(1, 2, 5, 5), num_heads=2, qkv_hidden_sizes=[8, 8, 4]),
+    ms("Attention", f(2, 2, 8), f(8, 24), f(24), MASK, f(2, 2, 2, 3, 4), outputs=2, num_heads=2, unidirectional=1),
+    ms("MultiHeadAttention", f(2, 3, 8), f(2, 5, 8), f(2, 5, 4), f(20), MASK, f(2, 2, 3, 5), num_heads=2),
+    ms("MultiHeadAttention", f(2, 3, 8), f(2, 2, 5, 4), f(2, 2, 5, 4), num_heads=2),
+    ms(
+        "MultiHeadAttention",
+        *(f(2, 2, 8), f(2, 2, 8), f(2, 2, 8), None, None, None, f(2, 2, 3, 4), f(2, 2, 3, 4)),
+        outputs=3,
+        num_heads=2,
+        unidirectional=1,
+    ),
+    ms("BiasGelu", f(2, 3, 5), f(5)),
+    ms("FastGelu", f(2, 3, 5), f(5)),
+    ms("Gelu", f(7)),
+    ms("QuickGelu", f(7), alpha=1.3),
+    ms("SkipLayerNormalization", f(2, 3, 8), f(1, 3, 8), f(8), f(8), f(8), outputs=["y", "", "", "sum"], epsilon=1e-3),
+    ms(
+        "EmbedLayerNormalization",
+        *(i32([4, 0, 2, 1, 1], [3, 3, 0, 1, 2]), MASK, f(5, 8), f(9, 8), f(2, 8), f(8), f(8), np.sort(MASK)[:, ::-1]),
+        outputs=3,
+        fixed=True,
+    ),
+    ms("FusedConv", IMAGE, f(6, 2, 3, 3), f(6), group=2, activation="Clip", activation_params=[0.0, 2.0]),
+    ms("FusedConv", IMAGE, f(4, 4, 1, 1), f(4), f(2, 4, 7, 6), activation="Relu"),
+    ms("FusedGemm", f(3, 4), f(5, 4), f(5), transB=1, activation="LeakyRelu", activation_alpha=0.3),
+    ms("FusedMatMul", f(4, 2, 3), f(2, 5, 4), transA=1, transB=1, transBatchA=1, alpha=0.5),
+    ms("DynamicQuantizeMatMul", f(2, 3, 8), q(8, 5), abs(f(5)), q(5), f(5)),
+    ms("MatMulIntegerToFloat", q(3, 8), q(8, 5, dtype=np.int8), np.float32(0.1), abs(f(5)), np.uint8(9), None, f(5)),
+    ms("QAttention", q(2, 5, 8), q(8, 24), f(24), scale()[0], scale()[0], MASK, scale()[1], scale()[1], num_heads=2),
+    ms("QGemm", q(3, 8), *scale(), q(5, 8), *scale(), i32(5, -9, 0, 700, 1), transB=1),
+    case("MatMulInteger", np.full((2, 999), 255, np.uint8), 127 - q(999, 3) // 32, np.uint8(2), q(3) // 32),
+    case("Softmax", IMAGE, version=11, axis=2),
+    case("LogSoftmax", IMAGE, version=11),
+    case("Hardmax", IMAGE, version=11),
+    case("Upsample", IMAGE, version=7, scales=[1.0, 1.0, 1.7, 2.0], mode="linear"),
+    case("Resize", IMAGE, np.float32([1, 1, 0.6, 2.3]), version=10),
+    case(
+        "Resize",
+        IMAGE,
+        None,
+        None,
+        [2, 4, 3, 13],
+        fixed=True,
+        mode="linear",
+        coordinate_transformation_mode="align_corners",
+    ),
+    case("Slice", IMAGE, version=9, starts=[1, -4], ends=[1000, -1], axes=[3, 2]),
+    case("Pad", IMAGE, version=7, pads=[0, 0, 2, -1, 0, 0, -2, 3], value=1.5),
+    case("Clip", IMAGE, version=7, min=-0.5),
+    case("TopK", IMAGE, version=9, outputs=2, k=3, axis=2),
+    case("BatchNormalization", IMAGE, *abs(f(4, 4, 7, 6)), version=7, spatial=0),
+    case("GroupNormalization", IMAGE, f(4), f(4), num_groups=2),
+    case("ConvTranspose", IMAGE, f(4, 3, 3, 2), f(6), group=2, strides=[2, 3], dilations=[2, 1], pads=[1, 0, 2, 1]),
+    case("Conv", f(1, 2, 5, 4, 6), f(3, 2, 2, 3, 2), strides=[2, 1, 3], auto_pad="SAME_LOWER"),
+    case("MaxRoiPool", IMAGE, np.float32([[1, 0, 2, 9, 11], [0, 3, 3, 30, 5]]), pooled_shape=[2, 3], spatial_scale=0.5),
+    case("RoiAlign", IMAGE, np.float32([[0, 1, 5, 6.5], [2, 2, 3, 9]]), [1, 0], output_height=2, output_width=3),
+    case("Einsum", f(3, 1, 4), f(4, 5, 5), f(2, 3), equation="aib, bcc, Da -> Dic"),
+    case("Det", f(2, 7, 7)),
+    case("Pow", np.int64([3, -2, 1, -1, 7]), np.int64([30, 5, 1000, 101, 0])),
+    case(
+        "GRU",
+        f(9, 3, 4),
+        f(2, 15, 4),
+        f(2, 15, 5),
+        f(2, 30),
+        i32(9, 1, 6),
+        outputs=2,
+        hidden_size=5,
+        direction="bidirectional",
+    ),
+    case("LSTM", f(7, 2, 4), f(1, 20, 4), f(1, 20, 5), outputs=3, hidden_size=5, clip=0.8, input_forget=1),
+    case(
+        "RNN",
+        *(f(6, 2, 4), f(2, 5, 4), f(2, 5, 5)),
+        outputs=2,
+        hidden_size=5,
+        direction="bidirectional",
+        activations=["LeakyRelu", "HardSigmoid"],
+        activation_alpha=[0.2, 0.4],
+        activation_beta=[0.3, 0.3],
+    ),
+]
+
+QUANTISED = [
+    ms("QLinearAdd", q(3, 5), *scale(), q(5), *scale(0.03), *scale(0.04)),
+    ms("QLinearMul", q(3, 5), *scale(), q(3, 1), *scale(0.03), *scale()),
+    ms("QLinearSigmoid", q(30), *scale(0.1), *scale(1 / 256, 0)),
+    ms("QLinearLeakyRelu", q(30), *scale(), *scale(0.01), alpha=0.2),
+    ms("QLinearSoftmax", q(3, 5), *scale(), *scale(1 / 256, 0), axis=-1, opset=13),
+    ms("QLinearConcat", *scale(), q(2, 3), *scale(0.03), q(2, 1), *scale(0.01), axis=1),
+    ms("QLinearWhere", MASK > 0, q(2, 5), *scale(), q(5), *scale(0.03), *scale()),
+    ms("QLinearAveragePool", q(1, 2, 5, 5), *scale(), *scale(0.01), kernel_shape=[2, 3], pads=[1, 0, 0, 1]),
+    ms("QLinearGlobalAveragePool", q(2, 3, 3, 4), *scale(), *scale(0.01), channels_last=1),
+    ms("QGemm", q(3, 8), *scale(), q(8, 5), *scale(), i32(5, -9, 0, 700, 1), *scale(0.05), alpha=0.5),
+    case(
+        "QLinearConv",
+        *(q(1, 4, 5, 5), *scale(), q(3, 4, 3, 3, dtype=np.int8), abs(f(3)) / 50, np.zeros(3, np.int8)),
+        *(*scale(0.1), i32(100, -50, 0)),
+        pads=[1] * 4,
+    ),
+]
+
+
+@pytest.mark.parametrize(("model", "feeds"), FLOATS)
+def test_operator(model, feeds):
+    assert_agrees(model, feeds)
+
+
+@pytest.mark.parametrize(("model", "feeds"), QUANTISED)
+def test_quantised_operator_is_within_one_step(model, feeds):
+    (got,), (want,) = load(model).run(None, feeds), reference(model).run(None, feeds)
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    assert len(np.unique(want)) > 2, "the case saturates"
+    assert np.abs(got.astype(int) - want).max() <= 1

@@ -139,6 +139,15 @@ def test_an_abandoned_stream_leaves_the_cache_right(folder, generator):
         next(first)
 
 
+def test_terminate_stops_a_stream(generator):
+    options = ort_cl.RunOptions()
+    tokens = generator.tokens([5], 50, run_options=options, **GREEDY)
+    next(tokens)
+    options.terminate = True
+    with pytest.raises(ort_cl.errors.Cancelled):
+        next(tokens)
+
+
 def test_the_context_limit(folder):
     with ort_cl.Generator(folder, context_length=12) as generator:
         with pytest.raises(ort_cl.InvalidArgument, match="33 tokens don't fit the model's context of 12"):

@@ -22,6 +22,7 @@ from .formats import COMPANION_FILES
 from .interrupt import interruptible, new_cancel
 from .native import Handle, Options, api, c_text, create_options, read_json
 from .resolve import resolve_model
+from .settings import RunOptions
 from .value import OrtValue, new_handle
 
 if TYPE_CHECKING:
@@ -92,10 +93,12 @@ class Generator:
         repetition_penalty: float | None = None,
         seed: int | None = None,
         ignore_eos: bool = False,
+        run_options: RunOptions | None = None,
     ) -> Iterator[list[int | None]]:
         """Continues lists of ids together. Each step yields an id for each, or None once it has met an end token.
 
-        Sampling settings that are None come from the model's files, and a seed of None is random.
+        Sampling settings that are None come from the model's files, and a seed of None is random. Setting
+        run_options.terminate, from any thread, stops the stream.
         """
         rows, sampling = [_ids("prompt", prompt) for prompt in prompts], abi.Sampling()
         api().generator_defaults(self._handle, sampling)
@@ -113,7 +116,8 @@ class Generator:
         lengths = (ctypes.c_size_t * len(rows))(*map(len, rows))
         start, stream = api().generator_start_batch, Handle(api().stream_release)
         interruptible(
-            lambda cancel: start(self._handle, starts, lengths, len(rows), sampling, cancel, stream), new_cancel()
+            lambda cancel: start(self._handle, starts, lengths, len(rows), sampling, cancel, stream),
+            run_options._cancel if run_options else new_cancel(),
         )
         return _drain(stream, len(rows))
 

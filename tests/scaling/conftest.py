@@ -1,0 +1,29 @@
+"""A local Ray cluster that talks to nothing but 127.0.0.1."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # read on import; off, it keeps Ray on the loopback address
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+import ray
+
+TESTS = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    """It claims a GPU whether or not there is one."""
+    # Without this file Ray asks the clouds' metadata servers where it is, even with usage statistics off.
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    folders = [TESTS, TESTS / "scaling", TESTS.parent / "examples" / "python"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("PYTHONPATH", os.pathsep.join(map(str, folders)), prepend=os.pathsep)
+        ray.init("local", num_cpus=4, num_gpus=1, include_dashboard=False, object_store_memory=200 << 20)
+    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+    yield
+    ray.shutdown()

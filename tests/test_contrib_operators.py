@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from graphs import assert_agrees, load, reference, single
+from graphs import assert_agrees, assert_all_match, load, reference, single
+from matching import INT8_MODEL
 
 rng = np.random.default_rng(0)
 
@@ -69,6 +70,13 @@ FLOATS = [
     ms("MatMulIntegerToFloat", q(3, 8), q(8, 5, dtype=np.int8), np.float32(0.1), abs(f(5)), np.uint8(9), None, f(5)),
     ms("QAttention", q(2, 5, 8), q(8, 24), f(24), scale()[0], scale()[0], MASK, scale()[1], scale()[1], num_heads=2),
     ms("QGemm", q(3, 8), *scale(), q(5, 8), *scale(), i32(5, -9, 0, 700, 1), transB=1),
+    ms(
+        "QEmbedLayerNormalization",
+        *(i32([4, 0, 2, 1, 1], [3, 3, 0, 1, 2]), MASK, q(5, 8), q(9, 8), q(2, 8), q(8), q(8), np.sort(MASK)[:, ::-1]),
+        *(*abs(f(5)) / 50, *q(5)),
+        outputs=2,
+        fixed=True,
+    ),
     case("MatMulInteger", np.full((2, 999), 255, np.uint8), 127 - q(999, 3) // 32, np.uint8(2), q(3) // 32),
     case("Softmax", IMAGE, version=11, axis=2),
     case("LogSoftmax", IMAGE, version=11),
@@ -96,6 +104,7 @@ FLOATS = [
     case("MaxRoiPool", IMAGE, np.float32([[1, 0, 2, 9, 11], [0, 3, 3, 30, 5]]), pooled_shape=[2, 3], spatial_scale=0.5),
     case("RoiAlign", IMAGE, np.float32([[0, 1, 5, 6.5], [2, 2, 3, 9]]), [1, 0], output_height=2, output_width=3),
     case("Einsum", f(3, 1, 4), f(4, 5, 5), f(2, 3), equation="aib, bcc, Da -> Dic"),
+    case("STFT", f(2, 50), 3, f(12), 12, fixed=True),
     case("Det", f(2, 7, 7)),
     case("Pow", np.int64([3, -2, 1, -1, 7]), np.int64([30, 5, 1000, 101, 0])),
     case(
@@ -133,6 +142,7 @@ QUANTISED = [
     ms("QLinearAveragePool", q(1, 2, 5, 5), *scale(), *scale(0.01), kernel_shape=[2, 3], pads=[1, 0, 0, 1]),
     ms("QLinearGlobalAveragePool", q(2, 3, 3, 4), *scale(), *scale(0.01), channels_last=1),
     ms("QGemm", q(3, 8), *scale(), q(8, 5), *scale(), i32(5, -9, 0, 700, 1), *scale(0.05), alpha=0.5),
+    ms("QLinearConv", q(1, 5, 5, 4), *scale(), q(3, 4, 2, 2), *scale(), *scale(0.1), channels_last=1),
     case(
         "QLinearConv",
         *(q(1, 4, 5, 5), *scale(), q(3, 4, 3, 3, dtype=np.int8), abs(f(3)) / 50, np.zeros(3, np.int8)),
@@ -153,3 +163,65 @@ def test_quantised_operator_is_within_one_step(model, feeds):
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
     assert len(np.unique(want)) > 2, "the case saturates"
     assert np.abs(got.astype(int) - want).max() <= 1
+
+
+def test_quantised_lstm():
+    weights = q(2, 4, 20, dtype=np.int8), q(2, 5, 20, dtype=np.int8), f(2, 40), None, None, None, None
+    steps = abs(f(2)) / 100, np.zeros(2, np.int8), abs(f(2, 20)) / 100, np.zeros((2, 20), np.int8)
+    attributes = {"hidden_size": 5, "direction": "bidirectional"}
+    model, feeds = single("com.microsoft.DynamicQuantizeLSTM", [f(6, 2, 4), *weights, *steps], 3, **attributes)
+    assert_agrees(model, feeds, tolerance=INT8_MODEL)
+
+
+def theirs(op, *inputs, **keywords):
+    model, feeds = single(op, inputs, **keywords)
+    return reference(model).run(None, feeds)[0]
+
+
+def silu(x):
+    return x * theirs("Sigmoid", x)
+
+
+def attend(*parts):
+    return theirs("com.microsoft.MultiHeadAttention", *(part.reshape(2, -1, 8) for part in parts), num_heads=2)
+
+
+# ONNX Runtime has these forms only on GPUs, so each is compared with its definition in others.
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "definition"),
+    [
+        ("BiasAdd", [f(2, 3, 4), f(4), f(2, 3, 4)], {}, lambda x, bias, skip: x + bias + skip),
+        ("BiasSplitGelu", [f(2, 3, 8), f(8)], {}, lambda x, b: (x + b)[..., :4] * theirs("Gelu", (x + b)[..., 4:])),
+        ("GemmFastGelu", [f(2, 4), f(4, 3), f(3)], {}, lambda x, w, b: theirs("Gelu", x @ w + b, approximate="tanh")),
+        (
+            "BiasSoftmax",
+            [f(2, 3, 4), f(2, 1, 4)],
+            {"axis": 2, "is_inner_broadcast": 1},
+            lambda x, b: theirs("Softmax", x + b),
+        ),
+        (
+            "BiasSoftmax",
+            [f(2, 3, 4), f(1, 3, 4)],
+            {"axis": 2, "is_inner_broadcast": 0},
+            lambda x, b: theirs("Softmax", x + b),
+        ),
+        (
+            "GroupNorm",
+            [IMAGE, f(6), f(6)],
+            {"groups": 3, "activation": 1},
+            lambda x, *affine: silu(theirs("GroupNormalization", x.swapaxes(1, 3), *affine, num_groups=3)).swapaxes(
+                1, 3
+            ),
+        ),
+        ("MultiHeadAttention", [f(2, 5, 2, 3, 4)], {"num_heads": 2}, lambda qkv: attend(*np.moveaxis(qkv, 3, 0))),
+        (
+            "MultiHeadAttention",
+            [f(2, 3, 8), f(2, 5, 2, 2, 4)],
+            {"num_heads": 2},
+            lambda x, kv: attend(x, *np.moveaxis(kv, 3, 0)),
+        ),
+    ],
+)
+def test_operator_against_its_definition(op, inputs, attributes, definition):
+    model, feeds = single(f"com.microsoft.{op}", inputs, **attributes)
+    assert_all_match(load(model).run(None, feeds), [definition(*inputs)])

@@ -127,6 +127,14 @@ def test_an_index_out_of_range_is_an_error(op, index):
     session.run(None, feeds)
 
 
+@pytest.mark.parametrize("shape", [[2, -3, 2], [2**62 + 1, 4, 2], [2**30, 2**30, 16]])
+def test_a_shape_out_of_range_is_an_error_in_a_later_run_too(shape):
+    model, feeds = single("Expand", [np.float32(1), [2, 3, 4]], fixed=True)
+    session = assert_agrees(model, feeds)
+    with pytest.raises(errors.InvalidArgument, match="negative size, or more than"):
+        session.run(None, {**feeds, "x1": np.array(shape)})
+
+
 def test_a_refusal_names_every_node():
     model = parse("""g (float[n] x, bool c) => (float[n] y, complex64[n] z) {
         a = Mystery(x)

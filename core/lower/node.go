@@ -2,6 +2,7 @@ package lower
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -164,13 +165,12 @@ func checkDistinct(axes []int) []int {
 	return axes
 }
 
+// checkShape bounds each partial product as well, so that no later run can overflow one.
 func checkShape(shape sym.Shape) sym.Shape {
-	bound := 1
-	for _, size := range shape {
-		if !size.AtLeast(0) || size.Example() > onnx.MaxElements/bound {
-			invalid("%v is not a shape, or has too many elements", shape)
+	for i, size := range shape {
+		if !size.AtLeast(0) || !size.AtMost(math.MaxInt32) || !shape[:i+1].Count().AtMost(math.MaxInt32) {
+			invalid("%v has a negative size, or more than 2^31-1 elements", shape)
 		}
-		bound *= max(size.Example(), 1)
 	}
 	return shape
 }

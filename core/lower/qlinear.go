@@ -12,6 +12,7 @@ var qlinearOps = operators{
 	"QLinearConv":   one(qlinearConv, convAttributes),
 	"QLinearMatMul": one(qlinearMatMul),
 
+	"com.microsoft.QEmbedLayerNormalization": many(quantisedEmbedLayerNorm, "epsilon"),
 	"com.microsoft.QGemm":                    one(qGemm, "alpha transA transB"),
 	"com.microsoft.QLinearAdd":               qlinear(2, func(n *Node) ir.Value { return n.Input(0).Add(n.Input(1)) }),
 	"com.microsoft.QLinearAveragePool":       qlinear(1, channelsFirst(averagePool), windowAttributes, "ceil_mode channels_last count_include_pad"),
@@ -105,4 +106,15 @@ func qGemm(n *Node) ir.Value {
 		return dequantise(sums, scale, ir.Value{}, tensor.Float32)
 	}
 	return n.rescaled(sums, scale, 7)
+}
+
+// quantisedEmbedLayerNorm has five tables from input 2 on, whose scales start at input 8 and zero points at 13.
+func quantisedEmbedLayerNorm(n *Node) []ir.Value {
+	inputs := each(ir.Range(0, 8), n.Optional)
+	for i := 2; i < 7; i++ {
+		if n.Has(i) {
+			inputs[i] = dequantise(n.Input(i), n.Scalar(i+6), n.Scalar(i+11), tensor.Float32)
+		}
+	}
+	return embedLayerNorm(n.With(inputs...))
 }

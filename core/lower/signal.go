@@ -118,6 +118,9 @@ func mirrored(half ir.Value, period sym.Dim) ir.Value {
 }
 
 func stft(n *Node) ir.Value {
+	if n.Input(0).Rank() == 2 { // PyTorch exports a real signal without its last axis.
+		n = n.With(append([]ir.Value{n.Input(0).Unsqueeze(2)}, n.inputs[1:]...)...)
+	}
 	signal, hop := n.Ranked(0, 3), n.Size(1)
 	length := signal.Dim(1)
 	if n.Has(3) {

@@ -135,6 +135,9 @@ func (b *Backend) buildProgram(source string, edit *emit.Edit) (*cl.Program, err
 	if b.context.Device.ExactDivision { // Resizing and quantising round quotients, so an error of one bit would show.
 		flags += " -cl-fp32-correctly-rounded-divide-sqrt"
 	}
+	if b.capabilities.StandIn { // Unrolled, the stand-ins take hours to compile.
+		flags += " -DKEEP_LOOPS"
+	}
 	built, err := b.cache.Build(source, flags, (*program.Edit)(edit))
 	if err == nil {
 		b.programs = append(b.programs, built)

@@ -13,7 +13,8 @@ type Chain struct {
 	// Name is the implementation's name, Groups the number of resident work-groups, and Local the size of each.
 	Name          string
 	Groups, Local int
-	// Await defines await_inputs(state, before), which returns once that many work-groups of the chain have ended.
+	// Await defines await_inputs(state, before), which returns once that many work-groups of the chain have ended, and
+	// opaque_zero(local pointer), which the compiler can't see through.
 	Await string
 	// Driver defines run_chain, which reads the table of steps and calls run_step(member, words, group, shared).
 	Driver string
@@ -64,7 +65,9 @@ func (k *Kernel) Chainable() bool {
 
 // Member returns the kernel's text for Chain.Program.
 func (k *Kernel) Member(storage Storage) string {
-	return "#define AWAIT_INPUTS(a) await_inputs((a)->state, (a)->before)\n" +
+	// ITEM seems to change from step to step. Otherwise every member's invariants are hoisted out of the loop, and spill.
+	return "#define ITEM ((int)((get_local_id(0) + opaque_zero(a)) % LOCAL))\n" +
+		"#define AWAIT_INPUTS(a) await_inputs((a)->state, (a)->before)\n" +
 		"typedef local struct {\n  long member, groups, before;\n  global int *state;\n  long check;\n" + k.fields(storage) + "} Args;\n" +
 		k.body(storage)
 }
@@ -96,5 +99,5 @@ func (c *Chain) Program(members []string, macros Macros) string {
 	entry := driver.entry(parameters) + fmt.Sprintf("  local ulong bases[%d], words[2][STEP_WORDS];\n", BaseParams+ChainParams) +
 		"  if (ITEM == 0) {\n" + bases.String() + "  }\n" +
 		"  run_chain(table, first, end, params, param_count, state, times, bases, words, shared);\n}\n"
-	return prelude + c.Await + text.String() + enclose(driver.body(nil)+entry, EntryName(0))
+	return prelude + c.Await + text.String() + enclose(plainItem+driver.body(nil)+entry, EntryName(0))
 }

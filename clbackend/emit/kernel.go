@@ -2,7 +2,7 @@
 // accessors, which are generated from expressions and say how operands are loaded and stored.
 //
 // A template defines run(const Args *a, int group, local Shared *shared), and the struct Shared if it needs local
-// memory. Its functions begin with INLINE. Its names are private to it, so many kernels can share a program.
+// memory. Its functions begin with INLINE, and ITEM is the local id. Its names are private to it, so many kernels can share a program.
 package emit
 
 import (

@@ -1,14 +1,15 @@
 // What every program begins with.
 
 #define INLINE static inline __attribute__((always_inline))
-#define OUTLINE static __attribute__((noinline))
+#ifdef KEEP_LOOPS
+#define UNROLL _Pragma("unroll 1")
+#else
 #define UNROLL _Pragma("unroll")
+#endif
 #define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
-// Intel's CPU compiler can drop the only work-item of a group when a condition combines its id with the group's.
-#define ITEM (LOCAL == 1 ? 0 : (int)get_local_id(0))
 
 // Reports a failed check. The highest number wins, so the same run always gives the same error.
 INLINE int fail(global int *state, int check) {

@@ -61,6 +61,9 @@ func (arg Argument) declaration() string {
 	}[arg.Kind]
 }
 
+// Intel's CPU compiler can drop the only work-item of a group when a condition combines its id with the group's.
+const plainItem = "#define ITEM (LOCAL == 1 ? 0 : (int)get_local_id(0))\n"
+
 // Source returns the kernel's text for Program. Kernels that differ only in their operands have the same.
 func (k *Kernel) Source(storage Storage) string {
 	var values, parameters []string
@@ -76,7 +79,7 @@ func (k *Kernel) Source(storage Storage) string {
 			fields, values = fields+"  global int *state;\n  int check;\n", append(values, "state, check")
 		}
 	}
-	return "#define AWAIT_INPUTS(a)\ntypedef struct {\n" + fields + "} Args;\n" + k.body(storage) + k.entry(parameters) +
+	return plainItem + "#define AWAIT_INPUTS(a)\ntypedef struct {\n" + fields + "} Args;\n" + k.body(storage) + k.entry(parameters) +
 		"  const Args a = {" + strings.Join(values, ", ") + "};\n  run(&a, get_group_id(0), shared);\n}\n"
 }
 
@@ -116,7 +119,7 @@ func (k *Kernel) entry(parameters []string) string {
 }
 
 var (
-	declared = regexp.MustCompile(`(?m)^(?:(?:INLINE|OUTLINE) [^(]*?(\w+)\(|(?:typedef [^{;]*|\}) (\w+);)`)
+	declared = regexp.MustCompile(`(?m)^(?:INLINE [^(]*?(\w+)\(|(?:typedef [^{;]*|\}) (\w+);)`)
 	defined  = regexp.MustCompile(`(?m)^#\s*define (\w+)`)
 )
 

@@ -19,7 +19,7 @@ INLINE uint select_key(const Args *a, local Shared *shared, int row, uint lowest
   for (int shift = 24; shift >= 0; shift -= 8) {
     for (int bin = ITEM; bin < 256; bin += LOCAL) shared->bins[bin] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
-    _Pragma("unroll 4") EACH_LOGIT(i) {
+    EACH_LOGIT(i) {
       float x = load(a, row, i);
       uint key = key_of(x);
       if (key < lowest || (key ^ prefix) >> shift > 255) continue;

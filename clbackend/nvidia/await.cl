@@ -8,7 +8,7 @@
 #define MOST_POLLS (1 << 24)
 
 INLINE void await_inputs(global int *state, uint before) {
-  if (ITEM == 0) {
+  if (get_local_id(0) == 0) {
     int polls = 0;
     while (load_acquire(state + PROGRESS) < before) {
       if (++polls == MOST_POLLS) fail(state, INT_MAX), atomic_or(state + PROGRESS, 1 << 30);

@@ -30,7 +30,7 @@ INLINE void fetch(const Args *a, Rows *rows, size_t head_start, int first, int l
 }
 
 // The new row may have been fetched before it was written.
-INLINE void insert_new_row(local Shared *shared, Rows *rows, int row) {
+INLINE void insert_new_row(const Args *a, local Shared *shared, Rows *rows, int row) {
   EACH(j, 2) EACH(i, SIZE / 32) if (KEY_ROW(j) >= row) rows->keys[j][i] = shared->new_key[i * 4 + LANE_PAIR];
   EACH(j, 4) EACH(i, VALUE_SIZE / 64) if (VALUE_ROW(j) >= row) rows->values[j][i] = shared->new_value[i * 8 + LANE_ROW];
 }
@@ -106,7 +106,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   int share = max(CEIL_DIV(live - oldest, SPLITS * 16) * 16, PASS), begin = oldest + split * share, end = min(begin + share, live);
   int first = WARP < WARPS ? begin + WARP * 16 : end;
   size_t head_start = (size_t)(batch * KV_HEADS + kv_head) * CAPACITY;
-  Rows rows;
+  Rows rows = {0};
   if (first < end) fetch(a, &rows, head_start, first, end - 1);
   if (EARLY) AWAIT_INPUTS(a);
   if (begin >= end) return;
@@ -116,7 +116,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   float sums[VALUE_SIZE / 64][8][2], top = -INFINITY, total = 0;
   EACH(i, VALUE_SIZE / 64) EACH(e, 8) sums[i][e][0] = sums[i][e][1] = 0;
   while (first < end) {
-    if (APPEND && first + 16 >= live) insert_new_row(shared, &rows, live - 1 - first);
+    if (APPEND && first + 16 >= live) insert_new_row(a, shared, &rows, live - 1 - first);
     float scores[4] = {0, 0, 0, 0}, highest = top;
     EACH(i, SIZE / 32) {
       uint4 query = shared->queries[row][i * 4 + LANE_PAIR];

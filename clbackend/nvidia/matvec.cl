@@ -47,7 +47,7 @@ INLINE void fetch(const Args *a, Step *step, int first_tile, int tiles, int i) {
 }
 
 // Two sets of sums halve the chain of instructions that wait for each other.
-INLINE void multiply(local Shared *shared, const Step *step, int i, float sums[TOKEN_TILES][2][4]) {
+INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int i, float sums[TOKEN_TILES][2][4]) {
   EACH(load, LOADS) {
     if (!WHOLE_STEPS && CHUNK_OF(i) + load >= CHUNKS) continue;
     uint4 top = step->weights[load][0], bottom = step->weights[load][1];
@@ -73,7 +73,7 @@ INLINE void multiply(local Shared *shared, const Step *step, int i, float sums[T
   }
 }
 
-INLINE void keep_sums(local Shared *shared, int tile, float sums[TOKEN_TILES][2][4]) {
+INLINE void keep_sums(const Args *a, local Shared *shared, int tile, float sums[TOKEN_TILES][2][4]) {
   EACH(j, TOKEN_TILES) EACH(c, 4) {
     int token = j * 8 + LANE_PAIR * 2 + c % 2;
     if (token < TOKENS) shared->sums[tile][WARP % SPLIT][token][c / 2 * 8 + LANE_ROW] = sums[j][0][c] + sums[j][1][c];
@@ -84,7 +84,7 @@ INLINE void keep_sums(local Shared *shared, int tile, float sums[TOKEN_TILES][2]
 #define OWN_VECTOR(i) ((i) * LANES + ITEM % LANES)
 #define OWN_TOKEN min(ITEM / LANES, M - 1)
 
-INLINE void keep_activations(local Shared *shared, int vector, float8 x) {
+INLINE void keep_activations(const Args *a, local Shared *shared, int vector, float8 x) {
   int place = BITS ? vector / 16 * 16 + vector % 4 * 4 + vector / 4 % 4 : vector;
   if (vector < CHUNKS * CHUNK / 8) shared->x[ITEM / LANES][place] = pack8(BITS ? x.s04152637 : x);
 }
@@ -108,13 +108,13 @@ INLINE void stage(const Args *a, local Shared *shared) {
     EACH(warp, LANES / 32) squares += shared->squares[ITEM / LANES * (LANES / 32) + warp];
   }
   float scale = rsqrt(squares * (1.0f / K) + EPSILON);
-  EACH(i, OWN_VECTORS) keep_activations(shared, OWN_VECTOR(i), x[i] * scale);
+  EACH(i, OWN_VECTORS) keep_activations(a, shared, OWN_VECTOR(i), x[i] * scale);
 #else
   AWAIT_INPUTS(a);
   for (int first = 0; first < OWN_VECTORS; first += 4) {
     float8 x[4];
     EACH(i, 4) x[i] = OWN_VECTOR(first + i) < K / 8 ? load_a(a, 0, OWN_TOKEN, OWN_VECTOR(first + i) * 8) : 0;
-    EACH(i, 4) keep_activations(shared, OWN_VECTOR(first + i), x[i]);
+    EACH(i, 4) keep_activations(a, shared, OWN_VECTOR(first + i), x[i]);
   }
 #endif
 }
@@ -134,7 +134,7 @@ INLINE void prefetch_rows(const Args *a, int first, int rows) {
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
   int first_tile = (uint)group * ALL_TILES / GROUPS, tiles = (uint)(group + 1) * ALL_TILES / GROUPS - first_tile;
-  Step steps[DEPTH];
+  Step steps[DEPTH] = {0};  // Undefined, its registers would be live all round a chain's loop.
   EACH(d, EARLY) fetch(a, &steps[d], first_tile, tiles, d);
   if (PREFETCH_ROWS) prefetch_rows(a, first_tile * 16, tiles * 16);
   stage(a, shared);
@@ -153,9 +153,9 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   _Pragma("unroll 1") for (int first = 0; TILE_OF(first) < tiles; first += DEPTH) EACH(d, DEPTH) {
     int i = first + d;
     if (TILE_OF(i) >= tiles) break;
-    multiply(shared, &steps[d], i, sums);
+    multiply(a, shared, &steps[d], i, sums);
     if (CEIL_DIV(TILES, TEAMS) * STEPS > DEPTH) fetch(a, &steps[d], first_tile, tiles, i + DEPTH);
-    if ((uint)i % STEPS == STEPS - 1) keep_sums(shared, TILE_OF(i), sums);
+    if ((uint)i % STEPS == STEPS - 1) keep_sums(a, shared, TILE_OF(i), sums);
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 

@@ -13,3 +13,9 @@ INLINE void add_release(global int *counter, int amount) {
 INLINE void note_time(global ulong *latest) {
   asm volatile("{ .reg .u64 now; mov.u64 now, %%globaltimer; red.global.max.u64 [%0], now; }" ::"l"(latest) : "memory");
 }
+
+INLINE uint opaque_zero(local const void *pointer) {
+  uint zero;
+  asm("shr.u32 %0, %1, 24;" : "=r"(zero) : "r"((uint)(size_t)pointer));
+  return zero;
+}

@@ -9,10 +9,10 @@ INLINE float2 unpack(uint pair) { return from_half2(as_ushort2(pair)); }
 INLINE uint pack(float low, float high) { return as_uint(to_half2((float2)(low, high))); }
 
 // c += x y^T. x is 16 by 16: the top and bottom of its left half, then of its right. y is 8 by 16, and c is 16 by 8.
-OUTLINE float4 mma_product(uint4 x, uint2 y) {
-  int g = ITEM % 32 / 4, t = ITEM % 4;
+INLINE float4 mma_product(uint4 x, uint2 y) {
+  int g = get_sub_group_local_id() / 4, t = get_sub_group_local_id() % 4;
   float4 c = 0;
-  for (int i = 0; i < 8; i++) {
+  EACH(i, 8) {
     float2 top = unpack(intel_sub_group_shuffle(i < 4 ? x.s0 : x.s2, 4 * g + i % 4));
     float2 bottom = unpack(intel_sub_group_shuffle(i < 4 ? x.s1 : x.s3, 4 * g + i % 4));
     float2 left = unpack(intel_sub_group_shuffle(i < 4 ? y.s0 : y.s1, 8 * t + i % 4));
@@ -25,10 +25,10 @@ OUTLINE float4 mma_product(uint4 x, uint2 y) {
 INLINE void mma(float *c, uint4 x, uint2 y) { vstore4(vload4(0, c) + mma_product(x, y), 0, c); }
 
 // Loads four matrices. Lane 8m+r gives the address of row r of matrix m.
-OUTLINE uint4 gather_matrices(local const uint4 *row, bool transposed) {
-  int g = ITEM % 32 / 4, t = ITEM % 4;
+INLINE uint4 gather_matrices(local const uint4 *row, bool transposed) {
+  int g = get_sub_group_local_id() / 4, t = get_sub_group_local_id() % 4;
   ushort halves[8];
-  for (int i = 0; i < 8; i++) {
+  EACH(i, 8) {
     int r = transposed ? 2 * t + i % 2 : g, column = transposed ? g : 2 * t + i % 2;
     halves[i] = ((local const ushort *)intel_sub_group_shuffle((ulong)row, i / 2 * 8 + r))[column];
   }
@@ -59,7 +59,7 @@ INLINE uint pair_mul(uint x, uint y) { return pair_fma(x, y, 0); }
 
 // Each hexadecimal digit of picks chooses one of the eight bytes.
 INLINE uint pick_bytes(uint low, uint high, uint picks) {
-  uint4 bytes = convert_uint4(upsample(high, low) >> convert_ulong4(8 * (picks >> (uint4)(0, 4, 8, 12) & 7))) & 255;
+  uint4 bytes = convert_uint4((ulong4)upsample(high, low) >> convert_ulong4(8 * ((uint4)picks >> (uint4)(0, 4, 8, 12) & 7))) & 255;
   return bytes.s0 | bytes.s1 << 8 | bytes.s2 << 16 | bytes.s3 << 24;
 }
 

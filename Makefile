@@ -9,6 +9,8 @@ OLDEST_ORT_VERSION    := 1.24.1
 PYTHON_LINTERS        := ruff==0.17.8 mypy==2.5.0 types-setuptools types-tqdm
 # The runtime's wheel needs the compiler's libraries, and doesn't say so.
 INTEL_RUNTIME         := intel-opencl-rt==2026.2.1 intel-cmplr-lib-rt==2026.2.1
+# Packages that are built on onnxruntime. HEAVY=1 adds optimum, which brings PyTorch, and piper's own test.
+PACKAGES := magika==1.0.3 fastembed==0.10.0 piper-tts==1.8.0 faster-whisper==1.2.1 $(if $(HEAVY),optimum-onnx==0.1.0)
 
 BIN           := $(VENV)/bin
 PIP_INSTALL   := $(BIN)/python -m pip install --quiet --disable-pip-version-check
@@ -18,16 +20,16 @@ OLDEST_ORT    := build/tools/onnxruntime-$(OLDEST_ORT_VERSION)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-nodes lint format bench wheel library device clean
+.PHONY: help demo test test-go test-c test-python test-nodes test-ray test-packages test-wheel lint format bench wheel library device clean
 .NOTPARALLEL:
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: device ## Download a small model and stream an answer (MODEL=, PRECISION=, PROMPT=)
 	@$(BIN)/ort-cl generate "$(MODEL)" "$$PROMPT" $(if $(PRECISION),--precision $(PRECISION))
 
-test: test-go test-c test-python test-nodes ## Run every test
+test: test-go test-c test-python test-nodes ## Run the Go, C and Python tests
 
 # The GPU overlays' indexing is tested on a CPU runtime that has subgroups. Intel's is built for x86-64 only.
 ifeq ($(shell uname -m),x86_64)
@@ -55,6 +57,18 @@ test-python: device $(VENV)/.test $(OLDEST_ORT) ## Run the Python tests, and the
 test-nodes: device $(VENV)/.test ## Run ONNX's node tests (ORT_CL_LIBRARY=libOpenCL.so.1 for the installed drivers)
 	$(BIN)/python -m pytest -q tests/onnx_nodes.py
 
+test-ray: device $(VENV)/.test $(VENV)/.ray ## Run the tests of scaling out, on a local Ray cluster
+	$(BIN)/python -m pytest tests/scaling
+
+# They pin their own dependencies, so they get an environment of their own.
+test-packages: device ## Run packages from PyPI on ort_cl and on onnxruntime (HEAVY=1 for all)
+	$(PYTHON) -m venv build/packages
+	build/packages/bin/pip install --quiet pytest onnx jinja2 safetensors $(PACKAGES)
+	build/packages/bin/python -m pytest tests/packages $(if $(HEAVY),,-m 'not heavy')
+
+test-wheel: device wheel ## Install the wheel in a clean environment, and generate with it
+	PYTHON=$(PYTHON) scripts/test-install dist/*.whl
+
 lint: $(GOLANGCI_LINT) $(VENV)/.lint ## Check formatting, lints and types
 	@files=$$(gofmt -l $$(go list -f '{{.Dir}}/*.go' ./...)) && [ -z "$$files" ] || { echo "Run make format: $$files"; exit 1; }
 	$(GOLANGCI_LINT) run ./...
@@ -69,8 +83,12 @@ format: $(VENV)/.lint ## Format the Go and Python code
 bench: device ## Time language models with random weights (ARGS=--help)
 	$(BIN)/python bench/llm.py $(ARGS)
 
-wheel: $(BIN)/pip ## Build the wheel into dist/
-	$(BIN)/python -m pip wheel --no-deps --wheel-dir dist .
+wheel: $(BIN)/pip ## Build the sdist, and from it the manylinux wheel, into dist/
+	$(PIP_INSTALL) auditwheel build patchelf
+	rm -rf dist build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
+	cp build/wheel/*.tar.gz dist
 
 library: ## Build build/libort_cl.so
 	capi/build build/libort_cl.so
@@ -85,7 +103,7 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/apt-install python3-venv
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.llm $(VENV)/.test: $(VENV)/.%: pyproject.toml setup.py | $(BIN)/pip
+$(VENV)/.llm $(VENV)/.test $(VENV)/.ray: $(VENV)/.%: pyproject.toml setup.py | $(BIN)/pip
 	$(PIP_INSTALL) --editable '.[$*]'
 	@touch $@
 

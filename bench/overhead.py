@@ -72,7 +72,10 @@ def main() -> None:
     rounds = arguments.parse_args().rounds
     session, x = ort_cl.InferenceSession(parser.parse_model(MODEL).SerializeToString()), np.arange(ELEMENTS, dtype="f")
     feeds, device = {"x": x}, session.stats()["device"]
-    calls = {**bare_calls(device, x), "InferenceSession.run": lambda: session.run(None, feeds)}
+    calls: dict[str, Callable[[], object]] = {
+        **bare_calls(device, x),
+        "InferenceSession.run": lambda: session.run(None, feeds),
+    }
     times: dict[str, list[int]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():

@@ -218,6 +218,8 @@ def test_free_dimension_overrides(ort, errors, load):
 
 def test_terminate(ort, errors, load):
     session, options = load(AFFINE), ort.RunOptions()
+    options.add_run_config_entry("colour", "blue")
+    assert options.get_run_config_entry("colour") == "blue"
     options.terminate = True
     with pytest.raises(errors.Fail):
         session.run(None, {"x": X}, options)

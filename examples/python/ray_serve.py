@@ -4,6 +4,7 @@ curl -N 127.0.0.1:8000 -d '{"messages": [{"role": "user", "content": "Name a blu
 """
 
 import os
+from typing import Any
 
 os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # despite its name, keeps Ray on 127.0.0.1 on Linux too
 
@@ -14,6 +15,7 @@ from ort_cl.ray import GeneratorServer
 
 ray.init(include_dashboard=False)
 gpus = int(ray.cluster_resources().get("GPU", 0))
-replicas = GeneratorServer.options(num_replicas=max(gpus, 1), ray_actor_options={"num_gpus": min(gpus, 1)})
+deployment: Any = GeneratorServer  # Serve's decorator has made the class a Deployment
+replicas = deployment.options(num_replicas=max(gpus, 1), ray_actor_options={"num_gpus": min(gpus, 1)})
 serve.start(http_options={"host": "127.0.0.1", "port": 8000})
 serve.run(replicas.bind("HuggingFaceTB/SmolLM2-135M-Instruct", precision="fp16"), blocking=True)

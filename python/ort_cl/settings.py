@@ -91,6 +91,16 @@ class RunOptions:
         self.logid = ""
         self._terminate = False
         self._cancel = new_cancel()
+        self._entries: dict[str, str] = {}
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """The entries tune ONNX Runtime's own executor, and change nothing here."""
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise RuntimeError(f"RunOptions has no configuration entry {key!r}")
+        return self._entries[key]
 
     @property
     def terminate(self) -> bool:

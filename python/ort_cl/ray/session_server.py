@@ -18,6 +18,8 @@ from .batching import Job, run_jobs
 from .predictor import Model, load_session
 from .requests import CLIENT_ERRORS, Refusal, json_response, read_object, refusal
 
+_JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "O": {str}}  # by a dtype's kind
+
 
 # Serve's default of 5 requests at once could never fill a batch.
 @serve.deployment(max_ongoing_requests=128)
@@ -74,10 +76,9 @@ class SessionServer:
 def _array(declared: NodeArg, lists: Any) -> NDArray[Any]:
     """NumPy alone would turn 1.5 or "1" into an integer without a word."""
     dtype = numpy_type(declared.element_type)
-    allowed = {"b": {bool}, "i": {int}, "u": {int}, "O": {str}}.get(dtype.kind, {int, float})
     try:
         items = np.array(lists, object)
-        if set(map(type, items.ravel())) <= allowed:
+        if set(map(type, items.ravel())) <= _JSON_TYPES.get(dtype.kind, {int, float}):
             return np.array(lists, dtype)
     except (ValueError, OverflowError):
         pass

@@ -62,7 +62,7 @@ func (e Expr) IsNaN() Expr {
 	if !e.Type().IsFloat() {
 		return Literal(Truth, false)
 	}
-	return e.Equal(e).Not()
+	return e.Apply(Equal, e).Not()
 }
 
 // Like returns x, which is an Expr or anything that Literal takes, in e's type.

@@ -22,7 +22,7 @@ func TestSimplificationKeepsWhatFloatsNeed(t *testing.T) {
 			t.Errorf("%s wasn't simplified", name)
 		}
 	}
-	if x.Mul(0).Is(0) || x.Add(0) == x || x.Equal(x).Is(1) {
+	if x.Mul(0).Is(0) || x.Add(0) == x || x.IsNaN().Is(0) {
 		t.Error("a simplification ignored NaN or negative zero")
 	}
 }

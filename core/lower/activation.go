@@ -58,17 +58,17 @@ func withTwo(names string, first, second float32, f func(x ir.Expr, a, b float32
 }
 
 var activations = map[string]activation{
-	"Affine":      withTwo("alpha beta", 1, 0, func(x ir.Expr, alpha, beta float32) ir.Expr { return x.Mul(alpha).Add(beta) }),
+	"Affine":      withTwo("alpha beta", 1, 0, affine),
 	"Celu":        withAlpha(1, func(x ir.Expr, alpha float32) ir.Expr { return elu(x.Div(alpha), 1).Mul(alpha) }),
-	"Clip":        withTwo("min max", -math.MaxFloat32, math.MaxFloat32, func(x ir.Expr, low, high float32) ir.Expr { return x.Clamp(low, high) }),
+	"Clip":        withTwo("min max", -math.MaxFloat32, math.MaxFloat32, clamp),
 	"Elu":         withAlpha(1, elu),
-	"HardSigmoid": withTwo("alpha beta", 0.2, 0.5, func(x ir.Expr, alpha, beta float32) ir.Expr { return x.Mul(alpha).Add(beta).Clamp(0, 1) }),
+	"HardSigmoid": withTwo("alpha beta", 0.2, 0.5, hardSigmoid),
 	"HardSwish":   plain(func(x ir.Expr) ir.Expr { return x.Mul(x.Div(6).Add(0.5).Clamp(0, 1)) }),
 	"LeakyRelu":   withAlpha(0.01, func(x ir.Expr, alpha float32) ir.Expr { return leaky(x, x.Like(alpha)) }),
 	"Mish":        plain(func(x ir.Expr) ir.Expr { return x.Mul(softplus(x).Apply(ir.Tanh)) }),
 	"Relu":        plain(func(x ir.Expr) ir.Expr { return x.Max(0) }),
-	"ScaledTanh":  withTwo("alpha beta", 1, 1, func(x ir.Expr, alpha, beta float32) ir.Expr { return x.Mul(beta).Apply(ir.Tanh).Mul(alpha) }),
-	"Selu":        withTwo("alpha gamma", 1.6732632, 1.050701, func(x ir.Expr, alpha, gamma float32) ir.Expr { return elu(x, alpha).Mul(gamma) }),
+	"ScaledTanh":  withTwo("alpha beta", 1, 1, scaledTanh),
+	"Selu":        withTwo("alpha gamma", 1.6732632, 1.050701, selu),
 	"Shrink":      withTwo("bias lambd", 0, 0.5, shrink),
 	"Sigmoid":     plain(sigmoid),
 	"Softplus":    plain(softplus),
@@ -110,6 +110,16 @@ func (a activation) with(given ...float32) func(ir.Expr) ir.Expr {
 	copy(parameters, given)
 	return func(x ir.Expr) ir.Expr { return a.apply(x, parameters) }
 }
+
+func affine(x ir.Expr, alpha, beta float32) ir.Expr { return x.Mul(alpha).Add(beta) }
+
+func clamp(x ir.Expr, low, high float32) ir.Expr { return x.Clamp(low, high) }
+
+func hardSigmoid(x ir.Expr, alpha, beta float32) ir.Expr { return affine(x, alpha, beta).Clamp(0, 1) }
+
+func scaledTanh(x ir.Expr, alpha, beta float32) ir.Expr { return x.Mul(beta).Apply(ir.Tanh).Mul(alpha) }
+
+func selu(x ir.Expr, alpha, gamma float32) ir.Expr { return elu(x, alpha).Mul(gamma) }
 
 func sigmoid(x ir.Expr) ir.Expr { return x.Like(1).Div(x.Neg().Apply(ir.Exp).Add(1)) }
 

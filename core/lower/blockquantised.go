@@ -8,7 +8,8 @@ import (
 
 var blockQuantisedOps = operators{
 	"com.microsoft.GatherBlockQuantized": one(gatherBlockQuantized, "bits=2|4|8 block_size gather_axis quantize_axis"),
-	"com.microsoft.MatMulNBits":          one(matMulNBits, "K N accuracy_level bits=2|4|8 block_size weight_prepacked=0").without("input 4: g_idx"),
+	"com.microsoft.MatMulNBits": one(matMulNBits, "K N accuracy_level bits=2|4|8 block_size weight_prepacked=0").
+		without("input 4: g_idx"),
 }
 
 func (n *Node) blocking(defaultBlock ...int) (bits, block int) {

@@ -67,7 +67,7 @@ func bitCast(n *Node) ir.Value {
 			bits = bits.Encode(x.Type)
 		}
 		if to.IsFloat() {
-			return bits.Cast(tensor.Uint64).And(-1 ^ -1<<to.Bits()).Decode(to)
+			return bits.Cast(tensor.Uint64).And(^(-1 << to.Bits())).Decode(to)
 		}
 		return bits.Cast(to)
 	}, x)

@@ -111,7 +111,7 @@ func nonMaxSuppression(n *Node) ir.Value {
 	if n.Has(4) {
 		open = n.Scalar(4).Apply(ir.Less, scores)
 	}
-	_, picks := n.iterate(loop{steps: n.Size(2).Min(scores.Dim(2)), state: []ir.Value{open}, given: []ir.Value{boxes, scores, overlap}, step: suppress})
+	_, picks := n.iterate(loop{n.Size(2).Min(scores.Dim(2)), []ir.Value{open}, []ir.Value{boxes, scores, overlap}, suppress})
 	picked := picks[0].Reshape(picks[0].Dim(0), scores.Shape[:2]).Move(0, 2)
 	positions := n.positionsOf(runningCount(picked.Like(0).Apply(ir.AtMost, picked).Flat()))
 	return ir.Map(tensor.Int64, sym.ShapeOf(positions.Shape, 3), func(at []ir.Expr) ir.Expr {

@@ -46,7 +46,8 @@ func operatorTables() string {
 			attributes = append(attributes, attribute)
 		}
 		domain := name[:max(dot, 0)]
-		rows[domain] = append(rows[domain], fmt.Sprintf("| %s | %s | %s |\n", name[dot+1:], strings.Join(attributes, ", "), strings.Join(op.lacks, ", ")))
+		row := fmt.Sprintf("| %s | %s | %s |\n", name[dot+1:], strings.Join(attributes, ", "), strings.Join(op.lacks, ", "))
+		rows[domain] = append(rows[domain], row)
 	}
 	var text strings.Builder
 	for _, domain := range slices.Sorted(maps.Keys(rows)) {

@@ -63,14 +63,15 @@ func (n *Node) recur(steps sym.Dim, state, given []ir.Value, step recurrence) (f
 		return n.unroll(steps.Fix(), state, given, step)
 	}
 	shapes := each(state, staticSizes)
-	final, stacked = n.iterate(loop{steps, state, given, func(n *Node, i ir.Value, state, given []ir.Value) (_ ir.Value, next, emitted []ir.Value) {
+	unconditional := func(n *Node, i ir.Value, state, given []ir.Value) (_ ir.Value, next, emitted []ir.Value) {
 		state = slices.Clone(state)
 		for j, v := range state {
 			state[j] = withSizes(v, shapes[j])
 		}
 		next, emitted = step(n, n.size(i), state, given)
 		return ir.Value{}, next, emitted
-	}})
+	}
+	final, stacked = n.iterate(loop{steps, state, given, unconditional})
 	for i, v := range final {
 		final[i] = v.Reshape(state[i].Shape)
 	}

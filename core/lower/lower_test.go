@@ -16,7 +16,10 @@ import (
 // node takes its inputs and outputs as words.
 func node(op, inputs, outputs string, attributes ...*onnx.Attribute) *onnx.Node {
 	dot := strings.LastIndex(op, ".")
-	return &onnx.Node{Domain: op[:max(dot, 0)], Op: op[dot+1:], Inputs: strings.Fields(inputs), Outputs: strings.Fields(outputs), Attributes: attributes}
+	return &onnx.Node{
+		Domain: op[:max(dot, 0)], Op: op[dot+1:], Attributes: attributes,
+		Inputs: strings.Fields(inputs), Outputs: strings.Fields(outputs),
+	}
 }
 
 func integer(name string, value int64) *onnx.Attribute {

@@ -15,7 +15,7 @@ var mlOps = operators{
 		"ngram_counts ngram_indexes pool_int64s pool_strings weights").onAnyValue(),
 
 	"ai.onnx.ml.ArrayFeatureExtractor": one(arrayFeatureExtractor),
-	"ai.onnx.ml.Binarizer":             pointwise(func(n *Node, x ir.Expr) ir.Expr { return asFloat(x).Greater(n.Float("threshold", 0)) }, "threshold"),
+	"ai.onnx.ml.Binarizer":             pointwise(binarize, "threshold"),
 	"ai.onnx.ml.LabelEncoder":          many(labelEncoder, slices.Concat(keyForms, valueForms, defaultForms)...).onAnyValue(),
 	"ai.onnx.ml.TreeEnsemble": one(treeEnsemble, "aggregate_function=0|1|2|3 leaf_targetids leaf_weights membership_values",
 		"n_targets nodes_falseleafs nodes_falsenodeids nodes_featureids nodes_hitrates nodes_missing_value_tracks_true",
@@ -27,6 +27,8 @@ var (
 	valueForms   = strings.Fields("values_floats values_int64s values_strings values_tensor")
 	defaultForms = strings.Fields("default_float default_int64 default_string default_tensor")
 )
+
+func binarize(n *Node, x ir.Expr) ir.Expr { return asFloat(x).Greater(n.Float("threshold", 0)) }
 
 func arrayFeatureExtractor(n *Node) ir.Value {
 	x := n.RankedFrom(0, 1)
@@ -84,7 +86,8 @@ func countNGrams(n *Node) ir.Value {
 		all = all.Apply(ir.Min, 1)
 	}
 	shape := checkShape(sym.ShapeOf(slices.Max(indexes)+1, rows.Dim(0)))
-	y := ir.Full(tensor.Float32, shape, 0).Scatter(vectorOf(checkLength("ngram_indexes", indexes, all.Dim(0).Fix())), all, ir.Add).Swap(0, 1)
+	places := vectorOf(checkLength("ngram_indexes", indexes, all.Dim(0).Fix()))
+	y := ir.Full(tensor.Float32, shape, 0).Scatter(places, all, ir.Add).Swap(0, 1)
 	if mode != "TF" && len(n.Floats("weights")) > 0 {
 		y = y.Mul(ir.Constant(n.Tensor("weights")))
 	}

@@ -90,33 +90,25 @@ func (n *Node) attendProjected(projected, mask, past, bias ir.Value) []ir.Value 
 }
 
 func multiHeadAttention(n *Node) []ir.Value {
-	var parts [3]ir.Value
-	for i := range parts {
-		switch packed := n.Input(min(i, n.lastPacked())); {
-		case packed.Rank() == 5 && packed.Dim(3).Equal(3-n.lastPacked()):
-			parts[i] = packed.Pick(3, i-n.lastPacked()).Swap(1, 2)
-		default:
-			parts[i] = n.byHeads(i, "num_heads")
-		}
-	}
-	if n.Has(3) {
-		widths := each(parts[:], func(part ir.Value) sym.Dim { return part.Dim(1).Mul(part.Dim(3)) })
-		for i, bias := range splitBy(n.Ranked(3, 1), 0, widths) {
-			if n.Optional(i).Exists() && n.Input(i).Rank() == 4 { // Keys and values that come by heads have their bias.
-				continue
-			}
-			parts[i] = parts[i].Add(bias.Reshape(parts[i].Dim(1), 1, parts[i].Dim(3)))
-		}
-	}
-	k, v := extendCache(n.Optional(6), parts[1]), extendCache(n.Optional(7), parts[2])
-	return []ir.Value{n.attendMasked(parts[0], k, v, k.Dim(2).Sub(parts[1].Dim(2)), n.Optional(4), n.Optional(5)), k, v}
-}
-
-// lastPacked returns the last of the query, key and value that is given. It holds those after it too.
-func (n *Node) lastPacked() int {
+	// The last of the query, key and value that is given holds those after it too.
 	last := 2
 	for last > 0 && !n.Has(last) {
 		last--
 	}
-	return last
+	parts := each(ir.Range(0, 3), func(i int) ir.Value {
+		if packed := n.Input(min(i, last)); packed.Rank() == 5 && packed.Dim(3).Equal(3-last) {
+			return packed.Pick(3, i-last).Swap(1, 2)
+		}
+		return n.byHeads(i, "num_heads")
+	})
+	if n.Has(3) {
+		widths := each(parts, func(part ir.Value) sym.Dim { return part.Dim(1).Mul(part.Dim(3)) })
+		for i, bias := range splitBy(n.Ranked(3, 1), 0, widths) {
+			if n.Input(min(i, last)).Rank() != 4 { // Keys and values that come by heads already have their bias.
+				parts[i] = parts[i].Add(bias.Reshape(parts[i].Dim(1), 1, parts[i].Dim(3)))
+			}
+		}
+	}
+	k, v := extendCache(n.Optional(6), parts[1]), extendCache(n.Optional(7), parts[2])
+	return []ir.Value{n.attendMasked(parts[0], k, v, k.Dim(2).Sub(parts[1].Dim(2)), n.Optional(4), n.Optional(5)), k, v}
 }

@@ -11,7 +11,7 @@ import (
 var normOps = operators{
 	"BatchNormalization":           many(batchNorm, "epsilon momentum spatial training_mode"),
 	"GroupNormalization":           one(groupNorm, "epsilon num_groups stash_type"),
-	"InstanceNormalization":        one(func(n *Node) ir.Value { return n.normaliseGroups(n.RankedFrom(0, 2), n.Input(0).Dim(1)) }, "epsilon"),
+	"InstanceNormalization":        one(instanceNorm, "epsilon"),
 	"LRN":                          one(localResponseNorm, "alpha beta bias size"),
 	"LayerNormalization":           many(layerNorm, "axis epsilon stash_type"),
 	"LpNormalization":              one(lpNormalization, "axis p=1|2"),
@@ -125,6 +125,8 @@ func (n *Node) normaliseGroups(x ir.Value, groups sym.Dim) ir.Value {
 	}
 	return n.plusChannels(y.Mul(along(n.Shaped(1, y.Dim(1)), 1, y.Rank())), 2).Reshape(x.Shape)
 }
+
+func instanceNorm(n *Node) ir.Value { return n.normaliseGroups(n.RankedFrom(0, 2), n.Input(0).Dim(1)) }
 
 func groupNorm(n *Node) ir.Value {
 	return n.normaliseGroups(n.RankedFrom(0, 2), sym.Const(n.Positive("num_groups")))

@@ -9,7 +9,7 @@ import (
 )
 
 var poolOps = operators{
-	"AveragePool":       one(averagePool, windowAttributes, "ceil_mode count_include_pad"),
+	"AveragePool":       one(averagePool, averageAttributes),
 	"GlobalAveragePool": one(globalAveragePool),
 	"GlobalLpPool":      one(globalLpPool, "p"),
 	"GlobalMaxPool":     one(func(n *Node) ir.Value { return n.Input(0).Reduce(ir.Max, n.spatialAxes()...) }),
@@ -17,6 +17,8 @@ var poolOps = operators{
 	"MaxPool":           many(maxPool, windowAttributes, "ceil_mode storage_order=0|1"),
 	"MaxUnpool":         one(maxUnpool, "kernel_shape pads strides"),
 }
+
+const averageAttributes = windowAttributes + " ceil_mode count_include_pad"
 
 func (n *Node) spatialAxes() []int { return ir.Range(2, n.RankedFrom(0, 2).Rank()) }
 

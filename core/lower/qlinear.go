@@ -15,14 +15,14 @@ var qlinearOps = operators{
 	"com.microsoft.QEmbedLayerNormalization": many(quantisedEmbedLayerNorm, "epsilon"),
 	"com.microsoft.QGemm":                    one(qGemm, "alpha transA transB"),
 	"com.microsoft.QLinearAdd":               qlinear(2, func(n *Node) ir.Value { return n.Input(0).Add(n.Input(1)) }),
-	"com.microsoft.QLinearAveragePool":       qlinear(1, channelsFirst(averagePool), windowAttributes, "ceil_mode channels_last count_include_pad"),
+	"com.microsoft.QLinearAveragePool":       qlinear(1, channelsFirst(averagePool), averageAttributes, "channels_last"),
 	"com.microsoft.QLinearConcat":            one(qlinearConcat, "axis"),
 	"com.microsoft.QLinearConv":              one(channelsFirst(qlinearConv), convAttributes, "channels_last"),
 	"com.microsoft.QLinearGlobalAveragePool": qlinear(1, channelsFirst(globalAveragePool), "channels_last"),
 	"com.microsoft.QLinearLeakyRelu":         qlinear(1, func(n *Node) ir.Value { return activationOp("LeakyRelu").lower(n)[0] }, "alpha"),
 	"com.microsoft.QLinearMul":               qlinear(2, func(n *Node) ir.Value { return n.Input(0).Mul(n.Input(1)) }),
 	"com.microsoft.QLinearSigmoid":           qlinear(1, func(n *Node) ir.Value { return n.Input(0).Each(sigmoid) }),
-	"com.microsoft.QLinearSoftmax":           qlinear(1, func(n *Node) ir.Value { return n.byRows(n.Input(0), n.Int("opset"), softmax) }, "axis opset"),
+	"com.microsoft.QLinearSoftmax":           qlinear(1, softmaxOfOpset, "axis opset"),
 	"com.microsoft.QLinearWhere":             one(qlinearWhere),
 }
 
@@ -58,6 +58,8 @@ func channelsFirst(lower func(*Node) ir.Value) func(*Node) ir.Value {
 		return lower(n.With(inputs...)).Move(1, last)
 	}
 }
+
+func softmaxOfOpset(n *Node) ir.Value { return n.byRows(n.Input(0), n.Int("opset"), softmax) }
 
 func qlinearConcat(n *Node) ir.Value {
 	var parts []ir.Value

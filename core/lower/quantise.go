@@ -71,7 +71,9 @@ func saturate(x ir.Expr, t tensor.DType) ir.Expr {
 
 // quantise rounds steps and adds a zero point, whose type the result has.
 func quantise(steps, zero ir.Value) ir.Value {
-	return ir.Zip(zero.Type, func(e ...ir.Expr) ir.Expr { return saturate(e[0].Apply(ir.Round).Add(e[0].Like(e[1])), zero.Type) }, steps, zero)
+	return ir.Zip(zero.Type, func(e ...ir.Expr) ir.Expr {
+		return saturate(e[0].Apply(ir.Round).Add(e[0].Like(e[1])), zero.Type)
+	}, steps, zero)
 }
 
 func quantizeLinear(n *Node) ir.Value {

@@ -142,9 +142,6 @@ func (c cell) run(n *Node, x ir.Value, d, directions int, reversed bool, activat
 		if !n.Has(i) {
 			return ir.Full(x.Type, sym.ShapeOf(shape...), 0)
 		}
-		if i == 5 || i == 6 {
-			return n.With(n.Ranked(i, 3).Swap(0, n.Int("layout", 0))).Shaped(0, directions, batch, hidden).Pick(0, d).Widen()
-		}
 		return n.Shaped(i, directions, sym.ShapeOf(shape...)).Pick(0, d).Widen()
 	}
 	width := c.gates * hidden
@@ -165,7 +162,12 @@ func (c cell) run(n *Node, x ir.Value, d, directions int, reversed bool, activat
 		return v.Flip(0)
 	}
 	inputs := ir.MatMul(orient(x), own(1, width, x.Dim(2))).Add(bias.Slice(0, 0, width))
-	state := each(ir.Range(5, 5+c.states), func(i int) ir.Value { return own(i, batch, hidden) })
+	state := each(ir.Range(5, 5+c.states), func(i int) ir.Value {
+		if n.Has(i) && n.Flag("layout", false) {
+			return n.Shaped(i, batch, directions, hidden).Pick(1, d).Widen()
+		}
+		return own(i, batch, hidden)
+	})
 	given := []ir.Value{inputs, own(2, width, hidden), bias.Slice(0, width, width), peepholes, lengths}
 	final, emitted := n.recur(steps, state, given, func(n *Node, i sym.Dim, state, given []ir.Value) (next, emitted []ir.Value) {
 		next = c.step(n, tick{given[0].Pick(0, i), given[1], given[2], given[3], activate}, state)

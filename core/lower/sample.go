@@ -85,7 +85,8 @@ func gridSample(n *Node) ir.Value {
 			}
 			if pixel[i] = toCoordinate(place.Apply(ir.Round)); taps > 1 {
 				below, step := place.Apply(ir.Floor), tap[i].Sub(f.radius-1)
-				pixel[i], weight = toCoordinate(below).Add(step), weight.Like(f.weight(place.Sub(below).Sub(place.Like(step)).Abs())).Mul(weight)
+				distance := place.Sub(below).Sub(place.Like(step)).Abs()
+				pixel[i], weight = toCoordinate(below).Add(step), weight.Like(f.weight(distance)).Mul(weight)
 			}
 			if border != nil {
 				pixel[i] = border(pixel[i], ir.Coord(size))

@@ -134,18 +134,15 @@ func splitToSequence(n *Node) ir.Value {
 	}, x, dimValue(chunk))[0]
 }
 
+func concatOrStack(n *Node) ir.Value {
+	if n.Flag("new_axis", false) {
+		n = n.With(each(n.Inputs(), func(item ir.Value) ir.Value { return item.Unsqueeze(n.Axis(item.Rank() + 1)) })...)
+	}
+	return concat(n)
+}
+
 func concatFromSequence(n *Node) ir.Value {
-	join := n.function(func(n *Node, items []ir.Value) []ir.Value {
-		n = n.With(items...)
-		op := one(func(n *Node) ir.Value {
-			if !n.Flag("new_axis", false) {
-				return concat(n)
-			}
-			axis := n.Axis(n.Input(0).Rank() + 1)
-			return ir.Concat(axis, each(n.Inputs(), func(item ir.Value) ir.Value { return item.Unsqueeze(checkAxis(axis, item.Rank()+1)) })...)
-		})
-		return n.apply(op)
-	})
+	join := n.function(func(n *Node, items []ir.Value) []ir.Value { return n.With(items...).apply(one(concatOrStack)) })
 	return n.direct(func(m Machine, args []*tensor.Tensor) []*tensor.Tensor {
 		if len(args[0].Items) == 0 {
 			invalid("the sequence is empty")

@@ -179,5 +179,6 @@ func spaceToDepth(n *Node) ir.Value {
 	if n.Text("mode", "DCR") == "CRD" {
 		order = []int{0, 1, 3, 5, 2, 4}
 	}
-	return x.Reshape(batch, channels, height, block, width, block).Transpose(order...).Reshape(batch, channels.Mul(block*block), height, width)
+	blocks := x.Reshape(batch, channels, height, block, width, block).Transpose(order...)
+	return blocks.Reshape(batch, channels.Mul(block*block), height, width)
 }

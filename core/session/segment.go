@@ -179,7 +179,7 @@ func (r *run) fetch(source ir.Value) (*Value, error) {
 // deliverOpaque gives an output that isn't numbers a copy on the host.
 func (r *run) deliverOpaque(source ir.Value, output *Output) error {
 	if output.Into != nil {
-		return status.Errorf(status.InvalidArgument, "output %q is of type %v, and can't be written into a given tensor", output.Name, source.Type)
+		return status.Errorf(status.InvalidArgument, "output %q is of type %v, which needs a new value", output.Name, source.Type)
 	}
 	v, err := r.fetch(source)
 	if err != nil {

@@ -39,7 +39,13 @@ def affine(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "inputs", [["bias.npy", "a=b.npy"], ["named.npz"], ["numbered.npz", "bias=named.npz"], ["x=input_0.pb", "bias.npy"]]
+    "inputs",
+    [
+        ["bias.npy", "a=b.npy"],
+        ["-o", "passes=1", "named.npz"],
+        ["numbered.npz", "bias=named.npz"],
+        ["x=input_0.pb", "bias.npy"],
+    ],
 )
 def test_run_reads_files(affine, inputs):
     assert "'y': float32 [3, 2]" in ort_cl_command("run", affine, *inputs, "--save", "out.npz").stdout

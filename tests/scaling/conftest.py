@@ -23,7 +23,7 @@ def cluster(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
         patch.setenv("PYTHONPATH", os.pathsep.join(map(str, folders)), prepend=os.pathsep)
-        ray.init("local", num_cpus=4, num_gpus=1, include_dashboard=False, object_store_memory=200 << 20)
+        ray.init("local", num_cpus=6, num_gpus=1, include_dashboard=False, object_store_memory=200 << 20)
     assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
     yield
     ray.shutdown()

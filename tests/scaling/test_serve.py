@@ -56,6 +56,7 @@ def port(cluster, llm, tmp_path_factory):
     applications = {
         "lookup": SessionServer.bind(lookup, batch_wait_seconds=0.3, max_request_bytes=10_000),
         "count": SessionServer.bind(saved(folder / "count.onnx", COUNT)),
+        "cramped": GeneratorServer.bind(llm, context_length=32),
         "llm": GeneratorServer.bind(ort_cl.Generator(llm), max_new_tokens=LONGEST, max_request_bytes=500_000),
     }
     for name, application in applications.items():
@@ -141,6 +142,11 @@ def test_wrong_requests_to_a_generator_harm_no_other(port):
     assert large[0] == 413
     assert answer == ask(port, "/llm", right)
     assert answer[0] == 200
+
+
+def test_a_stream_that_fails_midway_doesnt_look_finished(port):
+    with pytest.raises(http.client.IncompleteRead):
+        ask(port, "/cramped", {"prompt": "Once", "max_new_tokens": 100})
 
 
 def test_a_client_that_leaves_stops_its_stream(port):

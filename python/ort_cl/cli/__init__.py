@@ -30,7 +30,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in _COMMANDS.items():
         command.configure(subparsers.add_parser(name, help=command.__doc__, description=command.__doc__))
-    args = parser.parse_args(argv)
+    args, later = parser.parse_known_args(argv)
+    # Before Python 3.12, argparse doesn't look for more files after a flag.
+    if later and ("inputs" not in args or any(word.startswith("-") for word in later)):
+        parser.error(f"unrecognized arguments: {' '.join(later)}")
+    elif later:
+        args.inputs = [*args.inputs, *later]
     if args.command == "exec":  # the program's own errors keep their tracebacks
         execute.run(args)
         return 0

@@ -116,6 +116,23 @@ func layers(count, hidden, bits int, a attention, uses string) testCase {
 	}}
 }
 
+// A convolution has a square kernel, and is followed by a bias and a ReLU.
+type convolution struct {
+	dtype                                                tensor.DType
+	channels, outputs, groups, size, kernel, stride, pad int
+}
+
+func (c convolution) test(uses string) testCase {
+	return one(fmt.Sprint(c), uses, func(g *graph) ir.Value {
+		x := g.input(c.dtype, varying(2), c.channels, varying(c.size), c.size+1)
+		w := g.constant(c.dtype, 1, c.outputs, c.channels/c.groups, c.kernel, c.kernel)
+		axis := ir.Sliding{Stride: c.stride, Dilation: 1, Pad: sym.Const(c.pad)}
+		size := func(axis int) sym.Dim { return x.Dim(axis).Add(2*c.pad - c.kernel).Div(c.stride).Add(1) }
+		y := ir.Conv(x, w, c.groups, []ir.Sliding{axis, axis}, sym.Shape{size(2), size(3)})
+		return y.Add(g.constant(c.dtype, 1, c.outputs, 1, 1)).Apply(ir.Max, 0)
+	})
+}
+
 func one(name, uses string, build func(*graph) ir.Value) testCase {
 	return testCase{name, uses, func(g *graph) []ir.Value { return []ir.Value{build(g)} }}
 }

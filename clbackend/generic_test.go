@@ -62,6 +62,15 @@ func TestProducts(t *testing.T) {
 	}, testCase.interpret)
 }
 
+func TestConvolutions(t *testing.T) {
+	runCases(t, genericProfiles[:2], []testCase{
+		convolution{f32, 3, 10, 1, 9, 5, 2, 2}.test(""),
+		convolution{f32, 64, 12, 1, 4, 3, 1, 1}.test(""),
+		convolution{f32, 6, 18, 2, 5, 2, 1, 0}.test(""),
+		convolution{f16, 16, 16, 16, 7, 3, 2, 1}.test("generic/map"),
+	}, testCase.interpret)
+}
+
 func TestAttention(t *testing.T) {
 	runCases(t, genericProfiles, []testCase{
 		attention{dtype: f32, batch: 1, heads: 6, kvHeads: 2, size: 16, queries: 1, past: 150, capacity: 160}.test("generic/attention"),

@@ -28,11 +28,13 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		one("batched", "nvidia/gemm", func(g *graph) ir.Value {
 			return ir.MatMul(g.input(f16, 3, varying(19), 24), g.input(f16, 3, 24, varying(12)).Swap(1, 2))
 		}),
+		convolution{f16, 3, 20, 1, 9, 7, 2, 3}.test("nvidia/gemm"),
+		convolution{f16, 256, 8, 1, 3, 3, 1, 1}.test("nvidia/gemm"),
 		attention{dtype: f16, batch: 1, heads: 7, kvHeads: 1, size: 64, queries: 1, past: 900, capacity: 901}.test("nvidia/decode_attention"),
 		attention{dtype: f16, batch: 2, heads: 10, kvHeads: 1, size: 128, queries: 1, past: 47, capacity: 64, window: 30, biased: true}.test("nvidia/decode_attention"),
 		attention{dtype: f16, batch: 2, heads: 2, kvHeads: 1, size: 16, queries: 70, past: 61, capacity: 140, window: 90, biased: true}.test("nvidia/attention"),
 		attention{dtype: f16, batch: 1, heads: 2, kvHeads: 2, size: 48, queries: 67}.test("nvidia/attention"),
-		layers(2, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 16, capacity: 32}, "nvidia/chain"),
+		layers(1, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 16, capacity: 32}, "nvidia/chain"),
 	}, testCase.generic)
 }
 

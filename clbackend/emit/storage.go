@@ -87,19 +87,23 @@ func storeScalar(t tensor.DType, pointer, index, value string) string {
 
 // vectorAt casts the pointer, because vloadn promises no alignment and so becomes scalar loads on some GPUs.
 func vectorAt(t tensor.DType, width int, pointer, index string) string {
-	return fmt.Sprintf("*(global %s%d *)(%s + %s)", elementName(t), width, pointer, index)
+	vectorType := elementName(t) + suffix(width)
+	if t == tensor.Float16 { // Some move no more than four elements at once.
+		vectorType = "uint" + suffix(width/2)
+	}
+	return fmt.Sprintf("*(global %s *)(%s + %s)", vectorType, pointer, index)
 }
 
 func loadVector(t tensor.DType, width int, pointer, index string) string {
 	if t == tensor.Float16 {
-		return fmt.Sprintf("from_half%d(%s)", width, vectorAt(t, width, pointer, index))
+		return fmt.Sprintf("from_half%d(as_ushort%[1]d(%s))", width, vectorAt(t, width, pointer, index))
 	}
 	return vectorAt(t, width, pointer, index)
 }
 
 func storeVector(t tensor.DType, width int, pointer, index, value string) string {
 	if t == tensor.Float16 {
-		value = fmt.Sprintf("to_half%d(%s)", width, value)
+		value = fmt.Sprintf("as_uint%s(to_half%d(%s))", suffix(width/2), width, value)
 	}
 	return vectorAt(t, width, pointer, index) + " = " + value
 }

@@ -1,6 +1,6 @@
 // A work-group computes a TILE_M by TILE_N block of outputs, DEPTH terms at a time through local memory. Each
 // work-item holds BLOCKS_M by BLOCKS_N blocks of 4 by 4, spread out so that neighbours read adjacent vectors.
-// The next terms are loaded into registers while these are multiplied.
+// The next terms are loaded into registers while these are multiplied. SPLITS work-groups may share a block's terms.
 
 #define ITEMS_M (TILE_M / BLOCKS_M / 4)
 #define ITEMS_N (TILE_N / BLOCKS_N / 4)
@@ -19,6 +19,21 @@ typedef struct {
 #define LOAD_ROW(i) (((i) * LOCAL + ITEM) / (DEPTH / WIDTH))
 #define LOAD_TERM(i) (((i) * LOCAL + ITEM) % (DEPTH / WIDTH) * WIDTH)
 
+typedef struct {
+  Vector a[LOADS_A], b[LOADS_B];
+} Terms;
+
+INLINE void fetch(const Args *a, Terms *terms, int batch, int m, int n, int first) {
+  int k = first + LOAD_TERM(0);
+  if (K % (DEPTH * SPLITS) == 0 || k < K) {
+    EACH(i, LOADS_A) terms->a[i] = load_a(a, batch, min(m + LOAD_ROW(i), M - 1), k);
+    EACH(i, LOADS_B) terms->b[i] = load_b(a, batch, min(n + LOAD_ROW(i), N - 1), k);
+  } else {
+    EACH(i, LOADS_A) terms->a[i] = 0;
+    EACH(i, LOADS_B) terms->b[i] = 0;
+  }
+}
+
 INLINE void transpose_into(local float4 *tile, int rows, int i, Vector x) {
   local float *first = (local float *)(tile + LOAD_TERM(i) * (rows / 4 + 1)) + LOAD_ROW(i);
   float lanes[WIDTH];
@@ -31,7 +46,6 @@ INLINE void transpose_into(local float4 *tile, int rows, int i, Vector x) {
 }
 
 INLINE void store_four(const Args *a, int batch, int m, int n, float4 sums) {
-  if (m >= M || n >= N) return;
 #if WHOLE_VECTORS && PARTS == 1
   STORE(batch, m, n, sums, 0);
 #elif WHOLE_VECTORS
@@ -43,29 +57,26 @@ INLINE void store_four(const Args *a, int batch, int m, int n, float4 sums) {
 }
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
-  int across = CEIL_DIV(M, TILE_M), down = CEIL_DIV(N, TILE_N);
-  int m = group % across * TILE_M, n = group / across % down * TILE_N, batch = group / across / down;
+  // Work-groups that run together share the larger operand.
+  int across = CEIL_DIV(M, TILE_M), down = CEIL_DIV(N, TILE_N), part = group / (across * down), tile = group % (across * down);
+  int m = (M < N ? tile % across : tile / down) * TILE_M, n = (M < N ? tile / across : tile % down) * TILE_N;
+  int batch = part / SPLITS, steps = CEIL_DIV(K, DEPTH * SPLITS), first = part % SPLITS * steps * DEPTH;
   int item_m = ITEM / ITEMS_N, item_n = ITEM % ITEMS_N;
 
   float4 sums[BLOCKS_M * 4][BLOCKS_N];
   EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) sums[i][j] = 0;
-  for (int step = 0; step <= CEIL_DIV(K, DEPTH); step++) {
-    Vector next_a[LOADS_A], next_b[LOADS_B];
-    EACH(i, LOADS_A) {
-      int k = step * DEPTH + LOAD_TERM(i);
-      next_a[i] = 0;
-      if (k < K) next_a[i] = load_a(a, batch, min(m + LOAD_ROW(i), M - 1), k);
-    }
-    EACH(i, LOADS_B) {
-      int k = step * DEPTH + LOAD_TERM(i);
-      next_b[i] = 0;
-      if (k < K) next_b[i] = load_b(a, batch, min(n + LOAD_ROW(i), N - 1), k);
-    }
-    int filling = step % 2;
-    if (step > 0) EACH(k, DEPTH) {
+  Terms next;
+  fetch(a, &next, batch, m, n, first);
+  for (int step = 0; step < steps; step++) {
+    int buffer = step % 2;
+    EACH(i, LOADS_A) transpose_into(shared->a[buffer][0], TILE_M, i, next.a[i]);
+    EACH(i, LOADS_B) transpose_into(shared->b[buffer][0], TILE_N, i, next.b[i]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (step + 1 < steps) fetch(a, &next, batch, m, n, first + (step + 1) * DEPTH);
+    EACH(k, DEPTH) {
       float4 x[BLOCKS_M], w[BLOCKS_N];
-      EACH(i, BLOCKS_M) x[i] = shared->a[1 - filling][k][i * ITEMS_M + item_m];
-      EACH(j, BLOCKS_N) w[j] = shared->b[1 - filling][k][j * ITEMS_N + item_n];
+      EACH(i, BLOCKS_M) x[i] = shared->a[buffer][k][i * ITEMS_M + item_m];
+      EACH(j, BLOCKS_N) w[j] = shared->b[buffer][k][j * ITEMS_N + item_n];
       EACH(i, BLOCKS_M) EACH(j, BLOCKS_N) {
         sums[4 * i + 0][j] += x[i].x * w[j];
         sums[4 * i + 1][j] += x[i].y * w[j];
@@ -73,11 +84,14 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
         sums[4 * i + 3][j] += x[i].w * w[j];
       }
     }
-    EACH(i, LOADS_A) transpose_into(shared->a[filling][0], TILE_M, i, next_a[i]);
-    EACH(i, LOADS_B) transpose_into(shared->b[filling][0], TILE_N, i, next_b[i]);
-    barrier(CLK_LOCAL_MEM_FENCE);
   }
-  EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) {
-    store_four(a, batch, m + (i / 4 * ITEMS_M + item_m) * 4 + i % 4, n + (j * ITEMS_N + item_n) * 4, sums[i][j]);
+  // With no branch between them, the loads of a whole tile's epilogues overlap.
+  bool inside = m + TILE_M <= M && n + TILE_N <= N;
+#define ROW (m + (i / 4 * ITEMS_M + item_m) * 4 + i % 4)
+#define COLUMN (n + (j * ITEMS_N + item_n) * 4)
+  if (inside && WHOLE_VECTORS) {
+    EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) store_four(a, part, ROW, COLUMN, sums[i][j]);
+  } else {
+    EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) if (ROW < M && COLUMN < N) store_four(a, part, ROW, COLUMN, sums[i][j]);
   }
 }

@@ -1,49 +1,83 @@
 package generic
 
 import (
+	"slices"
+
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
 )
 
 // A gemmTile is a work-group's block of outputs, and the 4 by 4 blocks that each work-item holds.
-type gemmTile struct{ m, n, depth, blocksM, blocksN int }
+type gemmTile struct {
+	impl.Tile
+	blocksM, blocksN int
+}
 
 // Larger tiles load less for each multiplication, and smaller ones keep more compute units busy.
-var gemmTiles = []gemmTile{{128, 128, 8, 2, 2}, {64, 64, 16, 1, 1}, {32, 32, 16, 1, 1}}
+var gemmTiles = []gemmTile{
+	{impl.Tile{M: 32, N: 32, Depth: 16, Alone: 600, Shared: 130, Fixed: 1000}, 1, 1},
+	{impl.Tile{M: 64, N: 64, Depth: 16, Alone: 700, Shared: 550, Fixed: 1500}, 1, 1},
+	{impl.Tile{M: 64, N: 64, Depth: 16, Alone: 750, Shared: 480, Fixed: 1500}, 2, 1},
+	{impl.Tile{M: 128, N: 64, Depth: 16, Alone: 1200, Shared: 840, Fixed: 3000}, 2, 2},
+	{impl.Tile{M: 128, N: 128, Depth: 8, Alone: 950, Shared: 820, Fixed: 4000}, 2, 2},
+	{impl.Tile{M: 128, N: 128, Depth: 16, Alone: 1900, Shared: 1650, Fixed: 4000}, 2, 2},
+	{impl.Tile{M: 128, N: 32, Depth: 16, Alone: 750, Shared: 520, Fixed: 1500}, 2, 1},
+	{impl.Tile{M: 128, N: 64, Depth: 8, Alone: 700, Shared: 430, Fixed: 3000}, 2, 2},
+	{impl.Tile{M: 128, N: 128, Depth: 8, Alone: 1000, Shared: 850, Fixed: 4000}, 4, 2},
+}
 
-func (t gemmTile) items() int      { return t.m / t.blocksM * t.n / t.blocksN / 16 }
-func (t gemmTile) localBytes() int { return 2 * t.depth * (t.m + t.n + 8) * 4 }
+func (t gemmTile) items() int      { return t.M / t.blocksM * t.N / t.blocksN / 16 }
+func (t gemmTile) localBytes() int { return 2 * t.Depth * (t.M + t.N + 8) * 4 }
 
 func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
+	fitting := slices.DeleteFunc(slices.Clone(gemmTiles), func(t gemmTile) bool { return t.items() > dev.MaxWorkGroup || t.localBytes() > dev.LocalMem })
 	switch {
 	case dev.CPU || !dev.LocalMemIsReal:
 		return impl.Decline("local memory is no faster than global memory here")
 	case p.M.AtMost(8):
 		return impl.Decline("too few rows to fill a tile")
-	}
-	var k *emit.Kernel
-	for _, tile := range gemmTiles {
-		if tile.items() > dev.MaxWorkGroup || tile.localBytes() > dev.LocalMem {
-			continue
-		}
-		groups := p.Batch.Mul(p.M.CeilDiv(tile.m)).Mul(p.N.CeilDiv(tile.n))
-		k = templates.Kernel(tile.items(), groups, "gemm")
-		k.Define(emit.Macros{"TILE_M": tile.m, "TILE_N": tile.n, "DEPTH": tile.depth, "BLOCKS_M": tile.blocksM, "BLOCKS_N": tile.blocksN})
-		if groups.AtLeast(dev.ComputeUnits*3/4) && !p.M.AtMost(tile.m/2) && !p.N.AtMost(tile.n/2) {
-			break
-		}
-	}
-	if k == nil {
+	case len(fitting) == 0:
 		return impl.Decline("no tile fits the limits on work-groups and local memory")
 	}
+	tiles := make([]impl.Tile, len(fitting))
+	for i, tile := range fitting {
+		tiles[i] = tile.Tile
+	}
+	tiling := impl.Forced(p.Tilings(tiles, dev))
+	tile := fitting[tiling.Tile]
+
+	k := templates.Kernel(tile.items(), p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N)).Mul(tiling.Splits), "gemm")
 	width, whole := emit.Width(p.K, 4), p.N.MultipleOf(4)
-	k.Define(emit.Macros{"WIDTH": width, "WHOLE_VECTORS": whole})
+	k.Define(emit.Macros{
+		"TILE_M": tile.M, "TILE_N": tile.N, "DEPTH": tile.Depth, "BLOCKS_M": tile.blocksM, "BLOCKS_N": tile.blocksN,
+		"SPLITS": tiling.Splits, "WIDTH": width, "WHOLE_VECTORS": whole,
+	})
 	k.Load("load_a", p.A, width)
 	k.Load("load_b", p.B, width)
-	if whole {
-		p.Describe(k, 4/p.Op.Parts)
-	} else {
-		p.Describe(k, 1)
+	if width = 1; whole {
+		width = 4
 	}
-	return impl.Plan{k}, nil
+	if tiling.Splits == 1 {
+		p.Describe(k, max(width/p.Op.Parts, 1))
+		return impl.Plan{k}, nil
+	}
+	partial := ir.Scratch(impl.Float, p.Batch.Mul(tiling.Splits), p.M, p.N)
+	k.Define(emit.Macros{"M": p.M, "N": p.N, "K": p.K, "PARTS": 1, "STORE(batch, m, n, sum, unused)": "keep(a, batch, m, n, sum)"})
+	k.Store("keep", partial, partial.Shape, width)
+	return impl.Plan{k, fill(p.Value, joinProducts(p, partial, tiling.Splits), dev)}, nil
+}
+
+// joinProducts adds up the splits' partial sums, and applies the epilogue.
+func joinProducts(p impl.MatMul, partial ir.Value, splits int) ir.Expr {
+	at := ir.Reindex(ir.Axes(p.Shape), p.Shape, sym.Shape{p.Batch, p.M, p.Dim(-1)})
+	results := make([]ir.Expr, p.Op.Parts)
+	for part := range results {
+		results[part] = ir.Literal(impl.Float, 0)
+		for split := range splits {
+			results[part] = results[part].Add(partial.At(at[0].Mul(splits).Add(split), at[1], at[2].Mul(p.Op.Parts).Add(part)))
+		}
+	}
+	return p.Epilogue.Given(results...)
 }

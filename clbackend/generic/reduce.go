@@ -14,10 +14,15 @@ const (
 	reduceParts = 64
 	// That pays from this many terms for each work-item, while there are fewer work-items than fill a large GPU.
 	longReduction, fullDevice = 64, 1 << 15
+	// A window of up to this many terms is written out, within a bound on the kernel's length, so that it is a Map.
+	largestWindow, unrolledCost = 25, 1024
 )
 
 func planReduce(p impl.Problem[ir.ReduceOp], dev impl.Device) (impl.Plan, error) {
 	outputs, terms := p.Shape.Count(), p.Over.Count()
+	if count, static := terms.Static(); static && count <= largestWindow && p.Op.Position == ir.NoPosition && count*p.Body.Cost() <= unrolledCost {
+		return impl.Plan{fill(p.Value, unrolled(p, count), dev)}, nil
+	}
 	output, index := ir.Axis(0), ir.Axis(1)
 	term := p.Body.At(slices.Concat(ir.Unflatten(output, p.Shape), ir.Unflatten(index, p.Over))...)
 
@@ -42,6 +47,14 @@ func planReduce(p impl.Problem[ir.ReduceOp], dev impl.Device) (impl.Plan, error)
 		second.position = positions.At(at...)
 	}
 	return impl.Plan{first, second.finish(dev)}, nil
+}
+
+func unrolled(p impl.Problem[ir.ReduceOp], terms int) ir.Expr {
+	total := p.Op.Identity(p.Body.Type())
+	for i := range terms {
+		total = total.Apply(p.Op.Combine, p.Body.At(slices.Concat(ir.Axes(p.Shape), ir.Unflatten(ir.Coord(i), p.Over))...))
+	}
+	return p.Epilogue.Given(total)
 }
 
 // runsAlongMemory reports whether neighbouring terms are neighbours in memory, so that work-items should share them.

@@ -8,6 +8,7 @@
 #define MOST_POLLS (1 << 24)
 
 INLINE void await_inputs(global int *state, uint before) {
+  take_turns();
   if (get_local_id(0) == 0) {
     int polls = 0;
     while (load_acquire(state + PROGRESS) < before) {

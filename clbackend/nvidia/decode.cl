@@ -76,15 +76,7 @@ INLINE void add_values(float sums[VALUE_SIZE / 64][8][2], const Rows *rows, uint
 #define PART(split, head) (PARTS + ((size_t)(batch * KV_HEADS * GROUP + (head)) * SPLITS + (split)) * (VALUE_SIZE + 2))
 
 INLINE void join_splits(const Args *a, local Shared *shared, int counter, int splits, int batch, int first_head, int heads) {
-  barrier(CLK_GLOBAL_MEM_FENCE);
-  if (ITEM == 0) {
-    fence_device();
-    shared->arrival = atomic_inc(COUNTERS + counter);
-    fence_device();
-  }
-  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-  if (shared->arrival != splits - 1) return;
-  if (ITEM == 0) COUNTERS[counter] = 0;
+  if (!arrives_last(COUNTERS + counter, splits, &shared->arrival, ITEM)) return;
   for (int i = ITEM; i < heads * VALUE_SIZE; i += LOCAL) {
     int head = first_head + i / VALUE_SIZE;
     float tops[SPLITS], top = -FLT_MAX, sum = 0, total = 0;

@@ -1,8 +1,9 @@
 // A work-group multiplies ROWS weight rows, 16 for each warp, by TOKENS activations. Both are copied into a ring of
 // STAGES buffers, 64 terms at a time. The weights then pass through registers, where they can be dequantised.
+// SPLITS work-groups may share a tile's terms, and then the last to finish adds up their sums.
 
 #define ROWS (LOCAL / 2)
-#define STEPS CEIL_DIV(K, 64)
+#define WHOLE_STEPS (K == 64 * STEPS * SPLITS)
 #define STEP_VECTORS (64 / VECTOR)
 // While wgmma runs on, the buffer before this one is still being read.
 #define AHEAD (STAGES - 1 - EDITED)
@@ -13,20 +14,21 @@ typedef struct {
 } Stage;
 
 typedef union {
-  Stage stages[STAGES];
+  Stage stages[BUFFERS];
   float sums[2][SLICE][ROWS + 4];
+  int arrival;
 } Shared;
 
 INLINE void copy_step(const Args *a, local Stage *stage, int batch, int m, int n, int step) {
   EACH(i, TOKENS * 8 / LOCAL) {
-    int row = i * (LOCAL / 8) + ITEM / 8, vector = step * 8 + ITEM % 8;
-    bool present = K % 64 == 0 || vector < K / 8;
-    uint at = (uint)(batch * M + min(m + row, M - 1)) * (K / 8) + (present ? vector : 0);
-    copy_async(stage->x + SWIZZLED(row, ITEM % 8), ACTIVATIONS + at, present);
+    int row = i * (LOCAL / 8) + ITEM / 8, k = step * 64 + ITEM % 8 * 8;
+    int at = find_activations(a, batch, min(m + row, M - 1), WHOLE_STEPS ? k : min(k, K - 8));
+    bool present = (WHOLE_STEPS || k < K) && (!PADDED || at >= 0);
+    copy_async(stage->x + SWIZZLED(row, ITEM % 8), (global const uint4 *)(ACTIVATIONS + (uint)(PADDED ? max(at, 0) : at)), present);
   }
   EACH(i, ROWS * STEP_VECTORS / LOCAL) {
     int row = i * (LOCAL / STEP_VECTORS) + ITEM / STEP_VECTORS, vector = step * STEP_VECTORS + ITEM % STEP_VECTORS;
-    bool present = K % 64 == 0 || vector < K / VECTOR;
+    bool present = WHOLE_STEPS || vector < K / VECTOR;
     uint at = (uint)(batch * N + min(n + row, N - 1)) * ROW_VECTORS + (present ? vector : 0);
     copy_async(stage->weights + (BITS ? ITEM : SWIZZLED(row, ITEM % 8)), WEIGHTS + at, present);
   }
@@ -82,44 +84,64 @@ INLINE void store_sums(const Args *a, local Shared *shared, const float *sums, i
   }
 }
 
+#if SPLITS > 1
+// Returns whether this work-group was its tile's last, and then has the total.
+INLINE bool join_splits(const Args *a, local Shared *shared, float *sums, int tile, int split) {
+  global float4 *partial = PARTIAL + tile * (SPLITS * TOKENS / 8 * LOCAL) + ITEM;
+  EACH(i, TOKENS / 8) partial[(split * TOKENS / 8 + i) * LOCAL] = vload4(i, sums);
+  if (!arrives_last(COUNTERS + tile, SPLITS, &shared->arrival, ITEM)) return false;
+  EACH(i, TOKENS / 2) sums[i] = 0;
+  _Pragma("unroll 4") for (int s = 0; s < SPLITS; s++) {
+    EACH(i, TOKENS / 8) vstore4(vload4(i, sums) + partial[(s * TOKENS / 8 + i) * LOCAL], i, sums);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  return true;
+}
+#endif
+
 INLINE void run(const Args *a, int group, local Shared *shared) {
   // Work-groups that run together share the larger operand.
-  int across = CEIL_DIV(M, TOKENS), down = CEIL_DIV(N, ROWS), batch = group / (across * down), tile = group % (across * down);
+  int across = CEIL_DIV(M, TOKENS), down = CEIL_DIV(N, ROWS), first = group % SPLITS * STEPS;
+  int batch = group / SPLITS / (across * down), tile = group / SPLITS % (across * down);
   int m = (M < N ? tile % across : tile / down) * TOKENS, n = (M < N ? tile / across : tile % down) * ROWS;
   EACH(step, AHEAD) {
-    if (step < STEPS) copy_step(a, &shared->stages[step], batch, m, n, step);
+    if (step < STEPS) copy_step(a, &shared->stages[step], batch, m, n, first + step);
     commit_copies();
   }
   float sums[TOKENS / 2];
   EACH(i, TOKENS / 2) sums[i] = 0;
 #if BITS
   Block blocks[2][2];
-  load_blocks(a, blocks, n, 0);
+  load_blocks(a, blocks, n, first);
 #endif
   _Pragma("unroll 2") for (uint step = 0; step < STEPS; step++) {
     local Stage *stage = &shared->stages[step % STAGES];
     AWAIT_COPIES(AHEAD - 1);
-    publish_tile();
+    if (FENCE) publish_tile();
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (COPY_FIRST) {
-      if (step + AHEAD < STEPS) copy_step(a, &shared->stages[(step + AHEAD) % STAGES], batch, m, n, step + AHEAD);
-      commit_copies();
-    }
     uint4 weights[4];
 #if BITS
     load_weights(stage, blocks, weights);
-    load_blocks(a, blocks, n, step + 1);
+    load_blocks(a, blocks, n, first + step + 1);
 #else
     EACH(i, 4) weights[i] = load_matrices(stage->weights + SWIZZLED(WARP * 16 + LANE % 16, i * 2 + LANE / 16));
 #endif
+    pin_weights(weights);
+    if (COPY_FIRST) {
+      if (step + AHEAD < STEPS) copy_step(a, &shared->stages[(step + AHEAD) % STAGES], batch, m, n, first + step + AHEAD);
+      commit_copies();
+    }
     await_products(sums);
     start_products(sums, weights, stage->x);
     if (!COPY_FIRST) {
-      if (step + AHEAD < STEPS) copy_step(a, &shared->stages[(step + AHEAD) % STAGES], batch, m, n, step + AHEAD);
+      if (step + AHEAD < STEPS) copy_step(a, &shared->stages[(step + AHEAD) % STAGES], batch, m, n, first + step + AHEAD);
       commit_copies();
     }
   }
   await_products(sums);
   barrier(CLK_LOCAL_MEM_FENCE);
+#if SPLITS > 1
+  if (!join_splits(a, shared, sums, group / SPLITS, group % SPLITS)) return;
+#endif
   store_sums(a, shared, sums, batch, m, n);
 }

@@ -1,26 +1,25 @@
 package nvidia
 
 import (
+	"slices"
+
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// A gemmTile is a work-group's weight rows and tokens.
-type gemmTile struct {
-	rows, tokens int
-	// cost is the time that it takes, relative to the others, when it has a multiprocessor to itself.
-	cost int
+// A row of a tile is then one 128-byte swizzle.
+const gemmDepth = 64
+
+// M counts tokens, and N weight rows.
+var gemmTiles = []impl.Tile{
+	{M: 64, N: 64, Depth: gemmDepth, Alone: 200, Shared: 300, Fixed: 1800},
+	{M: 128, N: 64, Depth: gemmDepth, Alone: 300, Shared: 440, Fixed: 2400},
+	{M: 64, N: 128, Depth: gemmDepth, Alone: 300, Shared: 440, Fixed: 2400},
+	{M: 128, N: 128, Depth: gemmDepth, Alone: 500, Shared: 560, Fixed: 4000},
+	{M: 256, N: 128, Depth: gemmDepth, Alone: 800, Shared: 850, Fixed: 9000},
 }
-
-var gemmTiles = []gemmTile{{128, 256, 27}, {128, 128, 16}, {128, 64, 11}, {64, 128, 11}, {64, 64, 7}}
-
-const (
-	gemmDepth = 64 // a row of a tile is then one 128-byte swizzle
-	// More stages than this hide no more latency.
-	mostStages = 6
-	// From this many rows on, the choice of tile no longer depends on them.
-	manyRows = 1 << 15
-)
 
 func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	vector, err := vectorLength(p)
@@ -32,32 +31,35 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if dev.Extended {
 		fewestStages = 3
 	}
-	stageBytes := func(t gemmTile) int { return (t.tokens*8 + t.rows*gemmDepth/vector) * 16 }
-	rows, batch := impl.Class(p.M, 64, manyRows, 2), impl.Class(p.Batch, 1, manyRows, 4)
-	var best gemmTile
-	shortest := 0
-	for i, tile := range gemmTiles {
-		groups := batch * impl.CeilDiv(rows, tile.tokens) * impl.CeilDiv(p.N.Example(), tile.rows)
-		time := impl.CeilDiv(groups, dev.ComputeUnits) * tile.cost
-		if knob("tile", -1) == i {
-			time = -1
-		}
-		if fewestStages*stageBytes(tile) <= localMem(dev) && (shortest == 0 || time < shortest) {
-			best, shortest = tile, time
-		}
-	}
+	stageBytes := func(t impl.Tile) int { return (t.M*8 + t.N*gemmDepth/vector) * 16 }
+	tiles := slices.DeleteFunc(slices.Clone(gemmTiles), func(t impl.Tile) bool { return fewestStages*stageBytes(t) > localMem(dev) })
+	tiling := impl.Forced(p.Tilings(tiles, dev))
+	tile := tiles[tiling.Tile]
+	steps := impl.CeilDiv(p.K.Fix(), gemmDepth*tiling.Splits)
 
-	groups := p.Batch.Mul(p.M.CeilDiv(best.tokens)).Mul(p.N.CeilDiv(best.rows))
-	k := newKernel(dev, 2*best.rows, groups, dev.Extended, "quantised", "warpgroup", "gemm")
+	count := p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N))
+	k := newKernel(dev, 2*tile.N, count.Mul(tiling.Splits), dev.Extended, "quantised", "warpgroup", "gemm")
+	// Stages beyond those that hide the latency only keep other work-groups off the multiprocessor.
+	stages := min(localMem(dev)/stageBytes(tile), knob("stages", 4), steps+fewestStages-1)
 	width := emit.Width(p.Dim(-1), 4)
 	k.Define(emit.Macros{
-		"TOKENS": best.tokens, "STAGES": min(localMem(dev)/stageBytes(best), knob("stages", mostStages)),
-		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts, "COPY_FIRST": !dev.Extended || knob("copyfirst", 0) == 1,
+		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": min(stages, steps), "STEPS": steps, "SPLITS": tiling.Splits,
+		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts, "COPY_FIRST": !dev.Extended || knob("copyfirst", 1) == 1, "FENCE": knob("fence", 1),
 	})
 	if dev.Extended {
-		defineWarpgroupMMA(k, best.tokens)
+		defineWarpgroupMMA(k, tile.M)
 	}
-	k.Raw("ACTIVATIONS", "uint4", halves(p.A))
+	if tiling.Splits > 1 {
+		k.UseCounters()
+		k.RawOutput("PARTIAL", "float4", ir.Scratch(impl.Float, count, tiling.Splits, tile.M*tile.N))
+	}
+	source, index, ok := emit.Gathered(p.A, 8)
+	if !ok || source.Type != tensor.Float16 {
+		source, index = halves(p.A), ir.Flatten(ir.Axes(p.A.Shape), p.A.Shape)
+	}
+	k.Raw("ACTIVATIONS", "ushort", source)
+	k.Define(emit.Macros{"PADDED": index.Kind() == ir.KindSelect})
+	k.Function("find_activations", 3, 1, index)
 	defineWeights(k, p)
 	p.Describe(k, width)
 	return impl.Plan{k}, nil

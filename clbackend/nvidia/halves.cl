@@ -18,3 +18,16 @@ INLINE float row_sum(float x) {
   x += shuffle_xor(x, 1);
   return x + shuffle_xor(x, 2);
 }
+
+// Reports whether this work-group is the last of count to get here. It then sees what the others wrote before they did.
+INLINE bool arrives_last(global int *counter, int count, local int *arrival, int item) {
+  barrier(CLK_GLOBAL_MEM_FENCE);
+  if (item == 0) {
+    fence_device();
+    *arrival = atomic_inc(counter);
+    fence_device();
+    if (*arrival == count - 1) *counter = 0;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  return *arrival == count - 1;
+}

@@ -1,11 +1,5 @@
 package nvidia
 
-// Knobs holds experiments.
-var Knobs = map[string]int{}
+import "github.com/ort-cl/ort_cl/clbackend/impl"
 
-func knob(name string, otherwise int) int {
-	if value, ok := Knobs[name]; ok {
-		return value
-	}
-	return otherwise
-}
+var knob = impl.Knob

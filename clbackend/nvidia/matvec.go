@@ -7,6 +7,7 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 const (
@@ -79,7 +80,7 @@ func shapeMatVec(p impl.MatMul, dev impl.Device, vector int) (best matVecShape, 
 // loadActivations absorbs an RMS norm whose gain is constant.
 func loadActivations(k *emit.Kernel, p impl.MatMul, tokens int) {
 	norm, absorbs := p.Norm()
-	gain, scales := factorOf(norm.Finish)
+	gain, scales := factorOf(unrounded(norm.Finish))
 	absorbs = absorbs && scales && !norm.Center && p.K.Fix() <= mostNormVectors*8*residentSize/tokens &&
 		!slices.ContainsFunc(gain.Find(ir.KindLoad), func(load ir.Expr) bool { return !load.Source().IsConstant() })
 	k.Define(emit.Macros{"NORM": absorbs, "EPSILON": norm.Epsilon})
@@ -100,6 +101,16 @@ func storeWithAddend(k *emit.Kernel, p impl.MatMul) {
 	}
 	k.Function("load_addend", 3, 1, addend)
 	p.DescribeWith(k, 1, epilogue)
+}
+
+// unrounded drops the casts of a Result to float16. The kernel rounds its activations itself, once.
+func unrounded(e ir.Expr) ir.Expr {
+	return e.Replace(func(old ir.Expr, args []ir.Expr) ir.Expr {
+		if old.Kind() == ir.KindCast && old.Target() == tensor.Float16 && len(old.Find(ir.KindResult)) > 0 {
+			return args[0].Cast(impl.Float)
+		}
+		return ir.Expr{}
+	})
 }
 
 // factorOf returns what e multiplies its Result by, if it does nothing else.

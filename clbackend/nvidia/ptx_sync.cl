@@ -19,3 +19,5 @@ INLINE uint opaque_zero(local const void *pointer) {
   asm("shr.u32 %0, %1, 24;" : "=r"(zero) : "r"((uint)(size_t)pointer));
   return zero;
 }
+
+INLINE void take_turns() {}

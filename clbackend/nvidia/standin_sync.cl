@@ -4,3 +4,6 @@ INLINE uint load_acquire(global const int *counter) { return *(volatile global c
 INLINE void add_release(global int *counter, int amount) { atomic_add(counter, amount); }
 INLINE void note_time(global ulong *latest) {}
 INLINE uint opaque_zero(local const void *pointer) { return 0; }
+
+// A CPU runs work-items one after another, so the one that reports progress must have its turn before any waits for it.
+INLINE void take_turns() { barrier(CLK_GLOBAL_MEM_FENCE); }

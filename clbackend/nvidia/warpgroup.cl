@@ -11,6 +11,11 @@ INLINE void publish_tile() { asm volatile("fence.proxy.async.shared::cta;" ::: "
 // Keeps the compiler from touching the sums while the instruction owns them.
 INLINE void pin(float *sums) { EACH(i, TOKENS / 2) asm volatile("" : "+f"(sums[i])::"memory"); }
 
+// Has the weights made ready before the wait for the last products, not after it.
+INLINE void pin_weights(uint4 *weights) {
+  EACH(i, 4) asm volatile("" ::"r"(weights[i].s0), "r"(weights[i].s1), "r"(weights[i].s2), "r"(weights[i].s3));
+}
+
 INLINE void start_products(float *sums, const uint4 *weights, local const uint4 *tile) {
   const ulong swizzle = 1UL << 62, eight_rows_apart = (1024UL / 16) << 32, unused = 1 << 16;
   ulong descriptor = swizzle | eight_rows_apart | unused | (ADDRESS(tile) & 0x3ffff) / 16;
@@ -26,6 +31,7 @@ INLINE void await_products(float *sums) {
 }
 #else
 INLINE void publish_tile() {}
+INLINE void pin_weights(uint4 *weights) {}
 
 INLINE void start_products(float *sums, const uint4 *weights, local const uint4 *tile) {
   EACH(i, 4) EACH(j, TOKENS / 16) {

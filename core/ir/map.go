@@ -11,6 +11,8 @@ import (
 type MapOp struct {
 	// Inline lets a kernel that reads the value compute it on the spot.
 	Inline bool
+	// Stored forbids that.
+	Stored bool
 }
 
 // ViewOp is its operand's memory under another shape.

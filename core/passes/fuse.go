@@ -25,6 +25,9 @@ func fuseMaps(outputs []ir.Value) []ir.Value {
 		if source := v.Body.Source(); source.Exists() && source.Type == v.Type && readsInOrder(v, source) {
 			return source.Reshape(v.Shape)
 		}
+		if old.Op == (ir.MapOp{Stored: true}) {
+			return v
+		}
 		return v.WithOp(ir.MapOp{Inline: worthInlining(old, v, uses)})
 	})
 }
@@ -38,6 +41,9 @@ func worthInlining(old, v ir.Value, uses ir.Uses) bool {
 	if slices.ContainsFunc(v.Inputs(), func(input ir.Value) bool { return couldFinish(v, input) }) {
 		// As an epilogue it is free, so it moves only into a reader that can be that epilogue instead.
 		return len(readers) == 1 && readsInOrder(readers[0], old)
+	}
+	if isRotaryTable(v, readers) {
+		return false
 	}
 	if len(v.Body.Find(ir.KindLoad)) <= 1 && cost <= repeatableCost {
 		return true
@@ -53,6 +59,14 @@ func worthInlining(old, v ir.Value, uses ir.Uses) bool {
 	// A reader of many values would outgrow the limit on arguments if each brought several of its own.
 	crowded := len(reader.Inputs()) > 4 && len(v.Inputs()) > 1
 	return !repeated && !crowded && (loads == 1 || loads == 2 && cost <= twiceCost)
+}
+
+// isRotaryTable reports sines or cosines that many elements share. Reducing their arguments is slow, and takes
+// registers from the kernel that would inline it.
+func isRotaryTable(v ir.Value, readers []ir.Value) bool {
+	larger := func(reader ir.Value) bool { return reader.Shape.Count().Example() > v.Shape.Count().Example() }
+	turns := func(e ir.Expr) bool { return e.Func() == ir.Sin || e.Func() == ir.Cos }
+	return slices.ContainsFunc(readers, larger) && slices.ContainsFunc(v.Body.Find(ir.KindApply), turns)
 }
 
 // couldFinish reports whether the Map v has the form of an epilogue of producer.

@@ -9,7 +9,8 @@ import (
 
 // Optimise runs every pass. Composites that the device doesn't accept are decomposed.
 func Optimise(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {
-	outputs = hoistConstants(shareEqual(outputs))
+	outputs = moveChannelsLast(outputs)
+	outputs = absorbBiases(hoistConstants(recognise(shareEqual(outputs), accepts)))
 	outputs = fuseMaps(decompose(outputs, accepts))
 	outputs = fuseMaps(mergeProducts(outputs))
 	return fuseEpilogues(outputs)

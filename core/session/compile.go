@@ -34,6 +34,9 @@ func (s *Session) compile(outputs []ir.Value, aliases []int) (*work, error) {
 	if aliases != nil {
 		outputs = appendInPlace(outputs, aliases)
 	}
+	if s.options.UseFP16 {
+		outputs = passes.Halve(outputs)
+	}
 	refused := refusals{}
 	w, err := s.newWork(rewrite(outputs, refused.noting(s)), aliases)
 	if err != nil {

@@ -120,6 +120,17 @@ func (d Dim) MultipleOf(n int) bool {
 	return !slices.ContainsFunc(d.terms(), func(t term) bool { return t.factor%n != 0 })
 }
 
+// Factor returns the largest number that divides d whatever its symbols are, or 1 for 0.
+func (d Dim) Factor() int {
+	factor := 0
+	for _, t := range d.terms() {
+		for other := max(t.factor, -t.factor); other != 0; {
+			factor, other = other, factor%other
+		}
+	}
+	return max(factor, 1)
+}
+
 func (d Dim) String() string {
 	switch {
 	case d.poly == nil:

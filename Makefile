@@ -54,8 +54,8 @@ test-python: device $(VENV)/.test $(OLDEST_ORT) ## Run the Python tests, and the
 	$(BIN)/python -m pytest
 	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(BIN)/python -m pytest tests/test_plugin*.py
 
-test-nodes: device $(VENV)/.test ## Run ONNX's node tests (ORT_CL_LIBRARY=libOpenCL.so.1 for the installed drivers)
-	$(BIN)/python -m pytest -q tests/onnx_nodes.py
+test-nodes: device $(VENV)/.test ## Run ONNX's node tests and more random graphs (ORT_CL_LIBRARY=libOpenCL.so.1 for the installed drivers)
+	ORT_CL_TEST_SEEDS=6:60 $(BIN)/python -m pytest -q tests/onnx_nodes.py tests/test_random_graphs.py
 
 test-ray: device $(VENV)/.test $(VENV)/.ray ## Run the tests of scaling out, on a local Ray cluster
 	$(BIN)/python -m pytest tests/scaling

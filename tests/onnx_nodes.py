@@ -48,7 +48,7 @@ def marked(name):
     return pytest.param(name, marks=[pytest.mark.xfail(reason=reason, strict=True)] if reason else [])
 
 
-@pytest.mark.parametrize("name", map(marked, CASES))
+@pytest.mark.parametrize("name", [marked(name) for name in CASES])
 def test_node(runner, name):
     getattr(runner, f"test_{name}_cpu")()
 

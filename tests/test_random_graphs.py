@@ -1,4 +1,7 @@
-"""Seeded random graphs against ONNX Runtime. ORT_CL_TEST_SEEDS=start:stop tries others."""
+"""Seeded random graphs against ONNX Runtime.
+
+ORT_CL_TEST_SEEDS=start:stop chooses the seeds. The default is few, since PoCL takes seconds to compile each graph.
+"""
 
 import os
 
@@ -9,7 +12,7 @@ import pytest
 from graphs import load, reference
 from random_graphs import Builder
 
-SEEDS = range(*map(int, os.environ.get("ORT_CL_TEST_SEEDS", "0:24").split(":")))
+SEEDS = range(*map(int, os.environ.get("ORT_CL_TEST_SEEDS", "0:6").split(":")))
 NODES = 12
 # Values are below 256 and errors add up along a graph, so this is 1e-5 of a typical value for each of its nodes.
 TOLERANCE = NODES * 1e-5

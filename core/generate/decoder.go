@@ -28,9 +28,10 @@ type decoder struct {
 }
 
 type cacheInfo struct {
-	name        string
-	dtype       tensor.DType
-	heads, size int
+	name string
+	// dtype is what the cache is kept as, and declared is what the model takes.
+	dtype, declared tensor.DType
+	heads, size     int
 }
 
 // The inputs of a decoder's program. The caches follow them.
@@ -61,7 +62,7 @@ func inspect(model *onnx.Model, config Config) (*decoder, error) {
 		if !isCache || len(shape) != 4 || shape[1].Size <= 0 {
 			return nil, notDecoder("input %q (%v) is neither a cache nor one of %s", input.Name, input.Type, strings.Join(controlNames, ", "))
 		}
-		info := cacheInfo{input.Name, input.Type.Elem, shape[1].Size, cmp.Or(max(shape[3].Size, 0), config.HeadSize)}
+		info := cacheInfo{input.Name, storedType(graph, input), input.Type.Elem, shape[1].Size, cmp.Or(max(shape[3].Size, 0), config.HeadSize)}
 		if info.size == 0 {
 			return nil, notDecoder("it doesn't give its head size; put its config.json beside it, or pass the size")
 		}
@@ -88,6 +89,23 @@ func inspect(model *onnx.Model, config Config) (*decoder, error) {
 	return d, nil
 }
 
+// storedType returns float16 for a past that the graph rounds to that before it does anything else, as converted
+// models with float32 inputs do.
+func storedType(graph *onnx.Graph, past onnx.ValueInfo) tensor.DType {
+	toHalf := func(a *onnx.Attribute) bool { return a.Name == "to" && tensor.DType(a.Int) == tensor.Float16 }
+	stored := past.Type.Elem
+	for _, node := range graph.Nodes {
+		switch {
+		case node.Op == "Shape" || !slices.Contains(node.Inputs, past.Name):
+		case node.Op == "Cast" && slices.ContainsFunc(node.Attributes, toHalf):
+			stored = tensor.Float16
+		default:
+			return past.Type.Elem
+		}
+	}
+	return stored
+}
+
 func (d *decoder) inspectAttention(graph *onnx.Graph) {
 	cosineInputs := map[string]int{"GroupQueryAttention": 7, "RotaryEmbedding": 2}
 	for _, node := range graph.Nodes {
@@ -108,7 +126,7 @@ func (d *decoder) trace(t *session.Trace, in []ir.Value) ([]ir.Value, error) {
 	}
 	for i, info := range d.caches {
 		if inputs[info.name] = in[inCaches+i]; !d.sharesCache {
-			inputs[info.name] = in[inCaches+i].Slice(2, 0, rows.past())
+			inputs[info.name] = in[inCaches+i].Slice(2, 0, rows.past()).Cast(info.declared)
 		}
 	}
 	outputs, err := t.Model(inputs, d.outputs)
@@ -120,14 +138,17 @@ func (d *decoder) trace(t *session.Trace, in []ir.Value) ([]ir.Value, error) {
 	}
 	last := passes.LastPosition(outputs[0])
 	outputs[0] = last.Cast(tensor.Float32).Reshape(last.Dim(0), last.Dim(2))
-	if !d.sharesCache {
-		start := ir.Full(tensor.Int32, rows.tokens.Shape[:1], rows.past())
-		for i, whole := range in[inCaches:] {
-			added := outputs[1+i].Slice(2, rows.past(), rows.tokens.Dim(1))
-			outputs[1+i] = ir.CacheAppend(whole, added, start, whole.Dim(2)).WithOp(ir.CacheAppendOp{InPlace: true})
-		}
+	if d.sharesCache {
+		return outputs, nil
 	}
-	return outputs, nil
+	var caches []passes.Cache
+	for i, whole := range in[inCaches:] {
+		if present := outputs[1+i]; !present.Shape.Equal(whole.Shape.With(2, rows.total)) {
+			return nil, notDecoder("its output %q is %v, which isn't its past and the new tokens", d.outputs[1+i], present.Shape)
+		}
+		caches = append(caches, passes.Cache{Storage: whole, Past: rows.past(), Present: 1 + i, Capacity: whole.Dim(2)})
+	}
+	return passes.AppendToCaches(outputs, caches), nil
 }
 
 // A layout says where each row's tokens are in the cache. Prompts start at 0. In a cache that the model shares, each

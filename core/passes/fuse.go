@@ -55,10 +55,19 @@ func worthInlining(old, v ir.Value, uses ir.Uses) bool {
 	if loads == 0 {
 		return true // A composite's implementation decides.
 	}
-	repeated := reader.Shape.Count().Example()*reader.Over.Count().Example() > v.Shape.Count().Example()
+	repeated := reader.Shape.Count().Example()*reader.Over.Count().Example() > v.Shape.Count().Example() && !concatenates(reader)
 	// A reader of many values would outgrow the limit on arguments if each brought several of its own.
 	crowded := len(reader.Inputs()) > 4 && len(v.Inputs()) > 1
 	return !repeated && !crowded && (loads == 1 || loads == 2 && cost <= twiceCost)
+}
+
+// concatenates reports a Map that is larger than its inputs because it joins them, and so loads no element twice.
+func concatenates(v ir.Value) bool {
+	if !v.IsMap() || v.Body.Kind() != ir.KindSelect {
+		return false
+	}
+	test := v.Body.Args()[0]
+	return test.Func() == ir.Less && test.Args()[0].Kind() == ir.KindAxis && test.Args()[1].Kind() == ir.KindInt
 }
 
 // isRotaryTable reports sines or cosines that many elements share. Reducing their arguments is slow, and takes

@@ -11,6 +11,45 @@ import (
 // mergeProducts turns products of one input with several weights into one product.
 func mergeProducts(outputs []ir.Value) []ir.Value { return stackSiblings(interleaveGates(outputs)) }
 
+// absorbBiases makes adding a constant vector a product's epilogue, so that it goes along when products are merged.
+func absorbBiases(outputs []ir.Value) []ir.Value {
+	uses := ir.UsesOf(outputs)
+	return ir.Rewrite(outputs, func(old, v ir.Value) ir.Value {
+		if !v.IsMap() || v.Body.Func() != ir.Add || old.Body.Func() != ir.Add {
+			return v
+		}
+		terms := v.Body.Args()
+		for i, term := range terms {
+			product, bias := term.Source(), terms[1-i].Source()
+			if !product.Exists() || !bias.Exists() || product.Epilogue.Kind() != ir.KindResult || !uses.Private(old.Body.Args()[i].Source()) {
+				continue
+			}
+			if _, ok := familyOf(product); ok && slices.Equal(product.Shape, v.Shape) && term == elementOf(product) &&
+				bias.IsConstant() && bias.Type == v.Type && slices.Equal(bias.Shape, v.Shape[v.Rank()-1:]) && terms[1-i] == bias.At(ir.Axis(v.Rank()-1)) {
+				return product.With(func(n *ir.Node) { n.Epilogue = withBias(product, bias) })
+			}
+		}
+		return v
+	})
+}
+
+func withBias(product, bias ir.Value) ir.Expr {
+	return ir.Result(product.Type, 0).Add(bias.At(ir.Axis(product.Rank() - 1)))
+}
+
+// biasOf returns the vector that a product's epilogue adds, if it does nothing else.
+func biasOf(product ir.Value) ir.Value {
+	if product.Epilogue.Kind() == ir.KindResult {
+		return ir.Full(product.Type, product.Shape[product.Rank()-1:], 0)
+	}
+	for _, bias := range product.Inputs() {
+		if bias.IsConstant() && bias.Rank() == 1 && product.Epilogue == withBias(product, bias) {
+			return bias
+		}
+	}
+	return ir.Value{}
+}
+
 // A family is what products must share to be merged.
 type family struct {
 	op      ir.MatMulOp
@@ -20,7 +59,7 @@ type family struct {
 
 func familyOf(v ir.Value) (family, bool) {
 	op, ok := v.Op.(ir.MatMulOp)
-	if !ok || op.Parts != 1 || v.Epilogue.Kind() != ir.KindResult || v.Operands[ir.MatMulB].Rank() != 2 {
+	if !ok || op.Parts != 1 || !biasOf(v).Exists() || v.Operands[ir.MatMulB].Rank() != 2 {
 		return family{}, false
 	}
 	f := family{op: op, input: v.Operands[ir.MatMulA]}
@@ -65,7 +104,7 @@ func interleaveGates(outputs []ir.Value) []ir.Value {
 			if first := seen[f]; first.Exists() && first != second {
 				f.op.Parts = 2
 				merged := joinWeights([]ir.Value{first, second}, interleaveRows).WithOp(f.op)
-				return finish(merged, v, map[ir.Value]ir.Expr{first: ir.Result(first.Type, 0), second: ir.Result(first.Type, 1)})
+				return finish(merged, v, map[ir.Value]ir.Expr{first: first.Epilogue, second: second.Epilogue.Given(ir.Result(first.Type, 1))})
 			}
 			seen[f] = second
 		}
@@ -99,6 +138,7 @@ func stackSiblings(outputs []ir.Value) []ir.Value {
 			stacked[f] = joinWeights(group, stackRows).With(func(n *ir.Node) {
 				n.Operands[ir.MatMulA] = v.Operands[ir.MatMulA]
 				n.Shape = v.Shape.With(last, n.Operands[ir.MatMulB].Dim(0))
+				n.Epilogue = stackBiases(group)
 			})
 		}
 		var start sym.Dim
@@ -110,3 +150,15 @@ func stackSiblings(outputs []ir.Value) []ir.Value {
 }
 
 func stackRows(weights []ir.Value) ir.Value { return ir.Concat(0, weights...) }
+
+// stackBiases returns the epilogue of products that are stacked.
+func stackBiases(products []ir.Value) ir.Expr {
+	var biases []ir.Value
+	for _, product := range products {
+		biases = append(biases, biasOf(product))
+	}
+	if !slices.ContainsFunc(biases, ir.Value.IsConstant) {
+		return products[0].Epilogue
+	}
+	return withBias(products[0], hoist(stackRows(biases)))
+}

@@ -11,7 +11,7 @@ import (
 func Optimise(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {
 	outputs = moveChannelsLast(outputs)
 	outputs = absorbBiases(hoistConstants(recognise(shareEqual(outputs), accepts)))
-	outputs = fuseMaps(decompose(outputs, accepts))
+	outputs = fuseMaps(shareWidened(decompose(outputs, accepts)))
 	outputs = fuseMaps(mergeProducts(outputs))
 	return fuseEpilogues(outputs)
 }

@@ -21,7 +21,7 @@ type selector struct {
 
 func selectLaunches(dev device.Device, outputs []ir.Value) ([]device.Launch, error) {
 	s := selector{dev, ir.UsesOf(outputs), map[ir.Value]bool{}, map[ir.Value]bool{}, map[ir.Value]bool{}, nil}
-	order := ir.Sorted(outputs...)
+	order := schedule(outputs)
 	for _, v := range order {
 		s.inGraph[v] = true
 	}

@@ -1,0 +1,20 @@
+package passes
+
+import "github.com/ort-cl/ort_cl/core/ir"
+
+// recognise turns the plain operators of an export into the composites that fused operators lower to.
+func recognise(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {
+	outputs = ir.Rewrite(outputs, func(_, v ir.Value) ir.Value { return recogniseAttention(recogniseNorm(v), accepts) })
+	return shareEqual(ir.Rewrite(outputs, func(_, v ir.Value) ir.Value {
+		switch op := v.Op.(type) {
+		case ir.AttentionOp:
+			return attendToCaches(recogniseCausal(shareHeads(v)))
+		case ir.MatMulOp:
+			// Rotary angles are a product of positions and frequencies, with nothing to add up.
+			if v.Operands[ir.MatMulA].Dim(-1).Is(1) {
+				return op.Decompose(v)
+			}
+		}
+		return v
+	}))
+}

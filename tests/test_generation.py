@@ -31,6 +31,13 @@ def test_a_batch_gives_each_prompts_own_tokens(folder, generator):
     assert rows_of(generator.batch(PROMPTS, 24, **GREEDY)) == [reference_greedy(folder, p, 24) for p in PROMPTS]
 
 
+@pytest.mark.parametrize("form", ["optimum_qwen2", "optimum_llama", "opset23_qwen2", "genai_qwen2_int4_cpu"])
+def test_a_batch_equals_one_by_one_in_other_forms(shared, form):
+    with ort_cl.Generator(shared / "llm" / form) as generator:
+        alone = [list(generator.tokens(prompt, 12, **GREEDY)) for prompt in PROMPTS]
+        assert rows_of(generator.batch(PROMPTS, 12, **GREEDY)) == alone
+
+
 def test_rows_end_on_their_own_end_tokens(random_model):
     plain = random_model(tie_word_embeddings=False)
     whole = [reference_greedy(plain, prompt, 12) for prompt in PROMPTS]

@@ -34,7 +34,7 @@ def api() -> SimpleNamespace:
             raise errors.BY_STATUS.get(status, errors.Fail)(last_error().decode(errors="replace"))
         return status
 
-    functions = SimpleNamespace(free=free)
+    functions = SimpleNamespace(free=free, check=check, library=library)
     for name, arguments in abi.PROTOTYPES.items():
         function = library[f"ort_cl_{name}"]
         function.argtypes, function.restype = arguments, ctypes.c_int32

@@ -43,8 +43,8 @@ class Repeater:
         try:
             if self._may_not_end:
                 interruptible(staged.run, cancel)
-            else:  # listening for Ctrl-C would be a third of the overhead
-                staged.run(cancel)
+            elif status := staged.run_unchecked(cancel):  # Ctrl-C and ctypes' checks would cost 4 µs
+                api().check(status)
         except errors.InvalidArgument:
             # Either the inputs are wrong, which the plain run reports too, or an output's shape has changed.
             results = self._run_afresh(names, feeds, cancel)
@@ -73,22 +73,23 @@ def _small(arrays: Arrays) -> bool:
 class _Staged:
     def __init__(self, model: LoadedModel, names: Sequence[str], feeds: Mapping[str, Any], results: Arrays) -> None:
         self._names = list(names)
-        self._inputs = {name: np.empty(array.shape, array.dtype) for name, array in feeds.items()}
+        self._inputs = [(name, a.shape, a.dtype, np.empty(a.shape, a.dtype)) for name, a in feeds.items()]
         self.outputs = [np.empty(array.shape, array.dtype) for array in results]
         self._binding = IOBinding(model)
-        for name, array in self._inputs.items():
+        for name, _, _, array in self._inputs:
             self._binding.bind_cpu_input(name, array)
         for name, array in zip(names, self.outputs, strict=True):
             self._binding.bind_ortvalue_output(name, from_array(array))
         self.run = functools.partial(api().binding_run, self._binding._handle)
+        self.run_unchecked = functools.partial(api().library.ort_cl_binding_run, self._binding._handle)
 
     def take(self, names: Sequence[str], feeds: Mapping[str, Any]) -> bool:
         """Copies the feeds in, if they fit."""
         if list(names) != self._names or len(feeds) != len(self._inputs):
             return False
-        for name, staging in self._inputs.items():
+        for name, shape, dtype, staging in self._inputs:
             array = feeds.get(name)
-            if type(array) is not np.ndarray or array.shape != staging.shape or array.dtype != staging.dtype:
+            if type(array) is not np.ndarray or array.shape != shape or array.dtype != dtype:
                 return False
             staging[...] = array
         return True

@@ -1,4 +1,4 @@
-"""A local Ray cluster that talks to nothing but 127.0.0.1."""
+"""A local Ray cluster on 127.0.0.1."""
 
 import os
 from pathlib import Path

@@ -8,38 +8,47 @@ import onnxruntime
 
 
 def reference_session(model):
-    """ONNX Runtime's CPU provider, kept from rounding activations to int8."""
+    """ONNX Runtime's CPU provider, kept from rounding activations to int8 and from saturating its int8 sums."""
     proto = onnx.load(model)
     for node in proto.graph.node:
         for attribute in node.attribute:
             if attribute.name == "accuracy_level":
                 attribute.i = 1
-    return onnxruntime.InferenceSession(proto.SerializeToString(), providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    # Its top level fails on the fp16 models that its own converter makes.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
+
+
+def head_size(past, folder):
+    if isinstance(past.shape[3], int):
+        return past.shape[3]
+    return json.loads((folder / "genai_config.json").read_text())["model"]["decoder"]["head_size"]
 
 
 class Decoder:
     """Feeds each run's cache to the next."""
 
     def __init__(self, session, folder, batch=1):
-        decoder = json.loads((folder / "genai_config.json").read_text())["model"]["decoder"]
-        empty = (batch, decoder["num_key_value_heads"], 0, decoder["head_size"])
         self._session = session
-        self._length = 0
+        self._mask = np.zeros((batch, 0), np.int64)
         self._past = {
-            value.name: np.zeros(empty, np.float16 if value.type == "tensor(float16)" else np.float32)
+            value.name: np.zeros(
+                (batch, value.shape[1], 0, head_size(value, folder)),
+                np.float16 if value.type == "tensor(float16)" else np.float32,
+            )
             for value in session.get_inputs()
             if value.name.startswith("past_key_values")
         }
 
-    def feed(self, ids):
-        """Runs [batch, length] more ids, and returns every output by name."""
+    def feed(self, ids, mask=1):
+        """Runs [batch, length] more ids, which are padding where their mask is 0, and returns every output by name."""
         ids = np.asarray(ids, np.int64)
-        batch, length = ids.shape
-        positions = np.tile(np.arange(self._length, self._length + length), (batch, 1))
-        self._length += length
-        feeds = {"input_ids": ids, "attention_mask": np.ones((batch, self._length), np.int64), **self._past}
+        self._mask = np.concatenate([self._mask, np.broadcast_to(mask, ids.shape)], axis=1)
+        feeds = {"input_ids": ids, "attention_mask": self._mask, **self._past}
         if any(value.name == "position_ids" for value in self._session.get_inputs()):
-            feeds["position_ids"] = positions
+            feeds["position_ids"] = np.maximum(self._mask.cumsum(axis=1) - 1, 0)[:, -ids.shape[1] :]
         names = [value.name for value in self._session.get_outputs()]
         outputs = dict(zip(names, self._session.run(None, feeds), strict=True))
         self._past = {name: outputs[name.replace("past_key_values", "present")] for name in self._past}

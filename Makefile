@@ -20,7 +20,7 @@ OLDEST_ORT    := build/tools/onnxruntime-$(OLDEST_ORT_VERSION)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-nodes test-ray test-packages test-wheel lint format bench wheel library device clean
+.PHONY: help demo test test-go test-c test-python test-nodes test-ray test-packages test-exports test-wheel lint format bench wheel library device clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -65,6 +65,11 @@ test-packages: device ## Run packages from PyPI on ort_cl and on onnxruntime (HE
 	$(PYTHON) -m venv build/packages
 	build/packages/bin/pip install --quiet pytest onnx jinja2 safetensors $(PACKAGES)
 	build/packages/bin/python -m pytest tests/packages $(if $(HEAVY),,-m 'not heavy')
+
+test-exports: device ## Export small models with PyTorch and optimum, and check that they are right and fused
+	$(PYTHON) -m venv build/exports
+	build/exports/bin/pip install --quiet pytest jinja2 onnxruntime onnxscript optimum-onnx
+	build/exports/bin/python -m pytest tests/exports
 
 test-wheel: device wheel ## Install the wheel in a clean environment, and generate with it
 	PYTHON=$(PYTHON) scripts/test-install dist/*.whl

@@ -1,10 +1,13 @@
 """Drives a decoder through the session API, which ort_cl and ONNX Runtime share."""
 
+import copy
 import json
 
 import numpy as np
 import onnx
 import onnxruntime
+
+import ort_cl
 
 
 def reference_session(model):
@@ -50,9 +53,29 @@ class Decoder:
         if any(value.name == "position_ids" for value in self._session.get_inputs()):
             feeds["position_ids"] = np.maximum(self._mask.cumsum(axis=1) - 1, 0)[:, -ids.shape[1] :]
         names = [value.name for value in self._session.get_outputs()]
-        outputs = dict(zip(names, self._session.run(None, feeds), strict=True))
+        outputs = dict(zip(names, self._run(names, feeds), strict=True))
         self._past = {name: outputs[name.replace("past_key_values", "present")] for name in self._past}
         return outputs
+
+    def copy(self):
+        """Returns a decoder that goes on from the same cache."""
+        return copy.copy(self)
+
+    def _run(self, names, feeds):
+        return self._session.run(names, feeds)
+
+
+class DeviceDecoder(Decoder):
+    """Keeps the outputs on the device, as OrtValues."""
+
+    def _run(self, names, feeds):
+        binding = self._session.io_binding()
+        for name, value in feeds.items():
+            (binding.bind_ortvalue_input if isinstance(value, ort_cl.OrtValue) else binding.bind_cpu_input)(name, value)
+        for name in names:
+            binding.bind_output(name, "opencl")
+        self._session.run_with_iobinding(binding)
+        return binding.get_outputs()
 
 
 def reference_greedy(folder, prompt, count):

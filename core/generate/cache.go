@@ -43,7 +43,7 @@ func (g *Generator) reserve(batch, length, kept int) error {
 			err = g.lane.Queue.Zero(v.Region, v.Bytes())
 		}
 		for head := 0; head < batch*info.heads && kept > 0 && err == nil; head++ {
-			err = g.lane.Queue.Copy(part(v, head, batch*info.heads), part(old.values[i], head, batch*info.heads), info.dtype.Bytes(kept*info.size))
+			err = g.lane.Queue.Copy(v.Part(head, batch*info.heads), old.values[i].Part(head, batch*info.heads), info.dtype.Bytes(kept*info.size))
 		}
 		if err != nil {
 			g.cache.release()
@@ -53,17 +53,12 @@ func (g *Generator) reserve(batch, length, kept int) error {
 	return nil
 }
 
-// part returns where the ith of count equal parts of v starts.
-func part(v *session.Value, i, count int) device.Region {
-	return device.Region{Buffer: v.Region.Buffer, Offset: v.Region.Offset + v.Bytes()/count*i}
-}
-
 // row returns the cache of one row of the batch.
 func (c *cache) row(i int) []*session.Value {
 	rows := make([]*session.Value, len(c.values))
 	for j, v := range c.values {
 		one := *v
-		one.Shape, one.Region = append([]int{1}, v.Shape[1:]...), part(v, i, c.batch)
+		one.Shape, one.Region = append([]int{1}, v.Shape[1:]...), v.Part(i, c.batch)
 		rows[j] = &one
 	}
 	return rows

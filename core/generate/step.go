@@ -63,7 +63,7 @@ func (g *Generator) readPrompts(ctx context.Context, prompts [][]int32, more int
 			err = g.resize(&g.logits, tensor.Float32, len(prompts), g.lastLogits.Len())
 		}
 		if err == nil {
-			err = g.lane.Queue.Copy(part(g.logits, row, len(prompts)), g.lastLogits.Region, g.lastLogits.Bytes())
+			err = g.lane.Queue.Copy(g.logits.Part(row, len(prompts)), g.lastLogits.Region, g.lastLogits.Bytes())
 		}
 	}
 	return err

@@ -21,8 +21,7 @@ type Cache struct {
 func AppendToCaches(outputs []ir.Value, caches []Cache) []ir.Value {
 	joins, appended := map[ir.Value]Cache{}, map[int]ir.Value{}
 	for _, c := range caches {
-		present := outputs[c.Present]
-		if join := unchanged(elementOf(present), present.Shape); join.Exists() && c.rowsIn(join).Exists() && !joins[join].Storage.Exists() {
+		if join := c.joinIn(outputs[c.Present]); join.Exists() && !joins[join].Storage.Exists() {
 			joins[join] = c
 		}
 	}
@@ -42,6 +41,19 @@ func AppendToCaches(outputs []ir.Value, caches []Cache) []ir.Value {
 		outputs[c.Present] = appended[c.Present]
 	}
 	return outputs
+}
+
+// IsExtendedBy reports whether present is the past joined to new rows.
+func (c Cache) IsExtendedBy(present ir.Value) bool { return c.joinIn(present).Exists() }
+
+func (c Cache) joinIn(present ir.Value) ir.Value {
+	if present.Rank() != 4 || !present.Shape.With(2, 0).Equal(c.Storage.Shape.With(2, 0)) {
+		return ir.Value{}
+	}
+	if join := unchanged(elementOf(present), present.Shape); join.Exists() && c.rowsIn(join).Exists() {
+		return join
+	}
+	return ir.Value{}
 }
 
 func (c Cache) with(rows ir.Value) ir.Value {

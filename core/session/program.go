@@ -17,6 +17,8 @@ type Program struct {
 	tracer   Tracer
 	// nested marks a loop's body or the like, whose results go to the run that called it.
 	nested bool
+	// growth, if not nil, is the same function with its KV caches appended to in place.
+	growth *growth
 
 	// tracing is held while a variant is made, so that two runs don't make the same one.
 	tracing  sync.Mutex

@@ -58,7 +58,7 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []O
 	err = s.withLane(func(lane *Lane) error {
 		defer lane.EndRun()
 		lane.ctx = ctx
-		return lane.Run(program, given, filled)
+		return lane.runModel(program, given, filled)
 	})
 	results := make([]*Value, len(outputs))
 	for i, output := range filled {
@@ -122,6 +122,7 @@ func (s *Session) programFor(inputs map[string]*Value, outputs []Output) (*Progr
 		}
 		return t.Model(byName, named.outputs)
 	})
+	named.growth = growthOf(named.Program, named.outputs, graph.Outputs)
 	s.programs.add(named, mostRecent)
 	return named.Program, nil
 }

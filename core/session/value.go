@@ -12,6 +12,8 @@ import (
 type Value struct {
 	tensor.Tensor
 	Region device.Region
+	// store, if not nil, is what Region really holds. Only Run and Download take such a value.
+	store *store
 }
 
 // OnDevice reports whether the elements are in the device's memory.
@@ -22,9 +24,16 @@ func (v *Value) Bytes() int { return v.Type.Bytes(v.Len()) }
 
 // Release frees a value that Allocate, Upload or a run made on the device.
 func (v *Value) Release() {
-	if v.OnDevice() {
+	if v.store != nil {
+		v.store.release()
+	} else if v.OnDevice() {
 		v.Region.Buffer.Release()
 	}
+}
+
+// Part returns where the ith of count equal parts of a device value starts.
+func (v *Value) Part(i, count int) device.Region {
+	return device.Region{Buffer: v.Region.Buffer, Offset: v.Region.Offset + v.Bytes()/count*i}
 }
 
 // Allocate returns a device value whose elements are undefined.
@@ -54,6 +63,12 @@ func (s *Session) Upload(t *tensor.Tensor) (*Value, error) {
 // Download copies a device value to the host.
 func (s *Session) Download(v *Value) (host *tensor.Tensor, err error) {
 	err = s.withLane(func(l *Lane) error {
+		if v.store != nil {
+			if v, err = l.denseCopy(v); err != nil {
+				return err
+			}
+			defer v.Release()
+		}
 		host, err = l.contents(v)
 		return err
 	})

@@ -10,12 +10,13 @@ from decoding import Decoder, reference_greedy, reference_session
 from matching import FP16_MODEL, FP32_MODEL, MODEL_TOLERANCE, assert_matches
 from ort_cl.convert import convert
 
+# The int4 forms for CPUs set accuracy_level=4, which allows fp16 operands.
 GENAI_FORMS = {
-    "genai_llama_int4_cpu": FP32_MODEL,
+    "genai_llama_int4_cpu": FP16_MODEL,
     "genai_llama_int4_webgpu": FP16_MODEL,
     "genai_qwen2_fp16_cuda": FP16_MODEL,
     "genai_qwen2_fp32_cpu": FP32_MODEL,
-    "genai_qwen2_int4_cpu": FP32_MODEL,
+    "genai_qwen2_int4_cpu": FP16_MODEL,
     "genai_qwen2_int4_cuda": FP16_MODEL,
     "genai_qwen2_int4_dml": FP16_MODEL,
     "genai_qwen2_int4_webgpu": FP16_MODEL,

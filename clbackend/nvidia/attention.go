@@ -71,7 +71,7 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	k := newResident(dev, p.Batch.Mul(tasks*splits), localBytes(), "decode")
 	appends := rows == p.Group && p.CanAppend()
 	k.Define(emit.Macros{
-		"BATCH": p.Batch, "ROWS": rows, "WARPS": warps, "SPLITS": splits, "APPEND": appends, "EVICT": knob("evictkv", 0),
+		"BATCH": p.Batch, "ROWS": rows, "WARPS": warps, "SPLITS": splits, "APPEND": appends,
 		// Older rows of a cache that only this kernel appends to can be fetched before its inputs are ready.
 		"EARLY": appends && len(p.Start.Load(ir.Axes(p.Start.Shape)...).Find(ir.KindLoad)) == 0,
 	})

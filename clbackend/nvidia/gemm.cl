@@ -117,7 +117,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   _Pragma("unroll 2") for (uint step = 0; step < STEPS; step++) {
     local Stage *stage = &shared->stages[step % STAGES];
     AWAIT_COPIES(AHEAD - 1);
-    if (FENCE) publish_tile();
+    publish_tile();
     barrier(CLK_LOCAL_MEM_FENCE);
     uint4 weights[4];
 #if BITS
@@ -127,16 +127,10 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     EACH(i, 4) weights[i] = load_matrices(stage->weights + SWIZZLED(WARP * 16 + LANE % 16, i * 2 + LANE / 16));
 #endif
     pin_weights(weights);
-    if (COPY_FIRST) {
-      if (step + AHEAD < STEPS) copy_step(a, &shared->stages[(step + AHEAD) % STAGES], batch, m, n, first + step + AHEAD);
-      commit_copies();
-    }
+    if (step + AHEAD < STEPS) copy_step(a, &shared->stages[(step + AHEAD) % STAGES], batch, m, n, first + step + AHEAD);
+    commit_copies();
     await_products(sums);
     start_products(sums, weights, stage->x);
-    if (!COPY_FIRST) {
-      if (step + AHEAD < STEPS) copy_step(a, &shared->stages[(step + AHEAD) % STAGES], batch, m, n, first + step + AHEAD);
-      commit_copies();
-    }
   }
   await_products(sums);
   barrier(CLK_LOCAL_MEM_FENCE);

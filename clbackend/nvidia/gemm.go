@@ -40,11 +40,11 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	count := p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N))
 	k := newKernel(dev, 2*tile.N, count.Mul(tiling.Splits), dev.Extended, "quantised", "warpgroup", "gemm")
 	// Stages beyond those that hide the latency only keep other work-groups off the multiprocessor.
-	stages := min(localMem(dev)/stageBytes(tile), knob("stages", 4), steps+fewestStages-1)
+	stages := min(localMem(dev)/stageBytes(tile), 4, steps+fewestStages-1)
 	width := emit.Width(p.Dim(-1), 4)
 	k.Define(emit.Macros{
 		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": min(stages, steps), "STEPS": steps, "SPLITS": tiling.Splits,
-		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts, "COPY_FIRST": !dev.Extended || knob("copyfirst", 1) == 1, "FENCE": knob("fence", 1),
+		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts,
 	})
 	if dev.Extended {
 		defineWarpgroupMMA(k, tile.M)

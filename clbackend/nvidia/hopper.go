@@ -28,7 +28,7 @@ var hopperTarget = regexp.MustCompile(`\.target sm_90\b`)
 
 func probeHopper(dev impl.Device) *impl.Probe {
 	const local, tokens = 4 * warpSize, 64
-	if dev.ComputeCapability != hopper || knob("extended", 1) == 0 {
+	if dev.ComputeCapability != hopper {
 		return nil
 	}
 	k := newKernel(dev, local, 1, true, "warpgroup", "probe")

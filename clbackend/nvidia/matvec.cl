@@ -119,26 +119,11 @@ INLINE void stage(const Args *a, local Shared *shared) {
 #endif
 }
 
-// Asks for the first of a work-group's rows, to keep the memory busy while the activations are awaited.
-INLINE void prefetch_rows(const Args *a, int first, int rows) {
-  rows = min(min(rows, N - first), PREFETCH_ROWS);
-  if (LANE != 0) return;
-  for (int row = WARP * 8; row < rows; row += LOCAL / 32 * 8) {
-    int count = min(rows - row, 8);
-    prefetch_range(WEIGHTS + (size_t)(first + row) * ROW_VECTORS, count * ROW_VECTORS * 16);
-#if BITS
-    prefetch_range(SCALES + (first + row) * BLOCKS, count * BLOCKS * sizeof(SCALE_TYPE) / 16 * 16);
-#endif
-  }
-}
-
 INLINE void run(const Args *a, int group, local Shared *shared) {
   int first_tile = (uint)group * ALL_TILES / GROUPS, tiles = (uint)(group + 1) * ALL_TILES / GROUPS - first_tile;
   Step steps[DEPTH] = {0};  // Undefined, its registers would be live all round a chain's loop.
-  EACH(d, EARLY) fetch(a, &steps[d], first_tile, tiles, d);
-  if (PREFETCH_ROWS) prefetch_rows(a, first_tile * 16, tiles * 16);
+  EACH(d, DEPTH) fetch(a, &steps[d], first_tile, tiles, d);
   stage(a, shared);
-  EACH(d, DEPTH - EARLY) fetch(a, &steps[EARLY + d], first_tile, tiles, EARLY + d);
 
   // What the epilogue adds to the first output is loaded now, so that it has arrived by the end.
   const int outputs = tiles * (16 / PARTS), first_output = first_tile * (16 / PARTS);

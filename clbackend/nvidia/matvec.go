@@ -15,6 +15,8 @@ const (
 	tileRows, mostTokens = 16, 16
 	// A norm is applied while its input is in registers, at most this many vectors in each work-item.
 	mostNormVectors = 4
+	// This many steps of loads in flight cover the memory's latency.
+	matVecDepth = 4
 )
 
 // A matVecShape says how a product is divided among work-groups and their warps.
@@ -35,15 +37,9 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		return impl.Decline("the activations don't fit in local memory")
 	}
 	k := newResident(dev, shape.groups, shape.localBytes, "quantised", "matvec")
-	depth := knob("depth", 4)
-	if p.Op.Bits == 0 {
-		depth = knob("depth16", 4)
-	}
-	rowBytes := p.K.Fix() / vector * 16
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
-		"DEPTH": depth, "EARLY": min(knob("early", depth), depth), "PREFETCH_ROWS": impl.CeilDiv(knob("prefetch", 0)<<10, 8*rowBytes) * 8,
-		"BULK_PREFETCH": dev.ComputeCapability >= hopper, "EVICT": knob("evict", 1), "HINT": []string{`""`, `".L2::128B"`, `".L2::256B"`}[knob("hint", 1)],
+		"DEPTH": matVecDepth,
 	})
 	defineWeights(k, p)
 	loadActivations(k, p, shape.tokens)
@@ -54,9 +50,9 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 // shapeMatVec gives each multiprocessor one work-group, or more if their sums would overflow local memory. Of the ways
 // to split a tile, it takes the one with the fewest steps for a warp.
 func shapeMatVec(p impl.MatMul, dev impl.Device, vector int) (best matVecShape, fits bool) {
-	tokens, loads := impl.Class(p.M, 1, mostTokens, 4), knob("loads", 1)
+	tokens, loads := impl.Class(p.M, 1, mostTokens, 4), 1
 	if p.Op.Bits == 0 {
-		loads = knob("loads16", 2) // Whole cache lines.
+		loads = 2 // Whole cache lines.
 	}
 	chunks, allTiles := impl.CeilDiv(p.K.Fix(), 4*vector), impl.CeilDiv(p.N.Fix(), tileRows)
 	activations := tokens*((chunks*vector/2|7)+5)*16 + 4*residentWarps
@@ -69,7 +65,7 @@ func shapeMatVec(p impl.MatMul, dev impl.Device, vector int) (best matVecShape, 
 			if tokens == 1 && activations < plainLocalMem-2*chainLocalMem {
 				room = plainLocalMem - chainLocalMem
 			}
-			if bytes <= room && (!fits || steps < fewest || steps == fewest && tokens == 1 && split <= knob("split", 16)) {
+			if bytes <= room && (!fits || steps < fewest || steps == fewest && tokens == 1) {
 				best, fewest, fits = matVecShape{tokens, groups, tiles, split, loads, bytes}, steps, true
 			}
 		}

@@ -72,9 +72,6 @@ func newKernel(dev impl.Device, local int, groups any, edited bool, names ...str
 // newResident starts a kernel that can be a step of a chain.
 func newResident(dev impl.Device, groups any, localBytes int, names ...string) *emit.Kernel {
 	k := newKernel(dev, residentSize, groups, localBytes > plainLocalMem-chainLocalMem, names...)
-	if knob("chain", 1) == 0 {
-		return k
-	}
 	k.Chain = &emit.Chain{
 		Name: "nvidia/chain", Groups: dev.ComputeUnits, Local: residentSize,
 		Await: templates.Text(intrinsics(dev)+"_sync", "await"), Driver: templates.Text(intrinsics(dev), "chain"),

@@ -1,8 +1,5 @@
 // The intrinsics, in PTX. A uint stands for a pair of halves. standin.cl says what each one does.
 
-#ifndef HINT
-#define HINT ""
-#endif
 #define ADDRESS(pointer) ((uint)(size_t)(pointer))
 
 #if EDITED
@@ -45,22 +42,8 @@ INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"
 
 INLINE uint4 load_once(global const uint4 *from) {
   uint x, y, z, w;
-#if EVICT
-  ulong policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  asm volatile("ld.global.L1::no_allocate.L2::cache_hint" HINT ".v4.u32 {%0, %1, %2, %3}, [%4], %5;"
-               : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-               : "l"(from), "l"(policy));
-#else
-  asm volatile("ld.global.L1::no_allocate" HINT ".v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from));
-#endif
+  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from));
   return (uint4)(x, y, z, w);
-}
-
-INLINE void prefetch_range(global const void *from, int bytes) {
-#if BULK_PREFETCH
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
-#endif
 }
 
 INLINE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }

@@ -48,9 +48,6 @@ INLINE void commit_copies() {}
 // Loads what won't be needed again soon.
 INLINE uint4 load_once(global const uint4 *from) { return *from; }
 
-// Starts bringing a multiple of 16 bytes into the device's cache.
-INLINE void prefetch_range(global const void *from, int bytes) {}
-
 // Orders this work-item's accesses, and those that it has seen, as other work-groups see them.
 INLINE void fence_device() { mem_fence(CLK_GLOBAL_MEM_FENCE); }
 

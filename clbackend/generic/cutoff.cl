@@ -9,6 +9,13 @@ typedef struct {
 #define EACH_LOGIT(i) for (int i = ITEM; i < CHOICES; i += LOCAL)
 #define CERTAINTY 0x1p31f
 
+// A CPU's work-group is one item, and PoCL's compiler aborts at barriers in a loop that is inside a branch.
+INLINE void meet(void) {
+#if LOCAL > 1
+  barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}
+
 // Keys are in the same order as the floats that they come from.
 INLINE uint key_of(float x) { return as_uint(x + 0.0f) ^ (x < 0 ? 0xffffffffu : 0x80000000u); }
 
@@ -18,7 +25,7 @@ INLINE uint select_key(const Args *a, local Shared *shared, int row, uint lowest
   uint prefix = 0;
   for (int shift = 24; shift >= 0; shift -= 8) {
     for (int bin = ITEM; bin < 256; bin += LOCAL) shared->bins[bin] = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
+    meet();
     EACH_LOGIT(i) {
       float x = load(a, row, i);
       uint key = key_of(x);
@@ -26,13 +33,13 @@ INLINE uint select_key(const Args *a, local Shared *shared, int row, uint lowest
       uint weight = scale == 0 ? 1 : convert_uint_rte(scale * exp(x - top));
       if (weight > 0) atomic_add(&shared->bins[key >> shift & 255], weight);
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    meet();
     if (ITEM == 0) {
       int bin = 255;
       for (; bin > 0 && shared->bins[bin] < wanted; bin--) wanted -= shared->bins[bin];
       shared->prefix = prefix | (uint)bin << shift, shared->wanted = wanted;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    meet();
     prefix = shared->prefix, wanted = shared->wanted;
   }
   return max(prefix, lowest);

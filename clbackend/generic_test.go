@@ -76,6 +76,10 @@ func TestAttention(t *testing.T) {
 		attention{dtype: f32, batch: 1, heads: 6, kvHeads: 2, size: 16, queries: 1, past: 150, capacity: 160}.test("generic/attention"),
 		attention{dtype: f16, batch: 2, heads: 9, kvHeads: 1, size: 12, queries: 1, past: 70, capacity: 71, window: 9}.test("generic/cache_append"),
 		attention{dtype: f32, batch: 2, heads: 2, kvHeads: 1, size: 5, queries: 21, past: 60, capacity: 90, window: 70, biased: true}.test("generic/attention"),
-		attention{dtype: f32, batch: 1, heads: 2, kvHeads: 2, size: 8, queries: 67}.test("generic/attention"),
+		attention{dtype: f32, batch: 1, heads: 2, kvHeads: 2, size: 8, queries: 67}.test(""),
+	}, testCase.interpret)
+	runCases(t, []profile{gpuProfile}, []testCase{
+		attention{dtype: f32, batch: 2, heads: 2, kvHeads: 1, size: 36, queries: 70, past: 60, capacity: 133, window: 70, biased: true}.test("generic/tiled_attention"),
+		attention{dtype: f16, batch: 1, heads: 1, kvHeads: 1, size: 8, queries: 33}.test("generic/tiled_attention"),
 	}, testCase.interpret)
 }

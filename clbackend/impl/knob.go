@@ -1,11 +1,13 @@
 package impl
 
-// Knobs holds experiments.
-var Knobs = map[string]int{}
+import (
+	"os"
+	"strconv"
+)
 
 // Knob reads one.
 func Knob(name string, otherwise int) int {
-	if value, ok := Knobs[name]; ok {
+	if value, err := strconv.Atoi(os.Getenv("ORT_CL_K_" + name)); err == nil {
 		return value
 	}
 	return otherwise

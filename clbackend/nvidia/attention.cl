@@ -4,9 +4,9 @@
 
 #define TILE (LOCAL / 2)
 
-// A vector of padding puts the rows of a matrix in different banks.
+// The queries pass through values first. A vector of padding puts the rows of a matrix in different banks.
 typedef struct {
-  uint4 keys[TILE][SIZE / 8 + 1], values[TILE][VALUE_SIZE / 8 + 1];
+  uint4 keys[TILE][SIZE / 8 + 1], values[TILE][(SIZE > VALUE_SIZE ? SIZE : VALUE_SIZE) / 8 + 1];
 } Shared;
 
 // Rows past the end repeat the last one, and are masked.
@@ -14,10 +14,9 @@ typedef struct {
   EACH(i, TILE * size / 8 / LOCAL)     \
   for (int at = i * LOCAL + ITEM, row = at / (size / 8), d = at % (size / 8), source = min(first + row, end - 1); at >= 0; at = -1)
 
-#if RAW
-#define COPY_TILE(tile, size, NAME, load, first) \
-  EACH_VECTOR(size, first, live)                 \
-  copy_async(&tile[row][d], NAME + (((size_t)(batch * KV_HEADS + kv_head) * CAPACITY + source) * (size / 8) + d), true)
+#if RAW  // The accessors then give places, not values.
+#define COPY_TILE(tile, size, NAME, find, first) \
+  EACH_VECTOR(size, first, live) copy_async(&tile[row][d], (global const uint4 *)(NAME + (uint)find(a, batch, kv_head, source, d * 8)), true)
 #else
 #define COPY_TILE(tile, size, NAME, load, first) EACH_VECTOR(size, first, live) tile[row][d] = pack8(load(a, batch, kv_head, source, d * 8))
 #endif
@@ -29,50 +28,59 @@ INLINE void await_tile() {
 }
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
-  // Later queries see more keys, so they start first.
-  int heads = BATCH * KV_HEADS * GROUP, first_query = (CEIL_DIV(QUERIES, TILE) - 1 - group / heads) * TILE;
-  int batch = group % heads / (KV_HEADS * GROUP), head = group % (KV_HEADS * GROUP), kv_head = head / GROUP;
+  // Later causal queries see more keys, so they start first. Otherwise a head's tiles run together, and share its keys.
+  int tiles = CEIL_DIV(QUERIES, TILE), heads = BATCH * KV_HEADS * GROUP, task = CAUSAL ? group % heads : group / tiles;
+  int first_query = (CAUSAL ? tiles - 1 - group / heads : group % tiles) * TILE;
+  int batch = task / (KV_HEADS * GROUP), head = task % (KV_HEADS * GROUP), kv_head = head / GROUP;
   int start = load_start(a, batch), query = first_query + WARP * 16 + LANE_ROW;
   int oldest = WINDOW ? max(start + first_query - WINDOW + 1, 0) : 0, live = CAUSAL ? start + min(first_query + TILE, QUERIES) : CAPACITY;
 
-  EACH_VECTOR(SIZE, first_query, QUERIES) shared->keys[row][d] = pack8(load_q(a, batch, head, source, d * 8));
+  COPY_TILE(shared->keys, SIZE, KEYS, load_k, oldest);
+  EACH_VECTOR(SIZE, first_query, QUERIES) shared->values[row][d] = pack8(load_q(a, batch, head, source, d * 8));
   barrier(CLK_LOCAL_MEM_FENCE);
   uint4 queries[SIZE / 16];
-  EACH(i, SIZE / 16) queries[i] = load_matrices(&shared->keys[WARP * 16 + LANE % 16][i * 2 + LANE / 16]);
-  barrier(CLK_LOCAL_MEM_FENCE);
-  COPY_TILE(shared->keys, SIZE, KEYS, load_k, oldest);
+  EACH(i, SIZE / 16) queries[i] = load_matrices(&shared->values[WARP * 16 + LANE % 16][i * 2 + LANE / 16]);
 
   float sums[VALUE_SIZE / 8][4], tops[2] = {-INFINITY, -INFINITY}, totals[2] = {0, 0};
   EACH(j, VALUE_SIZE / 8) EACH(c, 4) sums[j][c] = 0;
   for (int first = oldest; first < live; first += TILE) {
     await_tile();
     COPY_TILE(shared->values, VALUE_SIZE, VALUES, load_v, first);
+    // The last tiles of queries and of keys may be nearly empty.
+    int blocks = first_query + WARP * 16 < QUERIES ? CEIL_DIV(live - first, 16) : 0;
     float scores[TILE / 8][4];
     EACH(j, TILE / 8) EACH(c, 4) scores[j][c] = 0;
-    EACH(i, SIZE / 16) EACH(j, TILE / 16) {
+    if (blocks > 0) EACH(i, SIZE / 16) EACH(j, TILE / 16) {
       uint4 keys = load_matrices(&shared->keys[j * 16 + LANE / 16 * 8 + LANE % 8][i * 2 + LANE / 8 % 2]);
       mma(scores[2 * j], queries[i], keys.lo);
       mma(scores[2 * j + 1], queries[i], keys.hi);
     }
     await_tile();
     if (first + TILE < live) COPY_TILE(shared->keys, SIZE, KEYS, load_k, first + TILE);
+    if (blocks == 0) continue;
 
+    bool all_visible = WINDOW == 0 && first + TILE <= (CAUSAL ? min(start + first_query + 1, live) : live);
     EACH(lower, 2) {
       int own = min(query + lower * 8, QUERIES - 1), newest = CAUSAL ? start + own : live - 1;
-      float top = tops[lower];
-      EACH(j, TILE / 8) EACH(c, 2) {
-        int key = first + j * 8 + LANE_PAIR * 2 + c;
-        float *s = &scores[j][lower * 2 + c], given = score(a, batch, head, own, min(key, live - 1), *s);
-        *s = key <= newest && (WINDOW == 0 || newest - key < WINDOW) ? given : -INFINITY;
-        top = fmax(top, *s);
+#define KEY (first + j * 8 + LANE_PAIR * 2 + c)
+#define SCORE scores[j][lower * 2 + c]
+      if (all_visible) {
+        EACH(j, TILE / 8) EACH(c, 2) SCORE = score(a, batch, head, own, KEY, SCORE);
+      } else {
+        EACH(j, TILE / 8) EACH(c, 2) {
+          float given = score(a, batch, head, own, min(KEY, live - 1), SCORE);
+          SCORE = KEY <= newest && (WINDOW == 0 || newest - KEY < WINDOW) ? given : -INFINITY;
+        }
       }
+      float top = tops[lower];
+      EACH(j, TILE / 8) EACH(c, 2) top = fmax(top, SCORE);
       top = row_max(top);
       float base = top == -INFINITY ? 0 : top, fade = fast_exp(tops[lower] - base);
       tops[lower] = top, totals[lower] *= fade;
       EACH(j, VALUE_SIZE / 8) EACH(c, 2) sums[j][lower * 2 + c] *= fade;
-      EACH(j, TILE / 8) EACH(c, 2) totals[lower] += scores[j][lower * 2 + c] = fast_exp(scores[j][lower * 2 + c] - base);
+      EACH(j, TILE / 8) EACH(c, 2) totals[lower] += SCORE = fast_exp(SCORE - base);
     }
-    EACH(i, TILE / 16) {
+    EACH(i, TILE / 16) if (i < blocks) {
       uint4 weights = pack8((float8)(vload4(0, scores[2 * i]), vload4(0, scores[2 * i + 1])));
       EACH(j, VALUE_SIZE / 16) {
         uint4 values = load_transposed(&shared->values[i * 16 + LANE % 16][j * 2 + LANE / 16]);

@@ -37,13 +37,17 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		return nil, err
 	}
 	k := newKernel(dev, 2*attentionTile, p.Batch.Mul(p.KVHeads*p.Group).Mul(p.Queries.CeilDiv(attentionTile)), false, "attention")
-	raw := isCache(p.K) && isCache(p.V)
+	keys, keyAt, rawKeys := storedHalves(p.K)
+	values, valueAt, rawValues := storedHalves(p.V)
+	raw := rawKeys && rawValues && keyAt.Kind() != ir.KindSelect && valueAt.Kind() != ir.KindSelect
 	k.Define(emit.Macros{"BATCH": p.Batch, "RAW": raw})
 	p.Describe(k)
 	k.Load("load_q", p.Q, 8)
 	if raw {
-		k.Raw("KEYS", "uint4", p.K)
-		k.Raw("VALUES", "uint4", p.V)
+		k.Raw("KEYS", "ushort", keys)
+		k.Raw("VALUES", "ushort", values)
+		k.Function("load_k", 4, 1, keyAt)
+		k.Function("load_v", 4, 1, valueAt)
 	} else {
 		k.Load("load_k", p.K, 8)
 		k.Load("load_v", p.V, 8)

@@ -6,7 +6,6 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/ir"
-	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // A row of a tile is then one 128-byte swizzle.
@@ -40,7 +39,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	count := p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N))
 	k := newKernel(dev, 2*tile.N, count.Mul(tiling.Splits), dev.Extended, "quantised", "warpgroup", "gemm")
 	// Stages beyond those that hide the latency only keep other work-groups off the multiprocessor.
-	stages := min(localMem(dev)/stageBytes(tile), 4, steps+fewestStages-1)
+	stages := min(localMem(dev)/stageBytes(tile), impl.Knob("stages", 4), steps+fewestStages-1)
 	width := emit.Width(p.Dim(-1), 4)
 	k.Define(emit.Macros{
 		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": min(stages, steps), "STEPS": steps, "SPLITS": tiling.Splits,
@@ -53,8 +52,8 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		k.UseCounters()
 		k.RawOutput("PARTIAL", "float4", ir.Scratch(impl.Float, count, tiling.Splits, tile.M*tile.N))
 	}
-	source, index, ok := emit.Gathered(p.A, 8)
-	if !ok || source.Type != tensor.Float16 {
+	source, index, ok := storedHalves(p.A)
+	if !ok {
 		source, index = halves(p.A), ir.Flatten(ir.Axes(p.A.Shape), p.A.Shape)
 	}
 	k.Raw("ACTIVATIONS", "ushort", source)

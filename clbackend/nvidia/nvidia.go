@@ -89,3 +89,9 @@ func halves(v ir.Value) ir.Value {
 	}
 	return ir.Map(tensor.Float16, v.Shape, func(at []ir.Expr) ir.Expr { return v.Load(at...) })
 }
+
+// storedHalves is emit.Gathered for vectors of 16 bytes of float16.
+func storedHalves(v ir.Value) (source ir.Value, index ir.Expr, ok bool) {
+	source, index, ok = emit.Gathered(v, 8)
+	return source, index, ok && source.Type == tensor.Float16
+}

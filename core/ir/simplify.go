@@ -1,6 +1,10 @@
 package ir
 
-import "github.com/ort-cl/ort_cl/core/tensor"
+import (
+	"math"
+
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
 
 // simplify returns a simpler form of an application, or no expression.
 func simplify(d exprData) Expr {
@@ -19,6 +23,11 @@ func simplify(d exprData) Expr {
 		return d.a
 	case d.fn == Pow && d.b.Is(2):
 		return d.a.Mul(d.a)
+	case d.fn == Erf && d.a.Func() == Div:
+		// An exact quotient is slow, and erf magnifies no error. GELU is written so.
+		if divisor, constant := d.a.Args()[1].Constant(); constant && math.Abs(divisor.Float) > 1e-30 && math.Abs(divisor.Float) < 1e30 {
+			return d.a.Args()[0].Mul(1 / divisor.Float).Apply(Erf)
+		}
 	}
 	return Expr{}
 }

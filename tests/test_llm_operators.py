@@ -80,7 +80,7 @@ MASKS = {
     "not its own key": f"seen = Greater(age, first) {HIDE}",
     "aligned to the first key": f"seen = GreaterOrEqual(age, past) {HIDE}",
     "a window": f"near = Less(age, three) seen = And(near, causal) {HIDE}",
-    "a window and a sink": f"near = Less(age, two) sink = Less(key, one) kept = Or(near, sink) seen = And(kept, causal) {HIDE}",
+    "a sink": f"new = Less(age, two) old = Less(key, one) kept = Or(new, old) seen = And(kept, causal) {HIDE}",
     "only discouraged": "mask = Where(causal, zero, mild) scores = Add(product, mask)",
     "replaced": "biased = Add(product, bias) scores = Where(given, biased, low)",
 }

@@ -47,10 +47,14 @@ def run(args: argparse.Namespace) -> None:
 
 def _next_message() -> str | None:
     prompt, text = "> " if sys.stdin.isatty() else "", ""
-    try:
-        while not text:
+    while not text:
+        try:
             text = input(prompt).strip()
-    except EOFError:
-        print(end="\n" if prompt else "")
-        return None
+        except EOFError:
+            print(end="\n" if prompt else "")
+            return None
+        except KeyboardInterrupt:  # one that comes just too late for an answer mustn't lose the conversation
+            if not prompt:
+                raise
+            print("\nCtrl-D leaves.", file=sys.stderr)
     return text

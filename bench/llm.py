@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import argparse
 import json
+import multiprocessing
+import os
 import re
 import statistics
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +86,9 @@ def row_name(text: str) -> str:
 
 def build_and_check(models: list[Model], args: argparse.Namespace) -> dict[Model, dict[str, Any]]:
     """Checks logits while the large models are being written. All of it ends before anything is timed."""
-    with ThreadPoolExecutor(2 * len(models)) as pool:
+    # NumPy starts a thread for each core in every worker, and they would crowd each other out.
+    os.environ.setdefault("OMP_NUM_THREADS", "2")
+    with ProcessPoolExecutor(len(models), multiprocessing.get_context("spawn")) as pool:
         references = {model: pool.submit(model.checked.reference, args.check_prompt, CHECKED_STEPS) for model in models}
         builds = [pool.submit(model.build) for model in models if model != model.checked]
         errors = {model: check(model.checked, *reference.result(), args) for model, reference in references.items()}

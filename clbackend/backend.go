@@ -2,8 +2,8 @@
 package clbackend
 
 import (
-	"cmp"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
@@ -16,11 +16,18 @@ import (
 
 // Backend implements device.Device on one OpenCL device.
 type Backend struct {
-	context         *cl.Context
-	capabilities    impl.Device
-	implementations []impl.Implementation
-	allocator       *mem.Allocator
-	cache           *program.Cache
+	context      *cl.Context
+	capabilities impl.Device
+	replay       string
+	allocator    *mem.Allocator
+	cache        *program.Cache
+	findings     *program.Findings
+	// onTrial marks a back end that is only testing kernels for another.
+	onTrial bool
+
+	list atomic.Pointer[[]candidate]
+	// vetted holds the names of the implementations that have passed their check.
+	vetted sync.Map
 
 	lock     sync.Mutex
 	programs []*cl.Program
@@ -50,23 +57,13 @@ func Open(opts options.Options) (*Backend, error) {
 
 func newBackend(context *cl.Context, capabilities impl.Device, opts options.Options) *Backend {
 	b := &Backend{
-		context: context, capabilities: capabilities,
-		allocator: &mem.Allocator{Context: context, MaxAlloc: lowered(context.Device.MaxAlloc, opts.Limits.MaxAlloc), Limit: opts.MemoryLimit},
-		cache:     program.NewCache(context, opts.CacheDir), entries: map[string]entry{},
+		context: context, capabilities: capabilities, replay: opts.Replay, entries: map[string]entry{},
+		allocator: &mem.Allocator{Context: context, MaxAlloc: capabilities.MaxAlloc, Limit: opts.MemoryLimit},
+		cache:     program.NewCache(context, opts.CacheDir), findings: program.FindingsOf(context.Device, opts.CacheDir),
 	}
-	b.listImplementations(opts.Overlays != "none")
+	b.listImplementations(opts.Overlays)
 	return b
 }
-
-func capabilitiesOf(d *cl.Device, limits options.Limits) impl.Device {
-	return impl.Device{
-		CPU: d.Type == "cpu", ComputeUnits: d.ComputeUnits, MaxWorkGroup: lowered(d.MaxWorkGroup, limits.WorkGroup),
-		LocalMem: lowered(d.LocalMem, limits.LocalMem), LocalMemIsReal: d.LocalMemIsReal,
-		FP64: d.Has("cl_khr_fp64") && !limits.NoFP64, ComputeCapability: d.ComputeCapability,
-	}
-}
-
-func lowered(reported, limit int) int { return min(reported, cmp.Or(limit, reported)) }
 
 // Name implements device.Device.
 func (b *Backend) Name() string { return b.context.Device.Name }
@@ -91,8 +88,12 @@ func (b *Backend) Counters() device.Counters {
 
 // Close frees the programs. Release every queue and buffer first.
 func (b *Backend) Close() {
+	b.releasePrograms()
+	b.context.Release()
+}
+
+func (b *Backend) releasePrograms() {
 	for _, built := range b.programs {
 		built.Release()
 	}
-	b.context.Release()
 }

@@ -3,6 +3,7 @@ package clbackend
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ort-cl/ort_cl/clbackend/emit"
@@ -16,28 +17,48 @@ import (
 // Select implements device.Device: the first implementation that accepts v computes it.
 func (b *Backend) Select(v ir.Value, uses ir.Uses) ([]device.Launch, error) {
 	var reasons []string
-	for _, implementation := range b.implementations {
-		plan, err := implementation.Plan(v, uses, b.capabilities)
+	for _, c := range b.candidates() {
+		plan, err := b.planWith(c, v, uses, b.capabilities.Rank)
+		if err == nil && c.reserved {
+			err = errors.New("it is probably slower on this device; overlays=all would use it")
+		}
 		if err == nil {
 			launches := make([]device.Launch, len(plan))
 			for i, kernel := range plan {
-				launches[i] = &launch{implementation.Name, kernel, v, reasons}
+				launches[i] = &launch{c.Name, c.standard, kernel, v, reasons}
 			}
 			return launches, nil
 		}
 		if !errors.Is(err, impl.ErrOtherPrimitive) {
-			reasons = append(reasons, fmt.Sprintf("%s: %v", implementation.Name, err))
+			reasons = append(reasons, fmt.Sprintf("%s: %v", c.Name, err))
 		}
 	}
 	return nil, status.Errorf(status.NotImplemented, "no implementation accepts it:\n  %s", strings.Join(reasons, "\n  "))
 }
 
+// planWith asks an implementation for its variant of some rank, within what has been learnt of it.
+func (b *Backend) planWith(c candidate, v ir.Value, uses ir.Uses, rank int) (impl.Plan, error) {
+	dev := b.capabilities
+	dev.MaxWorkGroup, dev.Rank = lowered(dev.MaxWorkGroup, c.workGroup), rank
+	plan, err := c.Plan(v, uses, dev)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.dropped != nil:
+		reason, _, _ := strings.Cut(c.dropped.Error(), "\n")
+		return impl.Decline("it was withdrawn: %s", reason)
+	case slices.ContainsFunc(plan, func(k *emit.Kernel) bool { return k.Local > dev.MaxWorkGroup }):
+		return impl.Decline("it needs work-groups of more than %d", dev.MaxWorkGroup)
+	}
+	return plan, nil
+}
+
 // launch implements device.Launch.
 type launch struct {
-	name     string
-	kernel   *emit.Kernel
-	subject  ir.Value
-	declined []string
+	name, standard string
+	kernel         *emit.Kernel
+	subject        ir.Value
+	declined       []string
 }
 
 func (l *launch) Name() string       { return l.name }

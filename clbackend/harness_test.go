@@ -1,6 +1,7 @@
 package clbackend
 
 import (
+	"errors"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -60,28 +61,33 @@ func testDevice(t testing.TB) *cl.Device {
 	return chosen
 }
 
-func (p profile) open(t testing.TB) *Backend {
-	real := testDevice(t)
-	switch {
-	case !p.overlay:
-	case len(overlays) == 0:
-		t.Skip("this build has no overlays")
-	case real.ComputeCapability >= p.device.ComputeCapability:
-		p.device.ComputeUnits = real.ComputeUnits
-	case real.Has("cl_intel_required_subgroup_size"):
-		p.device.StandIn = true
-	case os.Getenv("CI") != "":
-		t.Fatal("CI must test the overlays; set ORT_CL_TEST_SUBGROUP_LIBRARY")
-	default:
-		t.Skip("the overlay needs its GPU, or Intel's CPU runtime in ORT_CL_TEST_SUBGROUP_LIBRARY")
-	}
-	context, err := real.NewContext()
-	if err != nil {
+func succeed(t testing.TB, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
 	}
-	b := newBackend(context, p.device, options.Options{CacheDir: os.Getenv("ORT_CL_CACHE_DIR")})
+}
+
+// open takes the options replay, limits and cache_dir from the environment.
+func (p profile) open(t testing.TB) *Backend {
+	real := testDevice(t)
+	opts, err := options.Parse(map[string]string{"cache_dir": os.Getenv("ORT_CL_CACHE_DIR"), "overlays": "all"})
+	succeed(t, err)
+	dev, can := p.device, capabilitiesOf(real, opts.Limits)
+	dev.MaxWorkGroup, dev.LocalMem = min(dev.MaxWorkGroup, can.MaxWorkGroup), min(dev.LocalMem, can.LocalMem)
+	dev.MaxAlloc, dev.Tested, dev.SlowCommandBuffers, dev.IgnoreKernelLimits = can.MaxAlloc, true, can.SlowCommandBuffers, can.IgnoreKernelLimits
+	if dev.ComputeCapability > 0 {
+		native := real.ComputeCapability >= dev.ComputeCapability
+		needs(t, "NVIDIA overlay", len(overlays) > 0 && opts.Limits == options.Limits{} && (native || real.Has("cl_intel_required_subgroup_size")))
+		if dev.StandIn, dev.IgnoreKernelLimits = !native, true; native {
+			dev.ComputeUnits = real.ComputeUnits
+		}
+	}
+	context, err := real.NewContext()
+	succeed(t, err)
+	b := newBackend(context, dev, opts)
 	t.Cleanup(b.Close)
-	if p.device.ComputeCapability == hopperProfile.device.ComputeCapability && !b.capabilities.Extended {
+	if dev.ComputeCapability == hopperProfile.device.ComputeCapability && !b.capabilities.Extended {
 		t.Fatal("the probe failed")
 	}
 	return b
@@ -211,6 +217,15 @@ func (c testCase) run(t testing.TB, b *Backend) ([]*tensor.Tensor, session.Stats
 		}
 	}
 	return results, s.Stats()
+}
+
+// check compares a case's results with the interpreter's.
+func (c testCase) check(t *testing.T, b *Backend) session.Stats {
+	got, stats := c.run(t, b)
+	for i, want := range c.interpret(t) {
+		compare(t, i, got[i], want)
+	}
+	return stats
 }
 
 // runCases compares each profile's results with a reference. The error is relative to its largest magnitude.

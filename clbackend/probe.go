@@ -14,24 +14,41 @@ import (
 )
 
 // listImplementations puts the overlays that serve the device ahead of the generic kernels.
-func (b *Backend) listImplementations(withOverlays bool) {
+func (b *Backend) listImplementations(wanted string) {
+	var list []candidate
 	for _, overlay := range overlays {
-		if !withOverlays || !overlay.Serves(b.capabilities) {
+		if wanted == "none" || !overlay.Serves(b.capabilities) {
 			continue
 		}
-		b.implementations = append(b.implementations, overlay.Implementations...)
-		if probe := overlay.Probe(b.capabilities); probe != nil {
-			err := b.runProbe(probe)
-			if b.capabilities.Extended = err == nil; err != nil {
-				status.Logf(status.Warning, "%s: %s doesn't work with this driver, so slower kernels are used: %v", overlay.Name, probe.What, err)
-			}
+		c := candidate{reserved: wanted != "all" && overlay.Pays != nil && !overlay.Pays(b.capabilities)}
+		if overlay.Standard != nil {
+			c.standard = overlay.Standard(b.capabilities)
+		}
+		for _, c.Implementation = range overlay.Implementations {
+			list = append(list, c)
+		}
+		if overlay.Probe != nil {
+			b.probe(overlay.Name, overlay.Probe(b.capabilities))
 		}
 	}
-	b.implementations = append(b.implementations, generic.Implementations...)
+	for _, implementation := range generic.Implementations {
+		list = append(list, candidate{Implementation: implementation})
+	}
+	b.list.Store(&list)
+}
+
+func (b *Backend) probe(overlay string, probe *impl.Probe) {
+	if probe == nil {
+		return
+	}
+	err := b.runProbe(probe)
+	if b.capabilities.Extended = err == nil; err != nil {
+		status.Logf(status.Warning, "%s: %s doesn't work with this driver, so slower kernels are used: %v", overlay, probe.What, err)
+	}
 }
 
 func (b *Backend) runProbe(probe *impl.Probe) error {
-	kernels, err := b.Build([]device.Launch{&launch{name: "probe", kernel: probe.Kernel}}, func(v ir.Value) tensor.DType { return v.Type })
+	kernels, err := b.compile([]device.Launch{&launch{name: "probe", kernel: probe.Kernel}}, func(v ir.Value) tensor.DType { return v.Type })
 	if err != nil {
 		return err
 	}

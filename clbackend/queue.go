@@ -20,6 +20,9 @@ type queue struct {
 	// checked says that a launch which can fail has been queued since the last Finish.
 	checked bool
 	fault   [faultBytes]byte
+	// finishes counts the calls of Finish, and unflushed the launches since a flush, where a quirk asks for those.
+	finishes, unflushed int
+	cannotRecord        bool
 
 	mailbox           *cl.Pinned
 	events            [device.MaxPosted]cl.Event
@@ -82,6 +85,7 @@ func (q *queue) Finish() (int, error) {
 	}
 	err = errors.Join(err, q.stage.Finish())
 	q.checked = false
+	q.finishes++
 	for ; q.collected < q.posted; q.collected++ {
 		q.events[q.collected%device.MaxPosted].Release()
 	}

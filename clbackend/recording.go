@@ -19,6 +19,8 @@ type recording struct {
 	queue    *queue
 	commands []command
 	checks   bool
+	// recorder is nil unless a command buffer may take the list's place.
+	recorder *recorder
 	launches atomic.Pointer[map[string]int]
 
 	block *mem.Slab
@@ -38,7 +40,11 @@ type command interface {
 }
 
 func (q *queue) Record(steps []device.Step) (device.Recording, error) {
-	r := &recording{queue: q}
+	recorder, err := q.backend.newRecorder(steps)
+	if err != nil {
+		return nil, err
+	}
+	r := &recording{queue: q, recorder: recorder}
 	r.launches.Store(&map[string]int{})
 	for len(steps) > 0 {
 		kernel, count := kernelOf(steps[0]), 1
@@ -61,8 +67,25 @@ func (r *recording) Replay(frame device.Frame) error {
 	if err := r.bind(frame); err != nil {
 		return err
 	}
+	if r.recorder != nil {
+		if queued, err := r.recorder.enqueue(r, frame); queued {
+			return err
+		}
+	}
+	return r.launchAll(r.queue.cl, frame)
+}
+
+// launchAll launches on the recording's queue, or into a command buffer.
+func (r *recording) launchAll(to *cl.Queue, frame device.Frame) error {
+	q, flushEvery := r.queue, r.queue.backend.capabilities.FlushEvery
 	for _, c := range r.commands {
-		if err := c.launch(r.queue.cl, frame); err != nil {
+		err := c.launch(to, frame)
+		if flushEvery > 0 && to == q.cl && err == nil {
+			if q.unflushed = (q.unflushed + 1) % flushEvery; q.unflushed == 0 {
+				err = to.Flush()
+			}
+		}
+		if err != nil {
 			name, _ := c.count()
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -95,6 +118,9 @@ func (r *recording) Profile(frame device.Frame) ([]time.Duration, error) {
 
 func (r *recording) bind(frame device.Frame) error {
 	r.queue.checked = r.queue.checked || r.checks
+	if r.recorder != nil {
+		r.recorder.follow(r.bound, frame)
+	}
 	err := r.writeParams(frame.Params)
 	if err == nil && !slices.Equal(frame.Places, r.bound.Places) {
 		err = r.bindPlaces(frame)
@@ -140,9 +166,18 @@ func (r *recording) moved(step device.Step, frame device.Frame) bool {
 }
 
 func (r *recording) Launches() map[string]int { return *r.launches.Load() }
-func (r *recording) Mode() string             { return "list" }
+
+func (r *recording) Mode() string {
+	if r.recorder != nil && r.recorder.used.Load() {
+		return "command_buffer"
+	}
+	return "list"
+}
 
 func (r *recording) Release() {
+	if r.recorder != nil {
+		r.recorder.release()
+	}
 	for _, c := range r.commands {
 		c.release()
 	}

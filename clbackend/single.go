@@ -47,7 +47,16 @@ func (s *single) bind(r *recording, frame device.Frame) (err error) {
 }
 
 func (s *single) launch(q *cl.Queue, frame device.Frame) error {
-	return q.Launch(s.instance, int(frame.Params[s.Groups])*s.local, s.local)
+	items := int(frame.Params[s.Groups]) * s.local
+	if items <= s.piece {
+		return q.Launch(s.instance, items, s.local)
+	}
+	for first := 0; first < items; first += s.piece {
+		if err := q.LaunchFrom(s.instance, first, min(s.piece, items-first), s.local); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *single) time(_ *recording, q *cl.Queue, frame device.Frame) ([]time.Duration, error) {

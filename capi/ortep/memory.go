@@ -10,7 +10,6 @@ import (
 	"runtime/cgo"
 	"slices"
 	"sync"
-	"syscall"
 	"unsafe"
 
 	"github.com/ort-cl/ort_cl/clbackend"
@@ -18,6 +17,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/system"
 )
 
 // memory holds ORT's tensors on one device. Every session there shares its context, so tensors can pass between them.
@@ -131,7 +131,7 @@ func (m *memory) take(bytes int) *block {
 		m.trim(0)
 		buffer = must(m.backend.Alloc(size))
 	}
-	addresses, err := syscall.Mmap(-1, 0, size, syscall.PROT_NONE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
+	addresses, err := system.Reserve(size)
 	if err != nil {
 		buffer.Release()
 		status.Throw(status.OutOfMemory, "reserving addresses for %d bytes: %w", size, err)
@@ -165,7 +165,7 @@ func (m *memory) trim(bytes int) {
 		b := m.spare[0]
 		m.spare, m.spareBytes = slices.Delete(m.spare, 0, 1), m.spareBytes-len(b.addresses)
 		b.buffer.Release()
-		check(syscall.Munmap(b.addresses))
+		check(system.Unmap(b.addresses))
 	}
 }
 

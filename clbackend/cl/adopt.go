@@ -35,8 +35,8 @@ func Adopt(context, queue uintptr) (*Context, error) {
 	case index < 0:
 		return nil, status.Errorf(status.NoDevice, "the queue's device is a sub-device, or isn't among %v", devices)
 	}
-	device := devices[index]
-	return (&Context{device, object{device.library, context}, object{device.library, queue}}).Share()
+	own := devices[index].forContext()
+	return (&Context{devices[index], object{own, context}, object{own, queue}}).Share()
 }
 
 // Share returns another reference to the context, which is released separately.
@@ -78,7 +78,7 @@ func (c *Context) AdoptBuffer(handle uintptr) (*Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Buffer{retained, int(size)}, nil
+	return &Buffer{object: retained, size: int(size)}, nil
 }
 
 func (o object) retain(f function) (object, error) {

@@ -9,7 +9,7 @@ import (
 func TestAdoptedObjectsOutliveTheirOwners(t *testing.T) {
 	own, other := defaultRig(t), defaultRig(t)
 	const outOfOrder = 1
-	unordered := &Queue{try(own.context.create(createCommandQueue, own.context.handle, own.context.Device.handle, outOfOrder)).must(t)}
+	unordered := &Queue{object: try(own.context.create(createCommandQueue, own.context.handle, own.context.Device.handle, outOfOrder)).must(t)}
 	defer unordered.Release()
 	wantError(t, try(Adopt(own.context.handle, 0)).err, status.InvalidArgument, "both")
 	wantError(t, try(Adopt(own.context.handle, other.queue.handle)).err, status.InvalidArgument, "another context")

@@ -11,6 +11,8 @@ package cl
 typedef uintptr_t word;
 typedef struct { int32_t status; word event; } enqueued;
 
+_Static_assert(sizeof(word) == 8, "OpenCL's bit fields must fit a word");
+
 // Every OpenCL argument is an integer or a pointer, and callers clean up the stack, so one signature serves for all.
 static word call(word f, word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word a9) {
 	return ((word (*)(word, word, word, word, word, word, word, word, word, word))f)(a0, a1, a2, a3, a4, a5, a6, a7, a8, a9);
@@ -23,11 +25,19 @@ static int32_t set_argument(word f, word kernel, word index, uint64_t value, siz
 	return (int32_t)call(f, kernel, index, size, size == 4 ? (word)&narrow : (word)&value, 0, 0, 0, 0, 0, 0);
 }
 
-static enqueued launch(word f, word queue, word kernel, size_t global, size_t local, word want_event) {
+static enqueued launch(word f, word queue, word kernel, size_t first, size_t global, size_t local, word want_event) {
 	enqueued r = {0, 0};
-	r.status = (int32_t)call(f, queue, kernel, 1, 0, (word)&global, (word)&local, 0, 0, want_event ? (word)&r.event : 0, 0);
+	r.status = (int32_t)call(f, queue, kernel, 1, first ? (word)&first : 0, (word)&global, (word)&local, 0, 0, want_event ? (word)&r.event : 0, 0);
 	return r;
 }
+
+// Of the recording calls, only this one has had the same signature in every revision of cl_khr_command_buffer.
+static int32_t record(word f, word buffer, word kernel, size_t first, size_t global, size_t local) {
+	typedef int32_t command(word, word, word, word, uint32_t, size_t *, size_t *, size_t *, uint32_t, word, word, word);
+	return ((command *)f)(buffer, 0, 0, kernel, 1, first ? &first : NULL, &global, &local, 0, 0, 0, 0);
+}
+
+static int32_t replay(word f, word buffer) { return (int32_t)call(f, 0, 0, buffer, 0, 0, 0, 0, 0, 0, 0); }
 
 static enqueued transfer(word f, word queue, word buffer, word wait, word offset, word size, void *data, word want_event) {
 	enqueued r = {0, 0};
@@ -81,7 +91,7 @@ func (o object) callWords(f function, a [10]uintptr) error {
 	if address == 0 {
 		return o.unavailable(f)
 	}
-	return check(f, int32(callWords(address, a)))
+	return o.check(f, int32(callWords(address, a)))
 }
 
 // create calls a function of the object's driver that returns a handle, and stores a status through its last argument.
@@ -99,7 +109,7 @@ func (o object) create(f function, args ...uintptr) (object, error) {
 		code = outOfHostMemory
 	}
 	if code != 0 {
-		return object{}, check(f, code)
+		return object{}, o.check(f, code)
 	}
 	return object{o.library, handle}, nil
 }
@@ -119,17 +129,34 @@ func (o object) setArgument(index int, value uint64, size uintptr) error {
 	if address == 0 {
 		return o.unavailable(setKernelArg)
 	}
-	return check(setKernelArg, int32(C.set_argument(C.word(address), C.word(o.handle), C.word(index), C.uint64_t(value), C.size_t(size))))
+	return o.check(setKernelArg, int32(C.set_argument(C.word(address), C.word(o.handle), C.word(index), C.uint64_t(value), C.size_t(size))))
 }
 
-func (o object) launch(kernel object, global, local int, wantEvent bool) (Event, error) {
+func (o object) launch(kernel object, first, global, local int, wantEvent bool) (Event, error) {
 	address := o.address(enqueueNDRangeKernel)
 	if address == 0 {
 		return Event{}, o.unavailable(enqueueNDRangeKernel)
 	}
 	launches.Add(1)
-	result := C.launch(C.word(address), C.word(o.handle), C.word(kernel.handle), C.size_t(global), C.size_t(local), flag(wantEvent))
+	result := C.launch(C.word(address), C.word(o.handle), C.word(kernel.handle), C.size_t(first), C.size_t(global), C.size_t(local), flag(wantEvent))
 	return o.enqueued(enqueueNDRangeKernel, result)
+}
+
+func (o object) record(kernel object, first, global, local int) error {
+	address := o.address(commandNDRangeKernel)
+	if address == 0 {
+		return o.unavailable(commandNDRangeKernel)
+	}
+	code := C.record(C.word(address), C.word(o.handle), C.word(kernel.handle), C.size_t(first), C.size_t(global), C.size_t(local))
+	return o.check(commandNDRangeKernel, int32(code))
+}
+
+func (o object) replay() error {
+	address := o.address(enqueueCommandBuffer)
+	if address == 0 {
+		return o.unavailable(enqueueCommandBuffer)
+	}
+	return o.check(enqueueCommandBuffer, int32(C.replay(C.word(address), C.word(o.handle))))
 }
 
 func (o object) transfer(f function, buffer object, offset int, data []byte, wait, wantEvent bool) (Event, error) {
@@ -144,7 +171,7 @@ func (o object) transfer(f function, buffer object, offset int, data []byte, wai
 
 func (o object) enqueued(f function, result C.enqueued) (Event, error) {
 	if result.status != 0 {
-		return Event{}, check(f, int32(result.status))
+		return Event{}, o.check(f, int32(result.status))
 	}
 	return Event{object{o.library, uintptr(result.event)}}, nil
 }
@@ -154,7 +181,7 @@ func (o object) await() error {
 	if address == 0 {
 		return o.unavailable(waitForEvents)
 	}
-	return check(waitForEvents, int32(C.await(C.word(address), C.word(o.handle))))
+	return o.check(waitForEvents, int32(C.await(C.word(address), C.word(o.handle))))
 }
 
 func flag(on bool) C.word {

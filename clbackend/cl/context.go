@@ -26,7 +26,15 @@ func (d *Device) NewContext() (*Context, error) {
 		return nil, fmt.Errorf("opening %s: %w", d.Name, err)
 	}
 	d.platform.madeContext.Store(true)
-	return &Context{Device: d, object: created}, nil
+	return &Context{Device: d, object: object{d.forContext(), created.handle}}, nil
+}
+
+// Lost returns the error that every call gives once the device has failed, and until then nil.
+func (c *Context) Lost() error {
+	if lost := c.library.lost.Load(); lost != nil {
+		return lost
+	}
+	return nil
 }
 
 // Release drops the context. The driver keeps it until its other objects are released too.
@@ -39,6 +47,8 @@ func (c *Context) Release() {
 type Buffer struct {
 	object
 	size int
+	// counted is its part of what the context has allocated.
+	counted int64
 }
 
 // Flags for clCreateBuffer.
@@ -56,17 +66,22 @@ func (c *Context) newBuffer(flags uintptr, bytes int) (*Buffer, error) {
 	}
 	created, err := c.create(createBuffer, c.handle, flags, uintptr(bytes), 0)
 	if err != nil {
-		return nil, fmt.Errorf("allocating %d bytes on %s, which has %d and allows %d at once: %w",
-			bytes, c.Device.Name, c.Device.GlobalMem, c.Device.MaxAlloc, err)
+		return nil, fmt.Errorf("allocating %d bytes: %w", bytes, err)
 	}
-	return &Buffer{created, bytes}, nil
+	c.library.allocated.Add(int64(bytes))
+	return &Buffer{created, bytes, int64(bytes)}, nil
 }
 
 // Size returns the buffer's size in bytes.
 func (b *Buffer) Size() int { return b.size }
 
 // Release frees the memory once queued work no longer needs it.
-func (b *Buffer) Release() { b.release(releaseMemObject) }
+func (b *Buffer) Release() {
+	if b.handle != 0 {
+		b.library.allocated.Add(-b.counted)
+	}
+	b.release(releaseMemObject)
+}
 
 // Pinned is host memory that the device copies to and from directly, several times faster than ordinary memory.
 type Pinned struct {
@@ -96,7 +111,7 @@ func (p *Pinned) Release() {
 		return
 	}
 	err := p.queue.call(enqueueUnmapMemObject, p.buffer.handle, uintptr(unsafe.Pointer(&p.Bytes[0])), 0, 0, 0)
-	if err = errors.Join(err, p.queue.Finish()); err != nil {
+	if err = errors.Join(err, p.queue.Finish()); err != nil && p.queue.library.lost.Load() == nil {
 		status.Logf(status.Warning, "releasing pinned memory: %v", err)
 	}
 	p.Bytes = nil

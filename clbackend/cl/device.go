@@ -22,13 +22,18 @@ type Device struct {
 	ImageWidth, ImageHeight, ImageBufferSize int
 	// ExactDivision says that float division and square roots can be rounded correctly.
 	ExactDivision bool
+	// Subgroups is the -cl-std under which kernels can use subgroups, or empty.
+	Subgroups string
+	// CommandBuffers is the revision of cl_khr_command_buffer, or empty if that can't be used.
+	CommandBuffers string
 	// ComputeCapability is NVIDIA's major*10+minor, and 0 on other devices.
 	ComputeCapability int
 	// VendorID is the PCI id, or one from Khronos.
 	VendorID int
 
 	object
-	platform *platform
+	platform       *platform
+	commandBuffers commandBufferSupport
 }
 
 // Has reports whether the device has an extension.
@@ -56,11 +61,13 @@ const (
 	deviceGlobalMem        = 0x101F
 	deviceLocalMemType     = 0x1022
 	deviceLocalMem         = 0x1023
+	deviceLittleEndian     = 0x1026
 	deviceAvailable        = 0x1027
 	deviceHasCompiler      = 0x1028
 	deviceName             = 0x102B
 	deviceVendor           = 0x102C
 	driverVersion          = 0x102D
+	deviceProfile          = 0x102E
 	deviceVersion          = 0x102F
 	deviceExtensions       = 0x1030
 	deviceUnifiedMemory    = 0x1035
@@ -118,6 +125,7 @@ func describe(owner *platform, handle uintptr) (*Device, error) {
 		// Launches are one-dimensional, so the first axis's limit applies too. Devices have three axes; 8 leaves room.
 		MaxWorkGroup: min(p.size(deviceMaxWorkGroup), int(property[[8]uintptr](p, deviceMaxWorkItemSizes)[0])),
 	}
+	littleEndian, hasLongs := p.uint(deviceLittleEndian) != 0, p.text(deviceProfile) != "EMBEDDED_PROFILE" || d.Has("cles_khr_int64")
 	usable := p.uint(deviceAvailable) != 0 && p.uint(deviceHasCompiler) != 0
 	switch {
 	case p.err != nil:
@@ -126,6 +134,8 @@ func describe(owner *platform, handle uintptr) (*Device, error) {
 		return nil, fmt.Errorf("%s has only %s, and 1.2 is needed", d.Name, d.Version)
 	case !usable:
 		return nil, fmt.Errorf("%s is unavailable, or has no compiler", d.Name)
+	case !littleEndian, !hasLongs:
+		return nil, fmt.Errorf("%s is big-endian, or has no 64-bit integers", d.Name)
 	}
 	if p.describeOptional(d); p.err != nil {
 		return nil, p.err
@@ -144,6 +154,16 @@ func (p *properties) describeOptional(d *Device) {
 		d.ImageWidth, d.ImageHeight = p.size(deviceImageWidth), p.size(deviceImageHeight)
 		d.ImageBufferSize = p.size(deviceImageBufferSize)
 	}
+	switch {
+	case d.Has("cl_intel_subgroups"):
+		d.Subgroups = "CL1.2"
+	case !d.Has("cl_khr_subgroups"), strings.HasPrefix(d.Version, "OpenCL 1."):
+	case strings.HasPrefix(d.Version, "OpenCL 2."):
+		d.Subgroups = "CL2.0"
+	default:
+		d.Subgroups = "CL3.0"
+	}
+	d.describeCommandBuffers()
 	if d.Has("cl_nv_device_attribute_query") {
 		d.ComputeCapability = 10*p.uint(deviceCapabilityMajor) + p.uint(deviceCapabilityMinor)
 	}

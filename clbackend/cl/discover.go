@@ -18,6 +18,12 @@ import (
 // Devices lists the usable devices, and is an error when there is none. It searches once; don't change the result.
 func Devices() ([]*Device, error) { return discovered() }
 
+// DevicesOf lists the devices of one library, as ORT_CL_LIBRARY would, and describes them anew each time.
+func DevicesOf(library string) ([]*Device, error) {
+	defer guardSignals()()
+	return discover(places{library: library})
+}
+
 var discovered = sync.OnceValues(func() ([]*Device, error) {
 	defer guardSignals()()
 	return discover(places{
@@ -33,7 +39,7 @@ const process = "the process's own OpenCL"
 
 var loaderNames = []string{
 	process, "libOpenCL.so.1", "libOpenCL.so", "/System/Library/Frameworks/OpenCL.framework/OpenCL",
-	"/system/vendor/lib64/libOpenCL.so", "/vendor/lib64/libOpenCL.so",
+	"/system/vendor/lib64/libOpenCL.so", "/vendor/lib64/libOpenCL.so", "/system/lib64/libOpenCL.so",
 }
 
 // gpuDriverNames are tried when no GPU is registered: containers often get a driver's library without its .icd file.
@@ -45,6 +51,7 @@ var gpuDriverNames = []string{
 	"libRusticlOpenCL.so.1",
 	"libGLES_mali.so", "libmali.so", "libPVROCL.so",
 	"/system/vendor/lib64/egl/libGLES_mali.so", "/system/vendor/lib64/libmali.so", "/system/vendor/lib64/libPVROCL.so",
+	"/vendor/lib64/egl/libGLES_mali.so", "/vendor/lib64/libmali.so", "/vendor/lib64/libPVROCL.so",
 }
 
 const installAdvice = "install your GPU's OpenCL driver: NVIDIA's comes with its display driver (a container needs " +

@@ -3,39 +3,50 @@ package cl
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/ort-cl/ort_cl/core/status"
 )
 
 const (
 	deviceNotFound    = -1
+	deviceUnavailable = -2
 	allocationFailure = -4
+	outOfResources    = -5
 	outOfHostMemory   = -6
+	buildFailure      = -11
+	eventFailure      = -14
+	invalidQueue      = -36
+	invalidBinary     = -42
+	invalidOptions    = -43
 	invalidBufferSize = -61
 	platformNotFound  = -1001
+	// No specification has this code, which some drivers give once a kernel has crashed.
+	kernelCrashed = -9999
 )
 
 var errorNames = map[int32]string{
 	deviceNotFound:    "DEVICE_NOT_FOUND",
-	-2:                "DEVICE_NOT_AVAILABLE",
+	deviceUnavailable: "DEVICE_NOT_AVAILABLE",
 	-3:                "COMPILER_NOT_AVAILABLE",
 	allocationFailure: "MEM_OBJECT_ALLOCATION_FAILURE",
-	-5:                "OUT_OF_RESOURCES",
+	outOfResources:    "OUT_OF_RESOURCES",
 	outOfHostMemory:   "OUT_OF_HOST_MEMORY",
 	-7:                "PROFILING_INFO_NOT_AVAILABLE",
 	-8:                "MEM_COPY_OVERLAP",
-	-11:               "BUILD_PROGRAM_FAILURE",
+	buildFailure:      "BUILD_PROGRAM_FAILURE",
 	-12:               "MAP_FAILURE",
-	-14:               "EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST",
+	eventFailure:      "EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST",
 	-30:               "INVALID_VALUE",
 	-32:               "INVALID_PLATFORM",
 	-33:               "INVALID_DEVICE",
 	-34:               "INVALID_CONTEXT",
 	-35:               "INVALID_QUEUE_PROPERTIES",
-	-36:               "INVALID_COMMAND_QUEUE",
+	invalidQueue:      "INVALID_COMMAND_QUEUE",
 	-38:               "INVALID_MEM_OBJECT",
-	-42:               "INVALID_BINARY",
-	-43:               "INVALID_BUILD_OPTIONS",
+	invalidBinary:     "INVALID_BINARY",
+	invalidOptions:    "INVALID_BUILD_OPTIONS",
 	-44:               "INVALID_PROGRAM",
 	-45:               "INVALID_PROGRAM_EXECUTABLE",
 	-46:               "INVALID_KERNEL_NAME",
@@ -51,6 +62,8 @@ var errorNames = map[int32]string{
 	invalidBufferSize: "INVALID_BUFFER_SIZE",
 	-63:               "INVALID_GLOBAL_WORK_SIZE",
 	platformNotFound:  "PLATFORM_NOT_FOUND_KHR",
+	-1138:             "INVALID_COMMAND_BUFFER_KHR",
+	-1140:             "INCOMPATIBLE_COMMAND_QUEUE_KHR",
 }
 
 // Error is a failed OpenCL call.
@@ -76,7 +89,39 @@ func check(f function, code int32) error {
 	return &status.Error{Code: status.DeviceError, Err: &Error{f.String(), code}}
 }
 
-func failedWith(err error, code int32) bool {
+// check adds what the object's context knows to an error, and notices when its device is lost.
+func (o object) check(f function, code int32) error {
+	if code == 0 {
+		return nil
+	}
+	err, device := check(f, code), o.library.device
+	if device == nil {
+		return err
+	}
+	// After a failed wait nobody knows what has run. After the other failures, some drivers hang in their next call.
+	lost := f == finish || f == waitForEvents ||
+		f.submits() && failedWith(err, deviceUnavailable, outOfResources, eventFailure, invalidQueue, kernelCrashed)
+	if lost || status.CodeOf(err) == status.OutOfMemory {
+		err = fmt.Errorf("%w, with %d bytes allocated on %s, which has %d and allows %d at once",
+			err, o.library.allocated.Load(), device.Name, device.GlobalMem, device.MaxAlloc)
+	}
+	if lost {
+		err := fmt.Errorf("the device is lost, so close this session and open another: %w", err)
+		o.library.lost.CompareAndSwap(nil, &status.Error{Code: status.CodeOf(err), Err: err})
+		return o.library.lost.Load()
+	}
+	return err
+}
+
+// submits reports the functions through which a failure on the device shows.
+func (f function) submits() bool {
+	return f == flush || strings.HasPrefix(f.String(), "clEnqueue")
+}
+
+// Rejected reports whether an error is the compiler's refusal of one program, and not a failure of the driver.
+func Rejected(err error) bool { return failedWith(err, buildFailure, invalidBinary, invalidOptions) }
+
+func failedWith(err error, codes ...int32) bool {
 	var failure *Error
-	return errors.As(err, &failure) && failure.Code == code
+	return errors.As(err, &failure) && slices.Contains(codes, failure.Code)
 }

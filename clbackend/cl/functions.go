@@ -3,6 +3,7 @@ package cl
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"unsafe"
 
 	"github.com/ort-cl/ort_cl/core/status"
@@ -49,6 +50,18 @@ const (
 	enqueueUnmapMemObject   function = 58
 	enqueueNDRangeKernel    function = 59
 	enqueueFillBuffer       function = 102
+	getExtensionFunction    function = 107
+)
+
+// An extension's functions aren't in the table. The platform gives their addresses.
+const (
+	createCommandBuffer function = firstExtension + iota
+	commandNDRangeKernel
+	finalizeCommandBuffer
+	enqueueCommandBuffer
+	releaseCommandBuffer
+
+	firstExtension = getExtensionFunction + 1
 )
 
 var functionNames = [...]string{
@@ -89,15 +102,25 @@ var functionNames = [...]string{
 	enqueueUnmapMemObject:   "clEnqueueUnmapMemObject",
 	enqueueNDRangeKernel:    "clEnqueueNDRangeKernel",
 	enqueueFillBuffer:       "clEnqueueFillBuffer",
+	getExtensionFunction:    "clGetExtensionFunctionAddressForPlatform",
+	createCommandBuffer:     "clCreateCommandBufferKHR",
+	commandNDRangeKernel:    "clCommandNDRangeKernelKHR",
+	finalizeCommandBuffer:   "clFinalizeCommandBufferKHR",
+	enqueueCommandBuffer:    "clEnqueueCommandBufferKHR",
+	releaseCommandBuffer:    "clReleaseCommandBufferKHR",
 }
 
 func (f function) String() string { return functionNames[f] }
 
-// address finds f for this object. It is 0 when the object is released, or the driver lacks the function.
+func (f function) releases() bool { return strings.HasPrefix(f.String(), "clRelease") }
+
+// address finds f for this object. It is 0 when the object is released, its device is lost, or the driver lacks f.
 func (o object) address(f function) uintptr {
 	switch {
-	case o.handle == 0:
+	case o.handle == 0, o.library.lost.Load() != nil && !f.releases():
 		return 0
+	case f >= firstExtension:
+		return o.library.extensions[f-firstExtension]
 	case o.library.exports != nil:
 		return o.library.exports[f]
 	}
@@ -109,6 +132,9 @@ func (o object) address(f function) uintptr {
 func (o object) unavailable(f function) error {
 	if o.handle == 0 {
 		return status.Errorf(status.Fail, "%v: the object has been released", f)
+	}
+	if lost := o.library.lost.Load(); lost != nil {
+		return lost
 	}
 	return status.Errorf(status.DeviceError, "%s has no %v; OpenCL 1.2 or later is needed", o.library.name, f)
 }

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"github.com/ebitengine/purego"
+
+	"github.com/ort-cl/ort_cl/core/status"
 )
 
 // library is a loaded OpenCL loader or driver. It is never unloaded, since drivers leave threads running.
@@ -15,7 +17,24 @@ type library struct {
 	// listPlatforms is clGetPlatformIDs, or a driver's clIcdGetPlatformIDsKHR.
 	listPlatforms uintptr
 	// exports is nil for an installable driver, whose functions are in its objects' dispatch tables.
-	exports *[len(functionNames)]uintptr
+	exports *[firstExtension]uintptr
+
+	// Each context has its own copy of the library, in which the rest is set.
+	device     *Device
+	extensions [len(functionNames) - int(firstExtension)]uintptr
+	allocated  atomic.Int64
+	lost       atomic.Pointer[status.Error]
+}
+
+// forContext returns the library for the objects of a new context.
+func (d *Device) forContext() *library {
+	own := &library{name: d.library.name, exports: d.library.exports, device: d}
+	if lookUp := d.platform.address(getExtensionFunction); lookUp != 0 && d.commandBuffers.usable {
+		for i, name := range functionNames[firstExtension:] {
+			own.extensions[i] = callAddress(lookUp, d.platform.handle, uintptr(unsafe.Pointer(cString(name))))
+		}
+	}
+	return own
 }
 
 var errNotLoaded = errors.New("can't be loaded")
@@ -48,8 +67,8 @@ func driverEntry(handle uintptr) uintptr {
 
 // exportsOf returns nil if handle doesn't export OpenCL.
 func exportsOf(name string, handle uintptr) *library {
-	var exports [len(functionNames)]uintptr
-	for f, symbolName := range functionNames {
+	var exports [firstExtension]uintptr
+	for f, symbolName := range functionNames[:firstExtension] {
 		if symbolName != "" {
 			exports[f] = symbol(handle, symbolName)
 		}

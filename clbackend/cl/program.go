@@ -144,5 +144,12 @@ func (k *Kernel) MaxWorkGroup() (int, error) {
 	return int(size), err
 }
 
+// LocalMem returns the bytes of local memory that a work-group takes.
+func (k *Kernel) LocalMem() (int, error) {
+	const kernelLocalMemSize = 0x11B2
+	size, err := query[uint64](k.object, getKernelWorkGroupInfo, k.device.handle, kernelLocalMemSize)
+	return int(size), err
+}
+
 // Release drops the kernel. Queued launches still run.
 func (k *Kernel) Release() { k.release(releaseKernel) }

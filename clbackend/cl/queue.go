@@ -14,7 +14,11 @@ var launches atomic.Int64
 func Launches() int64 { return launches.Load() }
 
 // Queue runs commands in order. A command of no bytes or no work-items does nothing, where OpenCL would refuse it.
-type Queue struct{ object }
+type Queue struct {
+	object
+	// records says that the object is a command buffer, which takes launches and nothing else.
+	records bool
+}
 
 // NewQueue returns a queue. With profiling, its events have times.
 func (c *Context) NewQueue(profiling bool) (*Queue, error) {
@@ -25,7 +29,7 @@ func (c *Context) NewQueue(profiling bool) (*Queue, error) {
 	}
 	var created object
 	var err error
-	if c.onlyQueue.handle != 0 {
+	if c.onlyQueue.handle != 0 && !profiling {
 		created, err = c.onlyQueue.retain(retainCommandQueue)
 	} else {
 		created, err = c.create(createCommandQueue, c.handle, c.Device.handle, flags)
@@ -33,7 +37,7 @@ func (c *Context) NewQueue(profiling bool) (*Queue, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Queue{created}, nil
+	return &Queue{object: created}, nil
 }
 
 // Write copies data to a buffer. Without wait, data must stay reachable and unchanged until the queue has done so.
@@ -99,23 +103,32 @@ func (q *Queue) Zero(b *Buffer, offset, bytes int) error {
 
 // Launch queues global work-items in groups of local, which must divide global.
 func (q *Queue) Launch(k *Kernel, global, local int) error {
-	_, err := q.run(k, global, local, false)
+	_, err := q.run(k, 0, global, local, false)
+	return err
+}
+
+// LaunchFrom is Launch with a global offset.
+func (q *Queue) LaunchFrom(k *Kernel, first, global, local int) error {
+	_, err := q.run(k, first, global, local, false)
 	return err
 }
 
 // LaunchEvent is Launch with an event, which the caller releases.
 func (q *Queue) LaunchEvent(k *Kernel, global, local int) (Event, error) {
-	return q.run(k, global, local, true)
+	return q.run(k, 0, global, local, true)
 }
 
-func (q *Queue) run(k *Kernel, global, local int, wantEvent bool) (event Event, err error) {
+func (q *Queue) run(k *Kernel, first, global, local int, wantEvent bool) (event Event, err error) {
 	switch {
 	case k.handle == 0:
 		err = k.unavailable(enqueueNDRangeKernel)
 	case global < 0 || local <= 0 || global%local != 0:
 		err = status.Errorf(status.InvalidArgument, "%v: the work-items must make whole groups", enqueueNDRangeKernel)
-	case global > 0:
-		event, err = q.launch(k.object, global, local, wantEvent)
+	case global == 0:
+	case q.records:
+		err = q.record(k.object, first, global, local)
+	default:
+		event, err = q.launch(k.object, first, global, local, wantEvent)
 	}
 	if err != nil {
 		return Event{}, fmt.Errorf("kernel %s, %d work-items in groups of %d: %w", k.name, global, local, err)

@@ -11,6 +11,18 @@
 #define PASTE(a, b) PASTE_(a, b)
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
+// The compiler's options define these conditions, for the drivers in the quirk table.
+#ifdef NO_REQUIRED_SIZE
+#define REQUIRED_SIZE
+#else
+#define REQUIRED_SIZE __attribute__((reqd_work_group_size(LOCAL, 1, 1)))
+#endif
+#ifdef LAUNCH_IN_PIECES
+#define GROUP_ID (get_global_offset(0) / LOCAL + get_group_id(0))
+#else
+#define GROUP_ID get_group_id(0)
+#endif
+
 // Reports a failed check. The highest number wins, so the same run always gives the same error.
 INLINE int fail(global int *state, int check) {
   atomic_max(state, check);
@@ -18,6 +30,12 @@ INLINE int fail(global int *state, int check) {
 }
 
 // Halves are kept as ushort and converted by vload_half and vstore_half, which need no extension.
+#ifdef NATIVE_HALF
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#define HALF_CONVERSIONS(n)                                                                   \
+  INLINE float##n from_half##n(ushort##n bits) { return convert_float##n(as_half##n(bits)); } \
+  INLINE ushort##n to_half##n(float##n x) { return as_ushort##n(convert_half##n(x)); }
+#else
 #define HALF_CONVERSIONS(n)                                \
   INLINE float##n from_half##n(ushort##n bits) {           \
     return vloada_half##n(0, (private const half *)&bits); \
@@ -27,6 +45,7 @@ INLINE int fail(global int *state, int check) {
     vstorea_half##n(x, 0, (private half *)&bits);          \
     return bits;                                           \
   }
+#endif
 HALF_CONVERSIONS(2)
 HALF_CONVERSIONS(4)
 HALF_CONVERSIONS(8)

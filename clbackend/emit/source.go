@@ -80,7 +80,7 @@ func (k *Kernel) Source(storage Storage) string {
 		}
 	}
 	return plainItem + "#define AWAIT_INPUTS(a)\ntypedef struct {\n" + fields + "} Args;\n" + k.body(storage) + k.entry(parameters) +
-		"  const Args a = {" + strings.Join(values, ", ") + "};\n  run(&a, get_group_id(0), shared);\n}\n"
+		"  const Args a = {" + strings.Join(values, ", ") + "};\n  run(&a, GROUP_ID, shared);\n}\n"
 }
 
 func (k *Kernel) fields(storage Storage) string {
@@ -114,7 +114,7 @@ func (k *Kernel) entry(parameters []string) string {
 	if strings.Contains(k.template, "#define DECLARE_SHARED") {
 		shared = "DECLARE_SHARED"
 	}
-	return fmt.Sprintf("kernel __attribute__((reqd_work_group_size(LOCAL, 1, 1)))%s void ENTRY(%s) {\n  %s;\n",
+	return fmt.Sprintf("kernel REQUIRED_SIZE%s void ENTRY(%s) {\n  %s;\n",
 		attributes, strings.Join(parameters, ", "), shared)
 }
 

@@ -2,22 +2,30 @@ package impl
 
 import "github.com/ort-cl/ort_cl/core/sym"
 
-// Device is what implementations know of a device, after the user's limits.
+// Device is what implementations know of a device, after the user's limits and its driver's quirks.
 type Device struct {
 	// CPU says that a work-group runs on one core, so wide vectors help and more work-items don't.
 	CPU          bool
 	ComputeUnits int
 	MaxWorkGroup int
+	MaxAlloc     int
 	// LocalMem is in bytes. Where it isn't real, it is no faster than global memory.
 	LocalMem       int
 	LocalMemIsReal bool
-	FP64           bool
+	FP16, FP64     bool
+	// Subgroups is the version of OpenCL C in which kernels can use them, or empty.
+	Subgroups string
 	// ComputeCapability is NVIDIA's major*10+minor, and 0 on other devices.
 	ComputeCapability int
 	// Extended says that the overlay's probe passed, so it may use what the driver doesn't document.
 	Extended bool
 	// StandIn has overlays replace their vendor's instructions with subgroup operations, so that a CPU can test them.
 	StandIn bool
+	// Tested says that the project's tests run on this device and driver, so kernels need no check at first use.
+	Tested bool
+	// Rank asks an implementation that has variants for its next best, and so on. 0 is its own choice.
+	Rank int
+	Workarounds
 }
 
 // WorkGroup returns the largest power of two, up to wanted, that a work-group may have.

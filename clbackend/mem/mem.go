@@ -2,7 +2,6 @@
 package mem
 
 import (
-	"fmt"
 	"sync"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
@@ -38,7 +37,7 @@ func (a *Allocator) Alloc(bytes int) (*Slab, error) {
 	}
 	buffer, err := a.Context.NewBuffer(bytes)
 	if err != nil {
-		return nil, fmt.Errorf("allocating %d bytes beside the %d in use: %w", bytes, a.held, err)
+		return nil, err
 	}
 	a.held += bytes
 	a.allocations++

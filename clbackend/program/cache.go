@@ -3,6 +3,7 @@ package program
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -16,6 +17,9 @@ type Edit struct {
 	Key   string
 	Apply func(binary []byte) ([]byte, error)
 }
+
+// ErrEdit says that the compiler's output isn't what an Edit expects.
+var ErrEdit = errors.New("editing a program's binary")
 
 // Cache builds programs for one context. It is safe for concurrent use, and processes may share its folder.
 type Cache struct {
@@ -36,6 +40,9 @@ func NewCache(context *cl.Context, dir string) *Cache {
 	}
 	return cache
 }
+
+// Uncounted returns the same cache with a count of its own.
+func (c *Cache) Uncounted() *Cache { return &Cache{context: c.context, disk: c.disk} }
 
 // Built returns how many programs have been compiled from source.
 func (c *Cache) Built() int { return int(c.built.Load()) }
@@ -71,7 +78,7 @@ func (c *Cache) buildEdited(key digest, original *cl.Program, options string, ed
 		return nil, err
 	}
 	if binary, err = edit.Apply(binary); err != nil {
-		return nil, fmt.Errorf("editing a program's binary (%s): %w", edit.Key, err)
+		return nil, fmt.Errorf("%w (%s): %w", ErrEdit, edit.Key, err)
 	}
 	program, err := c.context.BuildBinary(binary, options)
 	if err != nil {

@@ -12,10 +12,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/system"
 )
 
 const (
@@ -48,31 +48,29 @@ func warn(dir string, err error) {
 	}
 }
 
-// openStore insists on a folder that only this user can write to, because a CPU runtime's binaries are native code.
 func openStore(parent string) (*store, error) {
-	const private = 0o700
 	dir := filepath.Join(parent, "programs")
-	if err := os.MkdirAll(dir, private); err != nil {
+	if err := makePrivate(dir); err != nil {
 		return nil, err
-	}
-	info, err := os.Stat(dir)
-	if err != nil {
-		return nil, err
-	}
-	if !ownedByUser(info) {
-		return nil, fmt.Errorf("%s belongs to another user", dir)
-	}
-	if info.Mode().Perm()&^private != 0 {
-		if err := os.Chmod(dir, info.Mode().Perm()&private); err != nil {
-			return nil, err
-		}
 	}
 	return &store{dir, maxBytes}, nil
 }
 
-func ownedByUser(info fs.FileInfo) bool {
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && int(stat.Uid) == os.Geteuid()
+// makePrivate insists on a folder that only this user can write to, because a CPU runtime's binaries are native code.
+func makePrivate(dir string) error {
+	const private = 0o700
+	if err := os.MkdirAll(dir, private); err != nil {
+		return err
+	}
+	switch info, err := os.Stat(dir); {
+	case err != nil:
+		return err
+	case !system.OwnedByUser(info):
+		return fmt.Errorf("%s belongs to another user", dir)
+	case info.Mode().Perm()&^private != 0:
+		return os.Chmod(dir, info.Mode().Perm()&private)
+	}
+	return nil
 }
 
 func (s *store) path(key digest) string {
@@ -105,14 +103,7 @@ func (s *store) load(key digest) []byte {
 func (s *store) read(key digest) ([]byte, error) {
 	const headerSize = len(format) + sha256.Size
 	path := s.path(key)
-	info, err := os.Lstat(path)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() || !ownedByUser(info) || info.Size() > s.limit {
-		return nil, fmt.Errorf("%s wasn't written by this user's ort_cl", path)
-	}
-	data, err := os.ReadFile(path)
+	data, err := readOwn(path)
 	if err != nil {
 		return nil, err
 	}
@@ -122,21 +113,33 @@ func (s *store) read(key digest) ([]byte, error) {
 	return data[headerSize:], nil
 }
 
+// readOwn reads an ordinary file of this user's.
+func readOwn(path string) ([]byte, error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() || !system.OwnedByUser(info) || info.Size() > maxBytes {
+		return nil, fmt.Errorf("%s wasn't written by this user's ort_cl", path)
+	}
+	return os.ReadFile(path)
+}
+
 func (s *store) save(key digest, binary []byte) {
-	if err := errors.Join(s.write(key, binary), s.trim()); err != nil {
+	if err := errors.Join(s.replace(s.path(key), append(header(key, binary), binary...)), s.trim()); err != nil {
 		warn(s.dir, err)
 	}
 }
 
-// write needs no fsync: after a power cut, the checksum catches whatever didn't reach the disk.
-func (s *store) write(key digest, binary []byte) error {
+// replace needs no fsync: after a power cut, the checksum catches whatever didn't reach the disk.
+func (s *store) replace(path string, data []byte) error {
 	file, err := os.CreateTemp(s.dir, "*"+unfinishedSuffix)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(append(header(key, binary), binary...))
+	_, err = file.Write(data)
 	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(file.Name(), s.path(key))
+		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))

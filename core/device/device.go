@@ -2,6 +2,7 @@
 package device
 
 import (
+	"errors"
 	"time"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -18,9 +19,21 @@ type Device interface {
 	NewQueue() (Queue, error)
 	// Select returns the launches that compute v, or an error that says why every implementation declined.
 	Select(v ir.Value, uses ir.Uses) ([]Launch, error)
-	// Build compiles launches, with each operand stored as its type in storage.
+	// Build compiles launches, with each operand stored as its type in storage. It may return ErrReselect.
 	Build(launches []Launch, storage func(ir.Value) tensor.DType) ([]Kernel, error)
 	Counters() Counters
+}
+
+// ErrReselect says that the device has just learnt that it can't run a launch, so Select now answers differently.
+var ErrReselect = errors.New("an implementation has been withdrawn")
+
+// Reselecting repeats a compilation for as long as it ends in ErrReselect. A device runs out of those.
+func Reselecting[T any](compile func() (T, error)) (T, error) {
+	for {
+		if result, err := compile(); !errors.Is(err, ErrReselect) {
+			return result, err
+		}
+	}
 }
 
 // Launch is one kernel launch, described without addresses or sizes.

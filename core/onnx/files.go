@@ -3,13 +3,12 @@ package onnx
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/system"
 )
 
 // files maps a model's files, each once, and keeps external data inside the model's folder.
@@ -36,7 +35,7 @@ func filesBeside(model string) *files {
 
 func (s *files) open(path string) ([]byte, error) {
 	// O_NONBLOCK keeps a named pipe from blocking the open for ever.
-	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, err := system.OpenAtOnce(path)
 	if err != nil {
 		return nil, fileError(err)
 	}
@@ -52,7 +51,7 @@ func (s *files) open(path string) ([]byte, error) {
 	case info.Size() == 0:
 		return nil, nil
 	}
-	data, err := syscall.Mmap(int(file.Fd()), 0, int(info.Size()), syscall.PROT_READ, syscall.MAP_PRIVATE)
+	data, err := system.Map(file, int(info.Size()))
 	if err != nil {
 		return nil, fileError(&fs.PathError{Op: "map", Path: path, Err: err})
 	}
@@ -62,9 +61,9 @@ func (s *files) open(path string) ([]byte, error) {
 
 func fileError(err error) error {
 	switch {
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, system.ErrNotFolder):
 		return status.Errorf(status.NoSuchFile, "%w", err)
-	case errors.Is(err, syscall.ENOMEM):
+	case errors.Is(err, system.ErrNoMemory):
 		return status.Errorf(status.OutOfMemory, "%w", err)
 	}
 	return status.Errorf(status.Fail, "%w", err)
@@ -72,7 +71,7 @@ func fileError(err error) error {
 
 func (s *files) close() {
 	for _, data := range s.mappings {
-		if err := syscall.Munmap(data); err != nil {
+		if err := system.Unmap(data); err != nil {
 			status.Logf(status.Warning, "unmapping a model file: %v", err)
 		}
 	}

@@ -20,7 +20,7 @@ type Options struct {
 	UseFP16  bool
 	// AutoTune is 0, 1 or 2.
 	AutoTune int
-	// Storage is "auto", "buffer" or "image". Replay is "auto", "command_buffer" or "list". Overlays is "auto" or "none".
+	// Storage is "auto", "buffer" or "image". Replay is "auto", "command_buffer" or "list". Overlays is "auto", "all" or "none".
 	Storage, Replay, Overlays string
 	Bindless                  bool
 	// NoPasses runs the graph as it was lowered. NoHostEvaluation refuses to compute run-time data on the host.
@@ -53,7 +53,7 @@ func (o *Options) setters() map[string]setter {
 		"storage":          oneOf(&o.Storage, "auto", "buffer", "image"),
 		"bindless":         boolean(&o.Bindless),
 		"replay":           oneOf(&o.Replay, "auto", "command_buffer", "list"),
-		"overlays":         oneOf(&o.Overlays, "auto", "none"),
+		"overlays":         oneOf(&o.Overlays, "auto", "all", "none"),
 		"passes":           negated(&o.NoPasses),
 		"host_evaluation":  negated(&o.NoHostEvaluation),
 		"cache_dir":        path(&o.CacheDir),

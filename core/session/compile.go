@@ -38,7 +38,7 @@ func (s *Session) compile(outputs []ir.Value, aliases []int) (*work, error) {
 		outputs = passes.Halve(outputs)
 	}
 	refused := refusals{}
-	w, err := s.newWork(rewrite(outputs, refused.noting(s)), aliases)
+	w, err := device.Reselecting(func() (*work, error) { return s.newWork(rewrite(outputs, refused.noting(s)), aliases) })
 	if err != nil {
 		return nil, err
 	}

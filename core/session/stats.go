@@ -17,7 +17,7 @@ type Stats struct {
 	ProgramsBuilt int `json:"programs_built"`
 	// HostNodes lists the operator types that the last run computed on the host, apart from shapes and constants.
 	HostNodes []string `json:"host_nodes"`
-	// Replay is "list" or "command_buffer".
+	// Replay is "command_buffer" if the last run used one, and otherwise "list".
 	Replay       string `json:"replay"`
 	ImageTensors int    `json:"image_tensors"`
 	// DeviceBytes is the memory held now, and Allocations the number of buffers made so far.
@@ -37,7 +37,9 @@ func (s *Session) Stats() Stats {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	for recording, times := range s.last.replays {
-		stats.Replay = recording.Mode()
+		if mode := recording.Mode(); mode != "list" {
+			stats.Replay = mode
+		}
 		for name, count := range recording.Launches() {
 			stats.Launches += times * count
 			stats.Implementations[name] += times * count

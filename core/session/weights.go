@@ -127,15 +127,18 @@ func (l *Lane) fillWeights(values []ir.Value, regions []device.Region) (err erro
 // runRecipes passes the constants that they read as inputs, so that those don't stay on the device.
 func (l *Lane) runRecipes(recipes []ir.Value, outputs []Output) error {
 	var inputs []*Value
-	recipes = ir.Rewrite(passes.Legalise(recipes, l.session.accepts), func(_, v ir.Value) ir.Value {
+	asInputs := func(_, v ir.Value) ir.Value {
 		constant, ok := v.Op.(ir.ConstantOp)
 		if !ok {
 			return v
 		}
 		inputs = append(inputs, &Value{Tensor: *constant.Tensor})
 		return ir.Input(len(inputs)-1, v.Type, v.Shape)
+	}
+	v, err := device.Reselecting(func() (*work, error) {
+		inputs = nil
+		return l.session.newWork(ir.Rewrite(passes.Legalise(recipes, l.session.accepts), asInputs), nil)
 	})
-	v, err := l.session.newWork(recipes, nil)
 	if err != nil {
 		return err
 	}

@@ -14,13 +14,15 @@ import (
 const module = "github.com/ort-cl/ort_cl"
 
 // leaves import nothing of the module's, and anyone may import them.
-var leaves = []string{"core/status", "internal/refcount"}
+var leaves = []string{"core/status", "internal/refcount", "internal/system"}
 
 // allowed gives each package's imports, which are transitive. A pattern serves packages that have no entry of their own.
 var allowed = map[string]string{
 	"core/status":       "",
 	"internal/refcount": "",
 	"internal/hostenv":  "",
+	"internal/system":   "",
+	"internal/standin":  "",
 	"internal/layers":   "",
 	"core/tensor":       "",
 	"core/sym":          "",
@@ -40,7 +42,7 @@ var allowed = map[string]string{
 	"clbackend/mem":     "clbackend/cl",
 	"clbackend/program": "clbackend/cl",
 	"clbackend/*":       "clbackend/impl", // generic, and an overlay for each vendor
-	"clbackend":         "clbackend/* clbackend/mem clbackend/program core/device",
+	"clbackend":         "clbackend/* clbackend/mem clbackend/program core/plan core/interp",
 	".":                 "core/generate clbackend",
 	"capi/ortep":        ". internal/hostenv",
 	"capi":              "capi/ortep",
@@ -66,6 +68,8 @@ func permitted(dir, imported string) bool {
 	from, _ := entry(dir)
 	to, _ := entry(target)
 	switch {
+	case imported == "syscall":
+		return dir == "internal/system"
 	case !inModule:
 		return !strings.HasPrefix(dir, "core/") || imported != "C" && !strings.Contains(imported, "purego")
 	case strings.HasPrefix(dir, "examples/"):
@@ -76,7 +80,7 @@ func permitted(dir, imported string) bool {
 
 func TestTheRulesRefuse(t *testing.T) {
 	for dir, imported := range map[string]string{
-		"core/ir": module + "/core/onnx", "core/session": module + "/clbackend/cl", "core/plan": "C", "core/generate": module,
+		"core/ir": module + "/core/onnx", "core/session": module + "/clbackend/cl", "core/plan": "C", "core/onnx": "syscall", "core/generate": module,
 		"clbackend/nvidia": module + "/clbackend/generic", "clbackend/generic": module + "/clbackend/cl",
 		"core/status": module + "/internal/refcount", "examples/go": module + "/core/tensor",
 	} {

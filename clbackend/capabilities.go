@@ -1,0 +1,40 @@
+package clbackend
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/options"
+)
+
+// localMemPerItem is what kernels take without asking: a double and a position, in a reduction.
+const localMemPerItem = 16
+
+// identityOf returns the text that the quirk table matches.
+func identityOf(d *cl.Device) string {
+	return fmt.Sprintf("%s %s; %s; %s; %s; %s", d.Type, d.Vendor, d.Name, d.Version, d.Platform, d.Driver)
+}
+
+// capabilitiesOf returns what a device reports, less the user's limits and its quirks.
+func capabilitiesOf(d *cl.Device, limits options.Limits) impl.Device {
+	dev := impl.Device{
+		CPU: d.Type == "cpu", ComputeUnits: d.ComputeUnits, MaxAlloc: lowered(d.MaxAlloc, limits.MaxAlloc),
+		LocalMem: lowered(d.LocalMem, limits.LocalMem), LocalMemIsReal: d.LocalMemIsReal,
+		FP16: d.Has("cl_khr_fp16") && !limits.NoFP16, FP64: d.Has("cl_khr_fp64") && !limits.NoFP64,
+		Subgroups: d.Subgroups, ComputeCapability: d.ComputeCapability, Tested: impl.Tested(identityOf(d)),
+	}
+	dev.MaxWorkGroup = min(lowered(d.MaxWorkGroup, limits.WorkGroup), max(dev.LocalMem/localMemPerItem, 1))
+	for _, quirk := range impl.QuirksOf(identityOf(d)) {
+		if quirk.Apply != nil {
+			quirk.Apply(&dev)
+		}
+	}
+	return dev
+}
+
+func lowered(reported, limit int) int { return min(reported, cmp.Or(limit, reported)) }
+
+// HasDoubles reports whether kernels can compute in float64.
+func (b *Backend) HasDoubles() bool { return b.capabilities.FP64 }

@@ -1,0 +1,75 @@
+package impl
+
+import (
+	"regexp"
+	"slices"
+)
+
+// Quirk is something that a driver does, and what is done about it.
+type Quirk struct {
+	// Devices is a regular expression over a device's identity: "type vendor; name; version; platform; driver".
+	Devices string `json:"-"`
+	Symptom string `json:"symptom"`
+	Remedy  string `json:"remedy"`
+	Source  string `json:"source"`
+	// Apply is nil where the remedy costs nothing, and so is used on every device.
+	Apply func(*Device) `json:"-"`
+}
+
+// Workarounds are what quirks ask of the back end. The zero value asks nothing.
+type Workarounds struct {
+	// FlushEvery is the most launches that may be queued without a flush.
+	FlushEvery int
+	// LongestLaunch is the most work-items in a launch. More are launched in pieces.
+	LongestLaunch                          int
+	NoRequiredSize, NoPrivateCasts         bool
+	IgnoreKernelLimits, SlowCommandBuffers bool
+}
+
+// Quirks is the table. Of two entries that set the same thing, the later wins.
+var Quirks = []Quirk{
+	{`Mali`, "Local memory is ordinary DRAM", "Kernels without local tiling", "onnxruntime pull request 23830",
+		func(d *Device) { d.LocalMemIsReal = false }},
+	{`Mali`, "Stalls without flushes", "Flush every 24 kernels", "LiteRT's OpenCL delegate",
+		func(d *Device) { d.FlushEvery = 24 }},
+	{`PowerVR`, "Stalls without flushes", "Flush every 8 kernels", "LiteRT's OpenCL delegate",
+		func(d *Device) { d.FlushEvery = 8 }},
+	{`Adreno\D*[3-5]\d\d`, "Stalls without flushes", "Flush every 16 kernels", "LiteRT's OpenCL delegate",
+		func(d *Device) { d.FlushEvery = 16 }},
+	{`Adreno`, "About 1 GB an allocation", "Larger weights are split", "llama.cpp issue 14403",
+		func(d *Device) { d.MaxAlloc = min(d.MaxAlloc, 1<<30) }},
+	{`Adreno`, "A long cache exceeds the 1-D image limit", "Caches are buffers", "llama.cpp issue 18970", nil},
+	{`Adreno`, "Pointer casts on private vectors miscompile", "Halves are converted with cl_khr_fp16", "ggml's OpenCL back end",
+		func(d *Device) { d.NoPrivateCasts = true }},
+	{`Adreno`, "reqd_work_group_size is slower", "Kernels leave it out", "CLBlast",
+		func(d *Device) { d.NoRequiredSize = true }},
+	{`Mali|Adreno|PowerVR`, "On Android the library's name and place vary", "Each is tried", "MNN's loader", nil},
+	{`^gpu Intel`, "Buffers above 4 GB need opting in", "Slabs are smaller", "compute-runtime's programmer's guide",
+		func(d *Device) { d.MaxAlloc = min(d.MaxAlloc, 1<<32-1<<20) }},
+	{`^gpu Intel`, "fp64 may be absent", "Only a model's own doubles reach a kernel", "compute-runtime's programmer's guide", nil},
+	{`^gpu Intel`, "Calls hang after CL_OUT_OF_RESOURCES", "The context counts as lost", "OpenVINO issue 16724", nil},
+	// A product's work-items then make about 2^38 multiplications at most, which is a second or two on a laptop.
+	{`^gpu Intel`, "A GPU that drives a display is reset during a long kernel", "Launches are split at 2^20 work-items",
+		"compute-runtime issue 904", func(d *Device) { d.LongestLaunch = 1 << 20 }},
+	{`rusticl`, "No devices without RUSTICL_ENABLE", "The error for no device says so", "Mesa's documentation", nil},
+	{`^gpu NVIDIA`, "A kernel's work-group limit may read below a size that it can run", "Only the device's limit counts",
+		"A precaution: every kernel runs on an H100 without the query", func(d *Device) { d.IgnoreKernelLimits = true }},
+	{`Portable Computing Language`, "Command buffers are slower than launching", "replay=auto uses the launch list",
+		"Measured on PoCL 3.1 and 7.1", func(d *Device) { d.SlowCommandBuffers = true }},
+	{`Portable Computing Language; 3\.`, "A command buffer doesn't capture arguments", "Each launch has its own kernel",
+		"Measured on PoCL 3.1", nil},
+	{``, "A kernel's work-group limit can be below the device's", "Each is queried, and a smaller variant built",
+		"Arm's OpenCL developer guide", nil},
+	{``, "Only 65,536 pixels are promised in a 1-D buffer image", "The limit is queried, and buffers need none",
+		"The OpenCL specification", nil},
+}
+
+// QuirksOf returns the quirks of the device with an identity.
+func QuirksOf(identity string) []Quirk {
+	return slices.DeleteFunc(slices.Clone(Quirks), func(q Quirk) bool { return !regexp.MustCompile(q.Devices).MatchString(identity) })
+}
+
+var tested = regexp.MustCompile(`^gpu NVIDIA.*; NVIDIA H[12]00|^cpu .*; Portable Computing Language; 3\.1\b|^cpu .*; Intel\(R\) OpenCL; 2026\.`)
+
+// Tested reports whether the project's tests run on a device and driver. On others, kernels are checked at first use.
+func Tested(identity string) bool { return tested.MatchString(identity) }

@@ -1,0 +1,54 @@
+package clbackend
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/ort-cl/ort_cl/core/interp"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/options"
+	"github.com/ort-cl/ort_cl/core/session"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// replayAtSizes runs steps on fresh data several times for each size, and waits only then. It returns how the last run
+// of each size was replayed.
+func replayAtSizes(t *testing.T, b *Backend, times int, sizes ...int) (modes []string) {
+	s, err := session.New(&onnx.Model{Graph: &onnx.Graph{}}, b, options.Options{})
+	succeed(t, err)
+	defer s.Close()
+	lane, err := s.NewLane()
+	succeed(t, err)
+	defer lane.Release()
+	program := session.NewProgram(nil, func(_ *session.Trace, x []ir.Value) ([]ir.Value, error) { return []ir.Value{steps(x[0])}, nil })
+	g := graph{random: rand.New(rand.NewPCG(3, 4))}
+	for _, size := range sizes {
+		var got, want []*tensor.Tensor
+		for range times {
+			x, outputs := g.fill(f32, []int{size}, 1), make([]session.Output, 1)
+			succeed(t, lane.Run(program, []*session.Value{{Tensor: *x}}, outputs))
+			right, err := interp.Evaluate(steps(ir.Constant(x)))
+			succeed(t, err)
+			got, want = append(got, &outputs[0].Into.Tensor), append(want, right)
+		}
+		succeed(t, lane.Finish())
+		lane.EndRun()
+		for i := range got {
+			compare(t, i, got[i], want[i])
+		}
+		modes = append(modes, s.Stats().Replay)
+	}
+	return modes
+}
+
+func TestTheDriversOwnCommandBuffers(t *testing.T) {
+	needs(t, "command buffers", testDevice(t).CommandBuffers != "")
+	b := cpuProfile.open(t)
+	b.replay = "command_buffer"
+	if modes := replayAtSizes(t, b, 1, 310, 300, 5000, 7); slices.Contains(modes, "list") {
+		t.Errorf("replayed as %v", modes)
+	}
+	replayAtSizes(t, b, 3, 310, 5000)
+}

@@ -1,0 +1,56 @@
+package clbackend
+
+import (
+	"sync"
+
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// A sample is a problem that the host computes in a few milliseconds. Every implementation must accept at least one.
+type sample struct {
+	name  string
+	value ir.Value
+}
+
+// No size fills a tile, so that both its inside and its edges are used.
+var samples = sync.OnceValue(func() []sample {
+	const f16, f32 = tensor.Float16, tensor.Float32
+	data := func(t tensor.DType, shape ...int) ir.Value { return ir.Constant(madeUp(t, shape...)) }
+	dense := func(t tensor.DType, m, n, k int) ir.Value { return ir.MatMul(data(t, m, k), data(t, n, k)) }
+	packed := func(m, n, k int) ir.Value {
+		op := ir.MatMulOp{Bits: 4, Block: 32}
+		return ir.QuantisedMatMul(op, data(f16, m, k), data(tensor.Uint8, n, k/2), data(f16, n, k/op.Block), ir.Value{})
+	}
+	start := func(position int) ir.Value { return ir.Full(tensor.Int32, sym.ShapeOf(1), position) }
+	attention := func(queries, keys, size int) ir.Value {
+		q, k, v := data(f16, 1, 2, queries, size), data(f16, 1, 1, keys, size), data(f16, 1, 1, keys+1, size).Slice(2, 1, keys)
+		if queries == 1 {
+			v = k // Kernels for one query read a cache as it is.
+		}
+		return ir.Attention(ir.AttentionOp{Scale: 2}, q, k, v, start(keys-queries), ir.Value{})
+	}
+	layers := data(f16, 1, 64)
+	for range shortestChain {
+		layers = ir.MatMul(layers, data(f16, 64, 64))
+	}
+	empty := ir.Constant(tensor.New(f16, 1, 2, 9, 8))
+	return []sample{
+		{"elementwise", data(f16, 5, 67).Mul(data(f16, 67)).Apply(ir.Tanh)},
+		{"sums", data(f32, 3, 301).Reduce(ir.Add, 1)},
+		{"positions of maxima", data(f32, 301, 3).ArgReduce(ir.Max, ir.First, 0)},
+		{"norm", data(f32, 3, 264).Norm(ir.NormOp{Epsilon: 1e-5, Center: true})},
+		{"softmax", data(f32, 3, 77).Softmax()},
+		{"vector product", dense(f32, 1, 21, 264)},
+		{"4-bit vector product", packed(2, 21, 160)},
+		{"float16 vector products", layers},
+		{"matrix product", dense(f32, 35, 36, 40)},
+		{"float16 matrix product", dense(f16, 67, 20, 72)},
+		{"4-bit matrix product", packed(35, 12, 96)},
+		{"decoding attention", attention(1, 70, 64)},
+		{"prompt attention", attention(19, 70, 16)},
+		{"cache", ir.CacheAppend(empty, data(f16, 1, 2, 3, 8), start(4), empty.Dim(2)).WithOp(ir.CacheAppendOp{InPlace: true})},
+		{"sampling", ir.Cutoff(data(f32, 2, 70), ir.Full(tensor.Int32, nil, 20), ir.Full(f32, nil, 0.8))},
+	}
+})

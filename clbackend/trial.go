@@ -1,0 +1,178 @@
+package clbackend
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/ort-cl/ort_cl/clbackend/mem"
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/plan"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// A trial runs a small graph by itself, on made-up data, to check or time the kernels that compute it.
+type trial struct {
+	backend *Backend
+	plan    *plan.Plan
+	frame   device.Frame
+	// queue and recording are set by load.
+	queue     device.Queue
+	recording device.Recording
+}
+
+// favouring returns a back end for trials, which prefers one implementation. It shares nothing that a session counts,
+// and needs no Close apart from its trial's.
+func (b *Backend) favouring(name string) *Backend {
+	list := slices.Clone(b.candidates())
+	first := slices.IndexFunc(list, func(c candidate) bool { return c.Name == name })
+	favourite := list[first]
+	favourite.reserved = false
+	list = slices.Insert(slices.Delete(list, first, first+1), 0, favourite)
+	other := &Backend{
+		context: b.context, capabilities: b.capabilities, onTrial: true, replay: "list", entries: map[string]entry{},
+		allocator: &mem.Allocator{Context: b.context, MaxAlloc: b.context.Device.MaxAlloc}, cache: b.cache.Uncounted(),
+	}
+	other.list.Store(&list)
+	return other
+}
+
+// try builds a graph's kernels, and puts data in its inputs. Release the trial even if this fails.
+func (b *Backend) try(outputs ...ir.Value) (t *trial, err error) {
+	t = &trial{backend: b}
+	t.plan, err = device.Reselecting(func() (*plan.Plan, error) { return plan.Compile(b, outputs, new(plan.Checks)) })
+	if err != nil {
+		return t, err
+	}
+	return t, t.load()
+}
+
+func (t *trial) load() (err error) {
+	if t.queue, err = t.backend.NewQueue(); err != nil {
+		return err
+	}
+	for _, stored := range t.plan.Tensors {
+		bytes := stored.Storage.Bytes(stored.Count.Example())
+		slab, err := t.backend.Alloc(plan.Align(bytes, device.Alignment))
+		if err != nil {
+			return err
+		}
+		place := device.Region{Buffer: slab}
+		if t.frame.Places = append(t.frame.Places, place); stored.Value.IsGiven() {
+			err = t.queue.Write(place, dataOf(stored.Value).Data)
+		} else {
+			err = t.queue.Zero(place, bytes)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, dim := range t.plan.Params {
+		t.frame.Params = append(t.frame.Params, int64(dim.Example()))
+	}
+	t.recording, err = t.queue.Record(t.plan.Steps)
+	return err
+}
+
+// time replays the graph several times over, and returns how long that took.
+func (t *trial) time(replays int) (time.Duration, error) {
+	var err error
+	start := time.Now()
+	for i := 0; i < replays && err == nil; i++ {
+		err = t.recording.Replay(t.frame)
+	}
+	_, finished := t.queue.Finish()
+	return time.Since(start), cmp.Or(err, finished)
+}
+
+// fastest returns the best of a few times, leaving out the first, in which a driver may still be compiling.
+func (t *trial) fastest(replays, rounds int) (time.Duration, error) {
+	_, err := t.time(1)
+	best := time.Duration(math.MaxInt64)
+	for i := 0; i < rounds && err == nil; i++ {
+		var took time.Duration
+		took, err = t.time(replays)
+		best = min(best, took)
+	}
+	return best, err
+}
+
+// results runs the graph and returns its outputs.
+func (t *trial) results() ([]*tensor.Tensor, error) {
+	var results []*tensor.Tensor
+	err := t.recording.Replay(t.frame)
+	for _, place := range t.plan.Outputs {
+		stored := t.plan.Tensors[place]
+		results = append(results, tensor.New(stored.Storage, stored.Count.Example()))
+		if err == nil {
+			err = t.queue.Read(t.frame.Places[place], results[len(results)-1].Data)
+		}
+	}
+	_, finished := t.queue.Finish()
+	return results, cmp.Or(err, finished)
+}
+
+func (t *trial) release() {
+	if t.queue != nil {
+		t.queue.Release()
+	}
+	if t.recording != nil {
+		t.recording.Release()
+	}
+	for _, place := range t.frame.Places {
+		place.Buffer.Release()
+	}
+	t.backend.releasePrograms()
+}
+
+// dataOf returns a constant's own data, and makes up that of any other given value.
+func dataOf(v ir.Value) *tensor.Tensor {
+	if constant, ok := v.Op.(ir.ConstantOp); ok {
+		return constant.Tensor
+	}
+	return madeUp(v.Type, v.Shape.Count().Example())
+}
+
+// madeUp returns numbers that depend only on the type and shape. Integers wider than a byte may be indices, and are 0.
+func madeUp(dtype tensor.DType, shape ...int) *tensor.Tensor {
+	// Repeating after a prime number of elements is quick, and no row is like its neighbours.
+	const period = 10007
+	t := tensor.New(dtype, shape...)
+	random := rand.New(rand.NewPCG(uint64(t.Len()), uint64(dtype)))
+	fresh := min(t.Len(), 8*period)
+	for i := range fresh {
+		if dtype.IsFloat() {
+			t.SetFloat(i, random.Float64()-0.5)
+		} else if dtype.Bits() <= 8 && dtype != tensor.Bool {
+			t.SetInt(i, int64(random.IntN(256)))
+		}
+	}
+	for done := dtype.Bytes(fresh); done < len(t.Data); {
+		done += copy(t.Data[done:], t.Data[:done])
+	}
+	return t
+}
+
+// differences describes the first element that rounding can't explain, or returns nil.
+func differences(got, want *tensor.Tensor, roundsToHalf bool) error {
+	tolerance, largest := 1e-4, 0.0
+	if roundsToHalf || want.Type.Bits() < 32 {
+		tolerance = 1e-2
+	}
+	for i := range want.Len() {
+		if x := math.Abs(want.Float(i)); x <= math.MaxFloat64 && want.Type.IsFloat() {
+			largest = max(largest, x)
+		}
+	}
+	for i := range want.Len() {
+		x, y := got.Float(i), want.Float(i)
+		if x != y && !(math.Abs(x-y) <= tolerance*largest) && !(math.IsNaN(x) && math.IsNaN(y)) {
+			return fmt.Errorf("element %d is %g, and should be %g", i, x, y)
+		}
+	}
+	return nil
+}

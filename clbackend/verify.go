@@ -1,0 +1,113 @@
+package clbackend
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/clbackend/program"
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/interp"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// passed is the finding for an implementation that is right. Any other says what is wrong.
+const passed = "passed"
+
+// vet checks the implementations that an untested device is about to use for the first time.
+func (b *Backend) vet(launches []device.Launch) error {
+	if b.capabilities.Tested || b.onTrial {
+		return nil
+	}
+	for _, l := range launches {
+		if _, done := b.vetted.Load(l.Name()); done || isBase(l.Name()) {
+			continue
+		}
+		verdict, err := b.findings.Find(program.Checks, l.Name()+" "+b.sampleDigest(l.Name()), func() (string, error) {
+			status.Logf(status.Info, "checking %s, at its first use on this device and driver", l.Name())
+			return b.verify(l.Name())
+		})
+		if err != nil {
+			return fmt.Errorf("checking %s: %w", l.Name(), err)
+		}
+		if verdict != passed {
+			return &unfit{name: l.Name(), reason: errors.New(verdict)}
+		}
+		b.vetted.Store(l.Name(), true)
+	}
+	return nil
+}
+
+// samplesFor returns the samples that an implementation accepts, and its kernels for them.
+func (b *Backend) samplesFor(name string) (accepted []sample, kernels impl.Plan) {
+	for _, s := range samples() {
+		if more, err := b.planWith(b.candidate(name), s.value, ir.Uses{}, 0); err == nil {
+			accepted, kernels = append(accepted, s), append(kernels, more...)
+		}
+	}
+	return accepted, kernels
+}
+
+// sampleDigest changes with whatever a verdict is about: the kernels' source, and the options that build it.
+func (b *Backend) sampleDigest(name string) string {
+	_, kernels := b.samplesFor(name)
+	return b.digest(name, kernels)
+}
+
+func (b *Backend) digest(name string, kernels impl.Plan) string {
+	hash := sha256.New()
+	fmt.Fprintln(hash, b.flags(b.candidate(name).standard))
+	for _, k := range kernels {
+		fmt.Fprintln(hash, k.Source(func(v ir.Value) tensor.DType { return v.Type }))
+	}
+	return fmt.Sprintf("%.8x", hash.Sum(nil))
+}
+
+// verify compares an implementation's results for the samples with the generic definition's, which the host computes
+// so that no compiler has a say in it. An error is a failure of the driver, and no verdict.
+func (b *Backend) verify(name string) (verdict string, err error) {
+	defer status.Catch(&err)
+	accepted, _ := b.samplesFor(name)
+	if len(accepted) == 0 {
+		return passed, nil
+	}
+	var values []ir.Value
+	for _, s := range accepted {
+		values = append(values, s.value)
+	}
+	t, err := b.favouring(name).try(values...)
+	defer t.release()
+	if dropped := t.backend.candidate(name).dropped; dropped != nil {
+		return dropped.Error(), nil
+	}
+	if base := (*unfit)(nil); errors.As(err, &base) && base.name == name {
+		return base.reason.Error(), nil
+	}
+	if err != nil {
+		return "", err
+	}
+	results, err := t.results()
+	if err != nil {
+		return "", err
+	}
+	for i, s := range accepted {
+		want, err := interp.Evaluate(s.value)
+		if err != nil {
+			return "", err
+		}
+		if wrong := differences(results[i], want, slices.ContainsFunc(ir.Sorted(s.value), roundsToHalf)); wrong != nil {
+			return fmt.Sprintf("its result is wrong for the sample %q: %v", s.name, wrong), nil
+		}
+	}
+	return passed, nil
+}
+
+func roundsToHalf(v ir.Value) bool {
+	product, _ := v.Op.(ir.MatMulOp)
+	attention, _ := v.Op.(ir.AttentionOp)
+	return product.Half || attention.Half
+}

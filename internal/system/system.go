@@ -1,0 +1,41 @@
+//go:build unix
+
+// Package system holds the system calls that Go's os package doesn't make portable. Another operating system needs its
+// own version of this file, and of the loading and the signal guard in clbackend/cl.
+package system
+
+import (
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// These errors have no portable name.
+var (
+	ErrNotFolder error = syscall.ENOTDIR
+	ErrNoMemory  error = syscall.ENOMEM
+)
+
+// OpenAtOnce opens a file to read, without waiting if it turns out to be a pipe.
+func OpenAtOnce(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+}
+
+// Map maps the start of a file, read-only.
+func Map(file *os.File, bytes int) ([]byte, error) {
+	return syscall.Mmap(int(file.Fd()), 0, bytes, syscall.PROT_READ, syscall.MAP_PRIVATE)
+}
+
+// Reserve returns addresses that nothing else will be given, and that can't be read or written.
+func Reserve(bytes int) ([]byte, error) {
+	return syscall.Mmap(-1, 0, bytes, syscall.PROT_NONE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
+}
+
+// Unmap undoes Map or Reserve.
+func Unmap(data []byte) error { return syscall.Munmap(data) }
+
+// OwnedByUser reports whether a file belongs to the user that the process runs as.
+func OwnedByUser(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid()
+}

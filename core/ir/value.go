@@ -130,6 +130,7 @@ type InputOp struct{ Index int }
 type ConstantOp struct{ Tensor *tensor.Tensor }
 
 // WeightOp is a constant that the device computes once from Recipe, and keeps under Key for every plan of a session.
+// An implementation that wants a constant in a layout of its own makes one with no Key.
 type WeightOp struct {
 	Key    string
 	Recipe Value

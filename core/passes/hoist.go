@@ -50,13 +50,7 @@ func inflates(v ir.Value) bool {
 
 // hoist returns a Constant or a Weight equal to v, whose inputs are all constant.
 func hoist(v ir.Value) ir.Value {
-	recipe := ir.Rewrite([]ir.Value{v}, func(_, part ir.Value) ir.Value {
-		if weight, ok := part.Op.(ir.WeightOp); ok {
-			return weight.Recipe
-		}
-		return part
-	})
-	whole := fuseMaps(recipe)[0]
+	whole := fuseMaps(spelled([]ir.Value{v}))[0]
 	base := whole.Base()
 	if base.IsConstant() {
 		return whole
@@ -71,6 +65,16 @@ func hoist(v ir.Value) ir.Value {
 	}
 	weight := ir.WeightOp{Key: fingerprint(base), Recipe: base}
 	return ir.New(ir.Node{Type: base.Type, Shape: base.Shape, Op: weight}).Reshape(v.Shape)
+}
+
+// spelled returns values with every Weight that they read replaced by its recipe.
+func spelled(values []ir.Value) []ir.Value {
+	return ir.Rewrite(values, func(_, part ir.Value) ir.Value {
+		if weight, ok := part.Op.(ir.WeightOp); ok {
+			return weight.Recipe
+		}
+		return part
+	})
 }
 
 func work(recipe ir.Value) int {
@@ -88,6 +92,9 @@ func work(recipe ir.Value) int {
 // ConstantKey identifies a Constant or a Weight across the plans of a session.
 func ConstantKey(v ir.Value) string {
 	if weight, ok := v.Op.(ir.WeightOp); ok {
+		if weight.Key == "" {
+			return fingerprint(weight.Recipe)
+		}
 		return weight.Key
 	}
 	t := v.Op.(ir.ConstantOp).Tensor
@@ -103,7 +110,7 @@ func fingerprint(recipe ir.Value) string {
 	numbers := map[ir.Value]int{}
 	for i, v := range ir.Sorted(recipe) {
 		numbers[v] = i + 1
-		if _, constant := v.Op.(ir.ConstantOp); constant {
+		if v.IsConstant() {
 			_, _ = fmt.Fprintln(hash, v.Type, v.Shape, ConstantKey(v))
 			continue
 		}

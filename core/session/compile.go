@@ -27,6 +27,7 @@ type home struct {
 
 // compile optimises and plans a graph. aliases has the input whose memory each output is written to, or -1, or is nil.
 func (s *Session) compile(outputs []ir.Value, aliases []int) (*work, error) {
+	defer s.pageIn(outputs)()
 	rewrite := passes.Optimise
 	if s.options.NoPasses {
 		rewrite = passes.Legalise

@@ -117,6 +117,16 @@ def test_explain(tmp_path):
     assert "computes Relu clip" in ort_cl_command("explain", model).stdout
 
 
+def test_explain_gives_each_convolution_its_own_nodes(tmp_path):
+    chain = "".join(f"[conv{i}] c{i} = Conv(x{i}, w{i}) [relu{i}] x{i + 1} = Relu(c{i}) " for i in range(3))
+    inputs = "float[n,8,9,9] x0, float[8,8,3,3] w0, float[8,8,1,1] w1, float[8,8,3,3] w2"
+    model = saved(tmp_path / "m.onnx", f"g ({inputs}) => (float[n,8,5,5] x3) {{ {chain} }}")
+    done = ort_cl_command("explain", model, "--json", "-o", "overlays=none")
+    products = [k for k in json.loads(done.stdout)["kernels"] if k["flops"]]
+    assert [[node["name"] for node in k["nodes"]] for k in products] == [[f"conv{i}", f"relu{i}"] for i in range(3)]
+    assert "--shape" in done.stderr
+
+
 def test_explain_gives_each_layer_its_own_nodes(shared):
     report = json.loads(ort_cl_command("explain", shared / "llm" / "genai_qwen2_int4_dml", "--json").stdout)
     computed = [[node["name"] for node in kernel["nodes"]] for kernel in report["kernels"]]

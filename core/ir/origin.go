@@ -47,7 +47,8 @@ func (v Value) Origins(stored func(Value) bool) (origins []Origin) {
 	return origins
 }
 
-// carryOrigins follows a rewrite, so that no pass has to. The origins of a value that is gone go to its readers.
+// carryOrigins follows a rewrite, so that no pass has to. The origins of a value that is gone go to the new values
+// that it was made of, or if none is left, to its readers.
 func carryOrigins(order []Value, done map[Value]Value, results []Value) {
 	if !slices.ContainsFunc(order, func(v Value) bool { return v.origins != nil }) {
 		return
@@ -56,26 +57,30 @@ func carryOrigins(order []Value, done map[Value]Value, results []Value) {
 	for _, v := range Sorted(results...) {
 		alive[v] = true
 	}
-	var give func(v Value, origins []Origin)
-	give = func(v Value, origins []Origin) {
-		v.origins, claimed[v] = union(origins, v.origins), true
+	var give func(v Value, origins []Origin) (taken bool)
+	give = func(v Value, origins []Origin) (taken bool) {
+		// A copy that only keeps an operand out of this kernel may become part of the one before.
+		isCopy := v.Op == MapOp{Stored: true} && v.Body.Kind() == KindLoad
+		if claimed[v], taken = true, alive[v] && !isCopy; taken {
+			v.origins = union(origins, v.origins)
+		}
 		for _, input := range v.inputs {
 			if input = input.Base(); !claimed[input] && !input.IsGiven() {
-				give(input, origins)
+				taken = give(input, origins) || taken
 			}
 		}
+		return taken
 	}
 	for _, old := range order {
 		var origins []Origin
 		for _, input := range old.inputs {
 			origins = union(origins, homeless[input])
 		}
-		switch heir := heirOf(old, done[old].Base()); {
-		case heir.IsGiven():
-		case alive[heir]:
-			give(heir, union(origins, old.origins))
-		default:
-			homeless[old] = union(origins, old.origins)
+		origins = union(origins, old.origins)
+		heir := heirOf(old, done[old].Base())
+		isView := claimed[heir] && (old.Base() != old || old.IsMap() && old.Body.Kind() == KindLoad)
+		if !heir.IsGiven() && (isView || !give(heir, origins)) {
+			homeless[old] = origins
 		}
 	}
 }

@@ -48,12 +48,15 @@ def make_feeds(session: InferenceSession, args: argparse.Namespace) -> Feeds:
         given = feeds[value.name].shape if value.name in feeds else shapes.get(value.name, ())
         sized |= {name: size for name, size in zip(value.shape, given, strict=False) if isinstance(name, str)}
 
-    random = np.random.default_rng(0)
+    random, guessed = np.random.default_rng(0), False
     for value in declared:
         if value.name not in feeds and not value.type.startswith("optional"):
             usual = [size if isinstance(size, int) else sized.get(size, 1) for size in value.shape]
             array = feeds[value.name] = _random(random, value, shapes.get(value.name, usual))
             print(f"Random input {value.name!r}: {array.dtype} {list(array.shape)}", file=sys.stderr)
+            guessed |= value.name not in shapes and any(not isinstance(s, int) and s not in sized for s in value.shape)
+    if guessed:
+        print("Free dimensions were taken as 1; --shape gives other sizes", file=sys.stderr)
     return feeds
 
 

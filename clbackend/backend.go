@@ -48,7 +48,7 @@ func Open(opts options.Options) (*Backend, error) {
 		return nil, err
 	}
 	status.Logf(status.Info, "using %v", chosen)
-	context, err := chosen.NewContext()
+	context, err := chosen.SharedContext()
 	if err != nil {
 		return nil, err
 	}
@@ -58,7 +58,7 @@ func Open(opts options.Options) (*Backend, error) {
 func newBackend(context *cl.Context, capabilities impl.Device, opts options.Options) *Backend {
 	b := &Backend{
 		context: context, capabilities: capabilities, replay: opts.Replay, entries: map[string]entry{},
-		allocator: &mem.Allocator{Context: context, MaxAlloc: capabilities.MaxAlloc, Limit: opts.MemoryLimit},
+		allocator: &mem.Allocator{Context: context, Limit: opts.MemoryLimit},
 		cache:     program.NewCache(context, opts.CacheDir), findings: program.FindingsOf(context.Device, opts.CacheDir),
 	}
 	b.listImplementations(opts.Overlays)
@@ -69,10 +69,13 @@ func newBackend(context *cl.Context, capabilities impl.Device, opts options.Opti
 func (b *Backend) Name() string { return b.context.Device.Name }
 
 // MaxAlloc implements device.Device.
-func (b *Backend) MaxAlloc() int { return b.allocator.MaxAlloc }
+func (b *Backend) MaxAlloc() int { return b.capabilities.MaxAlloc }
 
 // Alloc implements device.Device.
 func (b *Backend) Alloc(bytes int) (device.Buffer, error) {
+	if bytes > b.MaxAlloc() {
+		return nil, status.Errorf(status.OutOfMemory, "a tensor of %d bytes is above the device's largest allocation, %d", bytes, b.MaxAlloc())
+	}
 	slab, err := b.allocator.Alloc(bytes)
 	if err != nil {
 		return nil, err

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"sync"
 
 	"github.com/ort-cl/ort_cl/clbackend/generic"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
-	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -28,7 +28,7 @@ func (b *Backend) listImplementations(wanted string) {
 			list = append(list, c)
 		}
 		if overlay.Probe != nil {
-			b.probe(overlay.Name, overlay.Probe(b.capabilities))
+			b.probe(overlay)
 		}
 	}
 	for _, implementation := range generic.Implementations {
@@ -37,14 +37,23 @@ func (b *Backend) listImplementations(wanted string) {
 	b.list.Store(&list)
 }
 
-func (b *Backend) probe(overlay string, probe *impl.Probe) {
-	if probe == nil {
-		return
+// passedProbes saves later sessions from repeating a probe.
+var passedProbes sync.Map
+
+func (b *Backend) probe(overlay impl.Overlay) {
+	key := [3]any{b.context.Device, overlay.Name, b.capabilities}
+	if _, before := passedProbes.Load(key); !before {
+		probe := overlay.Probe(b.capabilities)
+		if probe == nil {
+			return
+		}
+		if err := b.runProbe(probe); err != nil {
+			b.warnOnce(probe.What, "%s doesn't work with this driver, so %s uses slower kernels: %v", probe.What, overlay.Name, err)
+			return
+		}
+		passedProbes.Store(key, true)
 	}
-	err := b.runProbe(probe)
-	if b.capabilities.Extended = err == nil; err != nil {
-		status.Logf(status.Warning, "%s: %s doesn't work with this driver, so slower kernels are used: %v", overlay, probe.What, err)
-	}
+	b.capabilities.Extended = true
 }
 
 func (b *Backend) runProbe(probe *impl.Probe) error {

@@ -35,8 +35,9 @@ func (b *Backend) favouring(name string) *Backend {
 	list = slices.Insert(slices.Delete(list, first, first+1), 0, favourite)
 	other := &Backend{
 		context: b.context, capabilities: b.capabilities, onTrial: true, replay: "list", entries: map[string]entry{},
-		allocator: &mem.Allocator{Context: b.context, MaxAlloc: b.context.Device.MaxAlloc}, cache: b.cache.Uncounted(),
+		allocator: &mem.Allocator{Context: b.context}, cache: b.cache.Uncounted(),
 	}
+	other.capabilities.MaxAlloc = b.context.Device.MaxAlloc
 	other.list.Store(&list)
 	return other
 }

@@ -75,7 +75,7 @@ func locate(address uintptr, bytes int) (*memory, device.Region) {
 // start opens the device at its first use: ORT makes allocators for them all. The caller holds the lock.
 func (m *memory) start() {
 	if m.context == nil {
-		m.context = must(m.device.NewContext())
+		m.context = must(m.device.SharedContext())
 	}
 	if m.backend == nil {
 		m.backend = must(clbackend.OpenIn(m.context, options.Options{}))

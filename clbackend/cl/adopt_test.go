@@ -17,7 +17,7 @@ func TestAdoptedObjectsOutliveTheirOwners(t *testing.T) {
 
 	var adopted rig
 	adopted.context = try(Adopt(own.context.handle, own.queue.handle)).must(t)
-	adopted.queue = try(adopted.context.NewQueue(true)).must(t)
+	adopted.queue = try(adopted.context.NewQueue(false)).must(t)
 	adopted.buffer = try(adopted.context.AdoptBuffer(own.buffer.handle)).must(t)
 	if adopted.queue.handle != own.queue.handle || adopted.buffer.Size() != own.buffer.Size() {
 		t.Errorf("adopted %+v, from %+v", adopted, own)

@@ -3,6 +3,7 @@ package cl
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"unsafe"
 
 	"github.com/ort-cl/ort_cl/core/status"
@@ -27,6 +28,29 @@ func (d *Device) NewContext() (*Context, error) {
 	}
 	d.platform.madeContext.Store(true)
 	return &Context{Device: d, object: object{d.forContext(), created.handle}}, nil
+}
+
+// keptContexts holds a context for each device that SharedContext has opened.
+var keptContexts = struct {
+	sync.Mutex
+	of map[*Device]*Context
+}{of: map[*Device]*Context{}}
+
+// SharedContext returns a reference to the one context that the process keeps for the device, since making one can take
+// seconds. A context that has been lost is replaced.
+func (d *Device) SharedContext() (*Context, error) {
+	keptContexts.Lock()
+	defer keptContexts.Unlock()
+	if old := keptContexts.of[d]; old == nil || old.Lost() != nil {
+		fresh, err := d.NewContext()
+		if err != nil {
+			return nil, err
+		}
+		if keptContexts.of[d] = fresh; old != nil {
+			old.Release()
+		}
+	}
+	return keptContexts.of[d].Share()
 }
 
 // Lost returns the error that every call gives once the device has failed, and until then nil.

@@ -11,8 +11,8 @@ import (
 // Allocator makes slabs within limits. It is safe for concurrent use.
 type Allocator struct {
 	Context *cl.Context
-	// MaxAlloc bounds each slab, and Limit, unless it is 0, all of them together.
-	MaxAlloc, Limit int
+	// Limit, unless it is 0, bounds all of the slabs together.
+	Limit int
 
 	lock              sync.Mutex
 	held, allocations int
@@ -29,9 +29,6 @@ func (a *Allocator) Alloc(bytes int) (*Slab, error) {
 	bytes = max(bytes, 1)
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	if bytes > a.MaxAlloc {
-		return nil, status.Errorf(status.OutOfMemory, "a tensor of %d bytes is above the device's largest allocation, %d", bytes, a.MaxAlloc)
-	}
 	if a.Limit > 0 && a.held+bytes > a.Limit {
 		return nil, status.Errorf(status.OutOfMemory, "%d bytes are needed beside the %d in use, but memory_limit is %d", bytes, a.held, a.Limit)
 	}

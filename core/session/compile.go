@@ -39,7 +39,7 @@ func (s *Session) compile(outputs []ir.Value, aliases []int) (*work, error) {
 		outputs = passes.Halve(outputs)
 	}
 	refused := refusals{}
-	w, err := device.Reselecting(func() (*work, error) { return s.newWork(rewrite(outputs, refused.noting(s)), aliases) })
+	w, err := device.Reselecting(func() (*work, error) { return s.newWork(s.split(rewrite(outputs, refused.noting(s))), aliases) })
 	if err != nil {
 		return nil, err
 	}
@@ -47,6 +47,11 @@ func (s *Session) compile(outputs []ir.Value, aliases []int) (*work, error) {
 		w.describeSteps(refused)
 	}
 	return w, s.loadWeights(w)
+}
+
+// split divides the weights that no buffer can hold.
+func (s *Session) split(outputs []ir.Value) []ir.Value {
+	return passes.Split(outputs, max(s.device.MaxAlloc()/device.Alignment, 1)*device.Alignment)
 }
 
 func (s *Session) accepts(v ir.Value) bool {

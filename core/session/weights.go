@@ -106,7 +106,7 @@ func (l *Lane) fillWeights(values []ir.Value, regions []device.Region) (err erro
 	var outputs []Output
 	batch := 0
 	for i, v := range values {
-		switch op := v.Op.(type) {
+		switch op := plain(v).Op.(type) {
 		case ir.ConstantOp:
 			err = l.Queue.Write(regions[i], op.Tensor.Data)
 		case ir.WeightOp:
@@ -124,11 +124,19 @@ func (l *Lane) fillWeights(values []ir.Value, regions []device.Region) (err erro
 	return l.Finish()
 }
 
+// plain returns the Constant that a Weight is a copy of, as part of a split one is, or else the value itself.
+func plain(v ir.Value) ir.Value {
+	if weight, ok := v.Op.(ir.WeightOp); ok && weight.Recipe.IsConstant() {
+		return weight.Recipe
+	}
+	return v
+}
+
 // runRecipes passes the constants that they read as inputs, so that those don't stay on the device.
 func (l *Lane) runRecipes(recipes []ir.Value, outputs []Output) error {
 	var inputs []*Value
 	asInputs := func(_, v ir.Value) ir.Value {
-		constant, ok := v.Op.(ir.ConstantOp)
+		constant, ok := plain(v).Op.(ir.ConstantOp)
 		if !ok {
 			return v
 		}
@@ -137,7 +145,7 @@ func (l *Lane) runRecipes(recipes []ir.Value, outputs []Output) error {
 	}
 	v, err := device.Reselecting(func() (*work, error) {
 		inputs = nil
-		return l.session.newWork(ir.Rewrite(passes.Legalise(recipes, l.session.accepts), asInputs), nil)
+		return l.session.newWork(ir.Rewrite(l.session.split(passes.Legalise(recipes, l.session.accepts)), asInputs), nil)
 	})
 	if err != nil {
 		return err

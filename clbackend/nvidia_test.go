@@ -21,10 +21,12 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 	runCases(t, nvidiaProfiles, []testCase{
 		product{dtype: f16, m: 1, n: 101, k: 1096, norm: true, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 1, n: 200, k: 576, bits: 4, block: 32, norm: true, gated: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 1, n: 80, k: 4224, bits: 4, block: 64, zeros: true, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 3, n: 17, k: 4256, bits: 4, block: 64, zeros: true, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 13, n: 150, k: 64, norm: true, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 70, n: 67, k: 200, residual: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 130, n: 132, k: 480, bits: 4, block: 32, zeros: true, gated: true}.test("nvidia/gemm"),
+		product{dtype: f16, m: 20, n: 176, k: 384, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),
 		one("batched", "nvidia/gemm", func(g *graph) ir.Value {
 			return ir.MatMul(g.input(f16, 3, varying(19), 24), g.input(f16, 3, 24, varying(12)).Swap(1, 2))
 		}),

@@ -29,8 +29,8 @@ INLINE void copy_step(const Args *a, local Stage *stage, int batch, int m, int n
   EACH(i, ROWS * STEP_VECTORS / LOCAL) {
     int row = i * (LOCAL / STEP_VECTORS) + ITEM / STEP_VECTORS, vector = step * STEP_VECTORS + ITEM % STEP_VECTORS;
     bool present = WHOLE_STEPS || vector < K / VECTOR;
-    uint at = (uint)(batch * N + min(n + row, N - 1)) * ROW_VECTORS + (present ? vector : 0);
-    copy_async(stage->weights + (BITS ? ITEM : SWIZZLED(row, ITEM % 8)), WEIGHTS + at, present);
+    global const uint4 *from = WEIGHTS_AT(batch * N + min(n + row, N - 1), present ? vector : 0);
+    copy_async(stage->weights + (BITS ? ITEM : SWIZZLED(row, ITEM % 8)), from, present);
   }
 }
 

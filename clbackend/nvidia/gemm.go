@@ -37,7 +37,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	steps := impl.CeilDiv(p.K.Fix(), gemmDepth*tiling.Splits)
 
 	count := p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N))
-	k := newKernel(dev, 2*tile.N, count.Mul(tiling.Splits), dev.Extended, "quantised", "warpgroup", "gemm")
+	k := newKernel(dev, 2*tile.N, count.Mul(tiling.Splits), dev.Extended, "weights", "warpgroup", "gemm")
 	// Stages beyond those that hide the latency only keep other work-groups off the multiprocessor.
 	stages := min(localMem(dev)/stageBytes(tile), impl.Knob("stages", 4), steps+fewestStages-1)
 	width := emit.Width(p.Dim(-1), 4)
@@ -59,7 +59,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	k.Raw("ACTIVATIONS", "ushort", source)
 	k.Define(emit.Macros{"PADDED": index.Kind() == ir.KindSelect})
 	k.Function("find_activations", 3, 1, index)
-	defineWeights(k, p)
+	defineWeights(k, p, vector)
 	p.Describe(k, width)
 	return impl.Plan{k}, nil
 }

@@ -15,6 +15,8 @@
 
 typedef struct {
   uint4 x[TOKENS][(CHUNKS * CHUNK / 8 | 7) + 5];  // Neighbouring tokens start in opposite halves of the banks.
+  uint4 zeros[ZERO_VECTORS];
+  float block_sums[CHUNKS * 4];
   float sums[TILES][SPLIT][TOKENS][16];
   float squares[LOCAL / 32];
 } Shared;
@@ -39,13 +41,33 @@ INLINE void fetch(const Args *a, Step *step, int first_tile, int tiles, int i) {
     if (N % 16 != 0) n = min(n, (uint)N - 1);
     if (!WHOLE_STEPS && CHUNK_OF(i) + load >= CHUNKS) continue;
     if (K % CHUNK != 0) vector = min(vector, (uint)K / VECTOR - 1);
-    step->weights[load][lower] = load_once(WEIGHTS + (n * ROW_VECTORS + vector));
+    step->weights[load][lower] = load_once(WEIGHTS_AT(n, vector));
 #if BITS
     step->blocks[load][lower] = load_block(a, n, vector * VECTOR);
 #endif
   }
 }
 
+#if BY_BLOCK
+// One token leaves the other columns of a product free, so each lane's block of weights gets a column to itself, and is
+// scaled once, after its sum. A nibble is then multiplied where it lies, as a subnormal half.
+INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int i, float sums[1][2][4]) {
+  if (!WHOLE_STEPS && CHUNK_OF(i) >= CHUNKS) return;
+  local const uint4 *own = LANE_ROW == 2 * LANE_PAIR ? shared->x[0] + CHUNK_OF(i) * 16 + LANE_PAIR : shared->zeros;
+  uint4 top = step->weights[0][0], bottom = step->weights[0][1];
+  float low[4] = {0}, high[4] = {0}, block_sum = shared->block_sums[CHUNK_OF(i) * 4 + LANE_PAIR];
+  EACH(word, 4) {
+    uint4 nibbles = (uint4)(top.s0, bottom.s0, top.s0 >> 8, bottom.s0 >> 8), x = own[word * 4];
+    mma(low, nibbles & 0x000f000f, x.even);
+    mma(high, nibbles & 0x00f000f0, x.odd);
+    top = top.s1230, bottom = bottom.s1230;
+  }
+  EACH(lower, 2) {
+    Block block = step->blocks[0][lower];
+    sums[0][0][2 * lower] += scale_of(block) * (low[2 * lower] * 0x1p24f + (high[2 * lower] * 0x1p20f - block.zero * block_sum));
+  }
+}
+#else
 // Two sets of sums halve the chain of instructions that wait for each other.
 INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int i, float sums[TOKEN_TILES][2][4]) {
   EACH(load, LOADS) {
@@ -72,8 +94,10 @@ INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int 
     }
   }
 }
+#endif
 
 INLINE void keep_sums(const Args *a, local Shared *shared, int tile, float sums[TOKEN_TILES][2][4]) {
+  if (BY_BLOCK) EACH(lower, 2) sums[0][0][2 * lower] = row_sum(sums[0][0][2 * lower]);
   EACH(j, TOKEN_TILES) EACH(c, 4) {
     int token = j * 8 + LANE_PAIR * 2 + c % 2;
     if (token < TOKENS) shared->sums[tile][WARP % SPLIT][token][c / 2 * 8 + LANE_ROW] = sums[j][0][c] + sums[j][1][c];
@@ -86,11 +110,16 @@ INLINE void keep_sums(const Args *a, local Shared *shared, int tile, float sums[
 
 INLINE void keep_activations(const Args *a, local Shared *shared, int vector, float8 x) {
   int place = BITS ? vector / 16 * 16 + vector % 4 * 4 + vector / 4 % 4 : vector;
-  if (vector < CHUNKS * CHUNK / 8) shared->x[ITEM / LANES][place] = pack8(BITS ? x.s04152637 : x);
+  uint4 pairs = pack8(BITS ? x.s04152637 : x);
+  if (vector < CHUNKS * CHUNK / 8) shared->x[ITEM / LANES][place] = pairs;
+  if (!BY_BLOCK) return;
+  float sum = row_sum(lane_sum2(unpack(pairs.s0) + unpack(pairs.s1) + (unpack(pairs.s2) + unpack(pairs.s3))));
+  if (vector < CHUNKS * CHUNK / 8 && LANE_PAIR == 0) shared->block_sums[vector / 4] = sum;
 }
 
 // Waits for the activations, and brings them into local memory. An RMS norm is applied on the way.
 INLINE void stage(const Args *a, local Shared *shared) {
+  if (BY_BLOCK && ITEM < ZERO_VECTORS) shared->zeros[ITEM] = 0;
 #if NORM
   float8 x[OWN_VECTORS];
   EACH(i, OWN_VECTORS) x[i] = OWN_VECTOR(i) < K / 8 ? load_gain(a, 0, OWN_TOKEN, OWN_VECTOR(i) * 8) : 0;
@@ -114,7 +143,7 @@ INLINE void stage(const Args *a, local Shared *shared) {
   for (int first = 0; first < OWN_VECTORS; first += 4) {
     float8 x[4];
     EACH(i, 4) x[i] = OWN_VECTOR(first + i) < K / 8 ? load_a(a, 0, OWN_TOKEN, OWN_VECTOR(first + i) * 8) : 0;
-    EACH(i, 4) keep_activations(a, shared, OWN_VECTOR(first + i), x[i]);
+    EACH(i, 4) if (first + i < OWN_VECTORS) keep_activations(a, shared, OWN_VECTOR(first + i), x[i]);
   }
 #endif
 }

@@ -17,6 +17,8 @@ const (
 	mostNormVectors = 4
 	// This many steps of loads in flight cover the memory's latency.
 	matVecDepth = 4
+	// Local memory has this many vectors of zeros after the activations.
+	zeroVectors = 13
 )
 
 // A matVecShape says how a product is divided among work-groups and their warps.
@@ -36,12 +38,12 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if !fits {
 		return impl.Decline("the activations don't fit in local memory")
 	}
-	k := newResident(dev, shape.groups, shape.localBytes, "quantised", "matvec")
+	k := newResident(dev, shape.groups, shape.localBytes, "weights", "matvec")
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
-		"DEPTH": matVecDepth,
+		"DEPTH": impl.Knob("depth", matVecDepth), "ZERO_VECTORS": zeroVectors, "BY_BLOCK": p.Op.Bits > 0 && shape.tokens == 1 && impl.Knob("byblock", 1) == 1,
 	})
-	defineWeights(k, p)
+	defineWeights(k, p, vector)
 	loadActivations(k, p, shape.tokens)
 	storeWithAddend(k, p)
 	return impl.Plan{k}, nil
@@ -55,7 +57,7 @@ func shapeMatVec(p impl.MatMul, dev impl.Device, vector int) (best matVecShape, 
 		loads = 2 // Whole cache lines.
 	}
 	chunks, allTiles := impl.CeilDiv(p.K.Fix(), 4*vector), impl.CeilDiv(p.N.Fix(), tileRows)
-	activations := tokens*((chunks*vector/2|7)+5)*16 + 4*residentWarps
+	activations := tokens*((chunks*vector/2|7)+5)*16 + 4*residentWarps + 16*(chunks+zeroVectors)
 	for waves := 1; !fits && (waves-1)*dev.ComputeUnits < allTiles; waves *= 2 {
 		groups, fewest := min(waves*dev.ComputeUnits, allTiles), 0
 		tiles := impl.CeilDiv(allTiles, groups)

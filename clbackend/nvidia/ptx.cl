@@ -54,6 +54,12 @@ INLINE uint pack(float low, float high) {
   return pair;
 }
 
+INLINE float2 unpack(uint pair) {
+  float low, high;
+  asm("{ .reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h; }" : "=f"(low), "=f"(high) : "r"(pair));
+  return (float2)(low, high);
+}
+
 INLINE uint pair_fma(uint x, uint y, uint z) {
   asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(x) : "r"(y), "r"(z));
   return x;

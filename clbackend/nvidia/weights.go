@@ -3,6 +3,7 @@ package nvidia
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
@@ -30,25 +31,48 @@ func vectorLength(p impl.MatMul) (int, error) {
 	return length, nil
 }
 
-// defineWeights gives a kernel WEIGHTS, which has ROW_VECTORS in each row, and what quantised.cl reads.
-func defineWeights(k *emit.Kernel, p impl.MatMul) {
+// defineWeights gives a kernel WEIGHTS, which has ROW_VECTORS in each row, and what weights.cl reads.
+func defineWeights(k *emit.Kernel, p impl.MatMul, vector int) {
+	weights, scales, zeros := p.Operands[ir.MatMulB], p.Operands[ir.MatMulScales], p.Operands[ir.MatMulZeros]
+	rows, vectors := 1, p.K.Fix()/vector
+	if p.Op.Bits > 0 {
+		vectors = weights.Dim(1).Fix() / 16
+	}
+	if worthInterleaving(p, vectors) {
+		rows = tileRows
+	}
+	k.Define(emit.Macros{"VECTOR": vector, "ROW_VECTORS": vectors, "INTERLEAVED": rows})
 	if p.Op.Bits == 0 {
-		k.Raw("WEIGHTS", "uint4", halves(p.B))
-		k.Define(emit.Macros{"VECTOR": 8, "ROW_VECTORS": p.K.Div(8)})
+		k.Raw("WEIGHTS", "uint4", interleaved(halves(p.B), rows, 4*vector))
 		return
 	}
-	packed, scales, zeros := p.Operands[ir.MatMulB], p.Operands[ir.MatMulScales], p.Operands[ir.MatMulZeros]
 	scaleType := "ushort"
 	if scales.Type != tensor.Float16 {
 		scales, scaleType = scales.Cast(tensor.Float32), "float"
 	}
 	k.Define(emit.Macros{
-		"VECTOR": 32, "ROW_VECTORS": packed.Dim(1).Div(16), "BLOCKS": scales.Dim(1),
-		"SCALE_TYPE": scaleType, "HALF_SCALES": scales.Type == tensor.Float16, "HAS_ZEROS": zeros.Exists(),
+		"BLOCKS": scales.Dim(1), "SCALE_TYPE": scaleType, "HALF_SCALES": scales.Type == tensor.Float16, "HAS_ZEROS": zeros.Exists(),
 	})
-	k.Raw("WEIGHTS", "uint4", packed)
-	k.Raw("SCALES", scaleType, scales)
+	k.Raw("WEIGHTS", "uint4", interleaved(weights, rows, 4*16))
+	k.Raw("SCALES", scaleType, interleaved(scales, rows, 1))
 	if zeros.Exists() {
-		k.Raw("ZEROS", "uchar", zeros)
+		k.Raw("ZEROS", "uchar", interleaved(zeros, rows, 1))
 	}
+}
+
+// worthInterleaving reports large weights of whole tiles. Those that something else reads would be stored twice.
+func worthInterleaving(p impl.MatMul, vectors int) bool {
+	const fewestVectors = 1 << 12
+	shared := func(v ir.Value) bool { return v.Exists() && !(v.IsConstant() && p.Uses.Private(v)) }
+	return (p.Op.Bits > 0 || impl.Knob("tile16", 0) > 0) && p.Batch.Is(1) && !slices.ContainsFunc(p.Operands[ir.MatMulB:], shared) &&
+		vectors%4 == 0 && p.N.MultipleOf(tileRows) && p.N.Fix()*vectors >= fewestVectors
+}
+
+// interleaved returns a constant matrix whose groups of rows take turns, a run of elements each.
+func interleaved(v ir.Value, rows, run int) ir.Value {
+	if rows == 1 || v.Dim(-1).Is(run) {
+		return v
+	}
+	recipe := v.Reshape(v.Dim(-2).Div(rows), rows, v.Dim(-1).Div(run), run).Swap(1, 2)
+	return ir.New(ir.Node{Type: v.Type, Shape: recipe.Shape, Op: ir.WeightOp{Recipe: recipe}})
 }

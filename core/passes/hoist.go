@@ -111,7 +111,7 @@ func fingerprint(recipe ir.Value) string {
 	for i, v := range ir.Sorted(recipe) {
 		numbers[v] = i + 1
 		if v.IsConstant() {
-			_, _ = fmt.Fprintln(hash, v.Type, v.Shape, ConstantKey(v))
+			_, _ = fmt.Fprintln(hash, v.Type, v.Shape, ConstantKey(v.Base()))
 			continue
 		}
 		_, _ = fmt.Fprintln(hash, v.Type, v.Shape, v.Over, v.Op.Name(), v.Op)

@@ -1,5 +1,10 @@
-// Turns 4-bit weights into pairs of halves. Under the exponent of 1024 a half's lowest bit counts as 1, so a nibble
-// converts where it lies: as 1024 + q, or four bits up as 1024 + 16q.
+// Groups of INTERLEAVED rows take turns in memory, a run of elements each, so that a warp's loads are contiguous.
+#define PLACE(n, i, length, run) \
+  ((uint)(n) / INTERLEAVED * (INTERLEAVED * (length)) + (uint)(i) / (run) * (INTERLEAVED * (run)) + (uint)(n) % INTERLEAVED * (run) + (uint)(i) % (run))
+#define WEIGHTS_AT(n, vector) (WEIGHTS + (INTERLEAVED == 1 ? (uint)(n) * ROW_VECTORS + (vector) : PLACE(n, vector, ROW_VECTORS, 4)))
+
+// The rest turns 4-bit weights into pairs of halves. Under the exponent of 1024 a half's lowest bit counts as 1,
+// so a nibble converts where it lies: as 1024 + q, or four bits up as 1024 + 16q.
 
 #if BITS
 // A block's scale and zero point as they are stored, so that nothing waits for them until they are used.
@@ -9,12 +14,20 @@ typedef struct {
 } Block;
 
 INLINE Block load_block(const Args *a, int n, int k) {
-  uint at = (uint)n * BLOCKS + (uint)k / BLOCK;
+  uint at = PLACE(n, (uint)k / BLOCK, BLOCKS, 1);
   Block block = {SCALES[at], 8};
 #if HAS_ZEROS
   block.zero = ZEROS[at];
 #endif
   return block;
+}
+
+INLINE float scale_of(Block block) {
+#if HALF_SCALES
+  return unpack(block.scale).x;
+#else
+  return block.scale;
+#endif
 }
 
 // nibbles has one in each half of a word. HIGH marks the halves in which it is four bits up.

@@ -234,7 +234,7 @@ func (b *Backend) flags(standard string) string {
 	}
 	// Resizing and quantising round quotients, so an error of one bit would show.
 	add(b.context.Device.ExactDivision, "-cl-fp32-correctly-rounded-divide-sqrt")
-	add(dev.StandIn, "-DKEEP_LOOPS") // Unrolled, the stand-ins take hours to compile.
+	add(dev.StandIn, "-cl-opt-disable") // Optimised, the stand-ins take hours to compile.
 	add(dev.NoRequiredSize, "-DNO_REQUIRED_SIZE")
 	add(dev.NoPrivateCasts && dev.FP16, "-DNATIVE_HALF")
 	add(dev.LongestLaunch > 0, "-DLAUNCH_IN_PIECES")

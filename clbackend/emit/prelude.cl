@@ -1,11 +1,7 @@
 // What every program begins with.
 
 #define INLINE static inline __attribute__((always_inline))
-#ifdef KEEP_LOOPS
-#define UNROLL _Pragma("unroll 1")
-#else
 #define UNROLL _Pragma("unroll")
-#endif
 #define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)

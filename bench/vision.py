@@ -1,6 +1,6 @@
 """Times vision and encoder models beside PyTorch on the same NVIDIA GPU, and checks their outputs against it.
 
-Needs PyTorch with CUDA, and no network. From a checkout, after `make library`:  PYTHONPATH=python python3 bench/vision.py
+Needs PyTorch with CUDA, and no network. After `make library`:  PYTHONPATH=python python3 bench/vision.py
 """
 
 from __future__ import annotations
@@ -11,18 +11,16 @@ import multiprocessing
 import statistics
 import sys
 import tempfile
-import time
 import warnings
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 import networks
 import ort_cl
+from measuring import bound_run, median_time, relative_error
 from ort_cl.cli.arguments import add_option_argument
 
 DTYPES = {"fp16": torch.float16, "fp32": torch.float32}
@@ -35,7 +33,7 @@ def main() -> int:
     add = parser.add_argument
     add("--models", nargs="+", choices=networks.NETWORKS, default=list(networks.NETWORKS))
     add("--precisions", nargs="+", choices=DTYPES, default=list(DTYPES))
-    add("--batches", nargs="*", type=int, default=[1, 32])
+    add("--batches", nargs="*", type=int, default=[1, 32], help="give none to only export the models")
     add("--work", type=Path, default=Path(tempfile.gettempdir(), "ort_cl_bench"), help="where models are kept")
     add("--json", type=Path, help="also write the rows to this file")
     add_option_argument(parser)
@@ -93,22 +91,16 @@ def export(name: str, precision: str, work: Path) -> Path:
 
 def measure(session: ort_cl.InferenceSession, model: Any, name: str, precision: str, batch: int) -> dict[str, Any]:
     feeds = networks.inputs(name, batch, DTYPES[precision])
-    binding = session.io_binding()
-    for key, value in feeds.items():
-        binding.bind_ortvalue_input(key, ort_cl.OrtValue.ortvalue_from_numpy(value.numpy(), "opencl"))
-    binding.bind_output("output", "opencl")
-    session.run_with_iobinding(binding)
-    (output,) = binding.get_outputs()
-    binding.bind_ortvalue_output("output", output)
-    ours = median_time(lambda: session.run_with_iobinding(binding))
+    run, output = bound_run(session, **{key: value.numpy() for key, value in feeds.items()})
+    ours = median_time(run)
 
     # The reference has the exported weights, and computes in fp32.
     given = [value.cuda() for value in feeds.values()]
     want = model.to("cuda", DTYPES[precision]).float()(*(x.float() if x.is_floating_point() else x for x in given))
-    error = np.abs(output.numpy() - want.cpu().numpy()).max() / want.abs().max().item()
+    error = relative_error(output.numpy(), want.cpu().numpy())
     eager, graph = pytorch_times(model.to(DTYPES[precision]), given, channels_last=precision == "fp16")
     times = {"ort_cl": ours, "eager": eager, "graph": graph, "ratio": ours / min(eager, graph)}
-    facts = {"launches": session.stats()["launches"], "error": float(error)}
+    facts = {"launches": session.stats()["launches"], "error": error}
     return {"model": name, "precision": precision, "batch": batch, **times, **facts}
 
 
@@ -122,16 +114,6 @@ def pytorch_times(model: Any, given: list[torch.Tensor], channels_last: bool) ->
         with torch.cuda.graph(graph):
             model(*given)
         return eager, median_time(lambda: (graph.replay(), torch.cuda.synchronize()))
-
-
-def median_time(run: Callable[[], object], warm_up: int = 5, repeats: int = 21) -> float:
-    """In milliseconds, from the call to when the result is ready."""
-    times = []
-    for _ in range(warm_up + repeats):
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times[warm_up:])
 
 
 if __name__ == "__main__":

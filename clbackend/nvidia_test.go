@@ -61,3 +61,24 @@ func TestNVIDIAAtRealSizes(t *testing.T) {
 		layers(70, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 0, capacity: 8}, "nvidia/chain"),
 	}, testCase.generic)
 }
+
+// A short sum is never split, so the ranks go through the tiles.
+func TestEveryTile(t *testing.T) {
+	for _, c := range []struct {
+		profile profile
+		tiles   int
+		product product
+		uses    string
+	}{
+		{hopperProfile, 7, product{dtype: f16, m: 261, n: 196, k: 200, residual: true}, "nvidia/gemm"},
+		{hopperProfile, 7, product{dtype: f16, m: 197, n: 99, k: 160, bits: 4, block: 32, gated: true}, "nvidia/gemm"},
+		{gpuProfile, 7, product{dtype: f32, m: 131, n: 133, k: 20, residual: true}, "generic/gemm"},
+	} {
+		var ranked []profile
+		for rank := range c.tiles {
+			c.profile.device.Rank = rank
+			ranked = append(ranked, c.profile)
+		}
+		runCases(t, ranked, []testCase{c.product.test(c.uses)}, testCase.interpret)
+	}
+}

@@ -22,10 +22,8 @@ var gemmTiles = []gemmTile{
 	{impl.Tile{M: 64, N: 64, Depth: 16, Alone: 750, Shared: 480, Fixed: 1500}, 2, 1},
 	{impl.Tile{M: 128, N: 64, Depth: 16, Alone: 1200, Shared: 840, Fixed: 3000}, 2, 2},
 	{impl.Tile{M: 128, N: 128, Depth: 8, Alone: 950, Shared: 820, Fixed: 4000}, 2, 2},
-	{impl.Tile{M: 128, N: 128, Depth: 16, Alone: 1900, Shared: 1650, Fixed: 4000}, 2, 2},
 	{impl.Tile{M: 128, N: 32, Depth: 16, Alone: 750, Shared: 520, Fixed: 1500}, 2, 1},
 	{impl.Tile{M: 128, N: 64, Depth: 8, Alone: 700, Shared: 430, Fixed: 3000}, 2, 2},
-	{impl.Tile{M: 128, N: 128, Depth: 8, Alone: 1000, Shared: 850, Fixed: 4000}, 4, 2},
 }
 
 func (t gemmTile) items() int      { return t.M / t.blocksM * t.N / t.blocksN / 16 }
@@ -45,7 +43,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	for i, tile := range fitting {
 		tiles[i] = tile.Tile
 	}
-	tiling := impl.Forced(p.Tilings(tiles, dev))
+	tiling := p.Tiling(tiles, dev)
 	tile := fitting[tiling.Tile]
 
 	k := templates.Kernel(tile.items(), p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N)).Mul(tiling.Splits), "gemm")

@@ -1,6 +1,10 @@
 package impl
 
-import "github.com/ort-cl/ort_cl/core/sym"
+import (
+	"slices"
+
+	"github.com/ort-cl/ort_cl/core/sym"
+)
 
 // Typical returns the size to plan for: at least the real one, and less than twice it. Sizes that are multiples of one
 // symbol, as a network's are of its batch, all move to another class together, so they cost few compilations.
@@ -31,11 +35,11 @@ const (
 	joinTime, joinRate = 2000, 600
 )
 
-// Tilings lists the ways to compute a product, with the one that should be fastest first.
-func (p MatMul) Tilings(tiles []Tile, dev Device) []Tiling {
+// Tiling returns the way to compute a product that should be fastest, or for the tuner, a later one.
+func (p MatMul) Tiling(tiles []Tile, dev Device) Tiling {
 	batch, m, n, k := Typical(p.Batch), Typical(p.M), Typical(p.N), Typical(p.K)
 	var list []Tiling
-	shortest := 0
+	times := map[Tiling]int{}
 	for i, tile := range tiles {
 		count := batch * CeilDiv(m, tile.M) * CeilDiv(n, tile.N)
 		for splits := 1; splits == 1 || splits <= min(mostSplits, k/tile.Depth/2) && count*splits <= 4*dev.ComputeUnits; splits += max(splits/3, 1) {
@@ -44,10 +48,9 @@ func (p MatMul) Tilings(tiles []Tile, dev Device) []Tiling {
 			if splits > 1 {
 				time += joinTime + count*splits*tile.M*tile.N/joinRate
 			}
-			if list = append(list, Tiling{i, splits}); shortest == 0 || time < shortest {
-				shortest, list[0], list[len(list)-1] = time, list[len(list)-1], list[0]
-			}
+			list, times[Tiling{i, splits}] = append(list, Tiling{i, splits}), time
 		}
 	}
-	return list
+	slices.SortStableFunc(list, func(a, b Tiling) int { return times[a] - times[b] })
+	return list[(dev.Rank+Knob("rank", 0))%len(list)]
 }

@@ -7,7 +7,6 @@
 #define STEP_VECTORS (64 / VECTOR)
 // While wgmma runs on, the buffer before this one is still being read.
 #define AHEAD (STAGES - 1 - EDITED)
-#define SLICE 32  // the tokens whose sums pass through local memory at once
 
 typedef struct {
   uint4 x[TOKENS * 8], weights[ROWS * STEP_VECTORS];
@@ -15,13 +14,14 @@ typedef struct {
 
 typedef union {
   Stage stages[BUFFERS];
-  float sums[2][SLICE][ROWS + 4];
+  float sums[SLICE][ROWS + 4];
   int arrival;
 } Shared;
 
 INLINE void copy_step(const Args *a, local Stage *stage, int batch, int m, int n, int step) {
-  EACH(i, TOKENS * 8 / LOCAL) {
+  EACH(i, CEIL_DIV(TOKENS * 8, LOCAL)) {
     int row = i * (LOCAL / 8) + ITEM / 8, k = step * 64 + ITEM % 8 * 8;
+    if (i == TOKENS * 8 / LOCAL && row >= TOKENS) break;
     int at = find_activations(a, batch, min(m + row, M - 1), WHOLE_STEPS ? k : min(k, K - 8));
     bool present = (WHOLE_STEPS || k < K) && (!PADDED || at >= 0);
     copy_async(stage->x + SWIZZLED(row, ITEM % 8), (global const uint4 *)(ACTIVATIONS + (uint)(PADDED ? max(at, 0) : at)), present);
@@ -57,30 +57,33 @@ INLINE void load_weights(local const Stage *stage, Block blocks[2][2], uint4 *we
 }
 #endif
 
-// Lanes hold scattered sums, so they are turned round in local memory and stored as whole rows.
+// Lanes hold scattered sums, so they are turned round in local memory, SLICE tokens at a time, and stored as whole rows.
+#define ACROSS (ROWS / PARTS / WIDTH)
+#define STRIDE (LOCAL / ACROSS)
+
+INLINE void store_slice(const Args *a, local Shared *shared, int batch, int m, int n) {
+  int row = ITEM % ACROSS * WIDTH * PARTS, count = min(M - m, SLICE);
+  if (n + row >= N) return;
+  // Tokens past the end repeat the last one. With no branch between them, the epilogues' loads overlap.
+  _Pragma("unroll 1") for (int first = ITEM / ACROSS; first < count; first += STORES * STRIDE) EACH(i, STORES) {
+    int token = min(first + i * STRIDE, count - 1);
+    FLOATS(RESULT_WIDTH) results = *(local const FLOATS(RESULT_WIDTH) *)&shared->sums[token][row];
+#if PARTS == 2
+    STORE(batch, m + token, (n + row) / 2, results.even, results.odd);
+#else
+    STORE(batch, m + token, n + row, results, 0);
+#endif
+  }
+}
+
 INLINE void store_sums(const Args *a, local Shared *shared, const float *sums, int batch, int m, int n) {
-  const int across = ROWS / PARTS / WIDTH;
   EACH(slice, TOKENS / SLICE) {
+    if (slice > 0) barrier(CLK_LOCAL_MEM_FENCE);
     EACH(j, SLICE / 8) EACH(c, 4) {
-      shared->sums[slice % 2][j * 8 + LANE_PAIR * 2 + c % 2][WARP * 16 + c / 2 * 8 + LANE_ROW] = sums[(slice * SLICE / 8 + j) * 4 + c];
+      shared->sums[j * 8 + LANE_PAIR * 2 + c % 2][WARP * 16 + c / 2 * 8 + LANE_ROW] = sums[(slice * SLICE / 8 + j) * 4 + c];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    const bool inside = m + slice * SLICE + SLICE <= M && n + ROWS <= N;
-#define TOKEN(i) (((i) * LOCAL + ITEM) / across)
-#define ROW(i) (((i) * LOCAL + ITEM) % across * WIDTH * PARTS)
-#define RESULTS(i) (*(local const FLOATS(RESULT_WIDTH) *)&shared->sums[slice % 2][TOKEN(i)][ROW(i)])
-#if PARTS == 2
-#define STORE_RESULTS(i) STORE(batch, m + slice * SLICE + TOKEN(i), (n + ROW(i)) / 2, RESULTS(i).even, RESULTS(i).odd)
-#else
-#define STORE_RESULTS(i) STORE(batch, m + slice * SLICE + TOKEN(i), n + ROW(i), RESULTS(i), 0)
-#endif
-    if (inside && WIDTH > 1) {
-      EACH(i, SLICE * across / LOCAL) STORE_RESULTS(i);  // With no branch between them, the epilogues' loads overlap.
-    } else {
-      _Pragma("unroll 1") for (int i = 0; i < SLICE * across / LOCAL; i++) {
-        if (m + slice * SLICE + TOKEN(i) < M && n + ROW(i) < N) STORE_RESULTS(i);
-      }
-    }
+    store_slice(a, shared, batch, m + slice * SLICE, n);
   }
 }
 

@@ -17,7 +17,9 @@ var gemmTiles = []impl.Tile{
 	{M: 128, N: 64, Depth: gemmDepth, Alone: 300, Shared: 440, Fixed: 2400},
 	{M: 64, N: 128, Depth: gemmDepth, Alone: 300, Shared: 440, Fixed: 2400},
 	{M: 128, N: 128, Depth: gemmDepth, Alone: 500, Shared: 560, Fixed: 4000},
-	{M: 256, N: 128, Depth: gemmDepth, Alone: 800, Shared: 850, Fixed: 9000},
+	{M: 256, N: 128, Depth: gemmDepth, Alone: 800, Shared: 850, Fixed: 7000},
+	{M: 192, N: 192, Depth: gemmDepth, Alone: 850, Shared: 880, Fixed: 7500},
+	{M: 256, N: 192, Depth: gemmDepth, Alone: 1080, Shared: 1120, Fixed: 10000},
 }
 
 func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
@@ -31,8 +33,8 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		fewestStages = 3
 	}
 	stageBytes := func(t impl.Tile) int { return (t.M*8 + t.N*gemmDepth/vector) * 16 }
-	tiles := slices.DeleteFunc(slices.Clone(gemmTiles), func(t impl.Tile) bool { return fewestStages*stageBytes(t) > localMem(dev) })
-	tiling := impl.Forced(p.Tilings(tiles, dev))
+	tiles := slices.DeleteFunc(slices.Clone(gemmTiles[:impl.Knob("tiles", 7)]), func(t impl.Tile) bool { return fewestStages*stageBytes(t) > localMem(dev) || 2*t.N > dev.MaxWorkGroup })
+	tiling := p.Tiling(tiles, dev)
 	tile := tiles[tiling.Tile]
 	steps := impl.CeilDiv(p.K.Fix(), gemmDepth*tiling.Splits)
 
@@ -40,10 +42,13 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	k := newKernel(dev, 2*tile.N, count.Mul(tiling.Splits), dev.Extended, "weights", "warpgroup", "gemm")
 	// Stages beyond those that hide the latency only keep other work-groups off the multiprocessor.
 	stages := min(localMem(dev)/stageBytes(tile), impl.Knob("stages", 4), steps+fewestStages-1)
-	width := emit.Width(p.Dim(-1), 4)
+	width, buffers, slice := emit.Width(p.Dim(-1), 4), min(stages, steps), tile.M
+	for slice > gemmDepth && slice*(tile.N+4)*4 > buffers*stageBytes(tile) {
+		slice /= 2
+	}
 	k.Define(emit.Macros{
-		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": min(stages, steps), "STEPS": steps, "SPLITS": tiling.Splits,
-		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts,
+		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": buffers, "STEPS": steps, "SPLITS": tiling.Splits,
+		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": impl.Knob("stores", 8) / p.Op.Parts,
 	})
 	if dev.Extended {
 		defineWarpgroupMMA(k, tile.M)

@@ -1,0 +1,39 @@
+"""How the benchmarks time a session, and judge its results."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import ort_cl
+
+
+def median_time(run: Callable[[], object], warm_up: int = 5, repeats: int = 21) -> float:
+    """In milliseconds, from the call to when the result is ready."""
+    times = []
+    for _ in range(warm_up + repeats):
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(times[warm_up:])
+
+
+def bound_run(session: ort_cl.InferenceSession, **feeds: Any) -> tuple[Callable[[], None], ort_cl.OrtValue]:
+    """Returns a run whose inputs and only output stay on the device, and that output."""
+    binding, name = session.io_binding(), session.get_outputs()[0].name
+    for key, value in feeds.items():
+        binding.bind_ortvalue_input(key, ort_cl.OrtValue.ortvalue_from_numpy(value, "opencl"))
+    binding.bind_output(name, "opencl")
+    session.run_with_iobinding(binding)
+    (output,) = binding.get_outputs()
+    binding.bind_ortvalue_output(name, output)
+    return lambda: session.run_with_iobinding(binding), output
+
+
+def relative_error(got: Any, want: Any) -> float:
+    """The largest error over the reference's largest magnitude. It is NaN if either has one."""
+    return float(np.abs(got - want).max() / np.abs(want).max())

@@ -13,7 +13,6 @@ from safetensors.numpy import load_file, save_file
 from decoding import Decoder, reference_session
 from matching import FP16_MODEL, FP32_MODEL, MODEL_TOLERANCE, assert_matches
 from ort_cl.convert import convert, external_data
-from ort_cl.convert.rope import rotary_tables
 from reference import Reference
 
 

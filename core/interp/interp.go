@@ -2,6 +2,7 @@
 package interp
 
 import (
+	"errors"
 	"math"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -12,18 +13,36 @@ import (
 
 // Evaluate computes v from the graph's inputs. It fixes every dimension that it meets.
 func Evaluate(v ir.Value, inputs ...*tensor.Tensor) (*tensor.Tensor, error) {
-	return evaluate(v, sym.Dim.Fix, inputs)
+	return evaluate(v, sym.Dim.Fix, inputs, math.Inf(1))
+}
+
+const (
+	// MaxFolded bounds the terms that Fold evaluates, and so its time and memory.
+	MaxFolded = 1 << 20
+	// Each primitive counts as this many terms more, which bounds the depth of the recursion.
+	primitiveTerms = 256
+)
+
+var errTooMuch = status.Errorf(status.NotImplemented, "it is too large to evaluate on the host")
+
+// Fold computes a value that has no inputs, or returns nil if that is a job for the device. It throws.
+func Fold(v ir.Value) *tensor.Tensor {
+	result, err := evaluate(v, sym.Dim.Fix, nil, MaxFolded)
+	if err != nil && !errors.Is(err, errTooMuch) {
+		panic(err)
+	}
+	return result
 }
 
 // Run computes v with the sizes of one run. If v is made of Maps alone it leaves the scope as it is, and so is safe
 // after compiling.
 func Run(v ir.Value, env sym.Env, inputs []*tensor.Tensor) (*tensor.Tensor, error) {
-	return evaluate(v, func(d sym.Dim) int { return d.Eval(env) }, inputs)
+	return evaluate(v, func(d sym.Dim) int { return d.Eval(env) }, inputs, math.Inf(1))
 }
 
-func evaluate(v ir.Value, size func(sym.Dim) int, inputs []*tensor.Tensor) (result *tensor.Tensor, err error) {
+func evaluate(v ir.Value, size func(sym.Dim) int, inputs []*tensor.Tensor, terms float64) (result *tensor.Tensor, err error) {
 	defer status.Catch(&err)
-	m := machine{inputs, size, map[ir.Value]*tensor.Tensor{}}
+	m := machine{inputs, size, map[ir.Value]*tensor.Tensor{}, &terms}
 	return convert(m.value(v), v.Type), nil
 }
 
@@ -32,6 +51,8 @@ type machine struct {
 	inputs []*tensor.Tensor
 	size   func(sym.Dim) int
 	done   map[ir.Value]*tensor.Tensor
+	// terms is how many more may be evaluated.
+	terms *float64
 }
 
 func (m machine) sizes(shape sym.Shape) []int {
@@ -44,6 +65,12 @@ func (m machine) sizes(shape sym.Shape) []int {
 
 func (m machine) value(v ir.Value) *tensor.Tensor {
 	if m.done[v] == nil {
+		if *m.terms -= primitiveTerms; !v.IsGiven() {
+			*m.terms -= float64(tensor.Count(m.sizes(v.Shape))) * float64(max(tensor.Count(m.sizes(v.Over)), 1))
+		}
+		if *m.terms < 0 {
+			panic(errTooMuch)
+		}
 		m.done[v] = m.compute(v)
 	}
 	return m.done[v]

@@ -30,6 +30,7 @@ type Node struct {
 
 	inputs  []Value
 	origins []Origin
+	fixed   bool
 }
 
 // Primitive is a comparable description of an operation, apart from its inputs.
@@ -56,6 +57,7 @@ func New(n Node) Value {
 	for _, load := range append(n.Body.Find(KindLoad), n.Epilogue.Find(KindLoad)...) {
 		add(load.Source())
 	}
+	n.fixed = n.isFixed()
 	return Value{&n}
 }
 
@@ -182,13 +184,14 @@ func (v Value) IsConstant() bool {
 }
 
 // IsFixed reports whether v is the same in every run: it depends on no input and on no symbolic dimension.
-func (v Value) IsFixed() bool {
+func (v Value) IsFixed() bool { return v.fixed }
+
+func (n *Node) isFixed() bool {
 	symbolic := func(e Expr) bool {
 		_, constant := e.Constant()
 		return !constant
 	}
-	return !slices.ContainsFunc(Sorted(v), func(part Value) bool {
-		_, input := part.Op.(InputOp)
-		return input || !part.Shape.Static() || !part.Over.Static() || slices.ContainsFunc(part.Body.Find(KindInt), symbolic)
-	})
+	_, input := n.Op.(InputOp)
+	return !input && !slices.ContainsFunc(n.inputs, func(v Value) bool { return !v.fixed }) &&
+		n.Shape.Static() && n.Over.Static() && !slices.ContainsFunc(n.Body.Find(KindInt), symbolic)
 }

@@ -1,6 +1,9 @@
 package ir
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Visit calls f once for each distinct subexpression, operands first.
 func (e Expr) Visit(f func(Expr)) {
@@ -110,36 +113,48 @@ func (e Expr) substitute(kind Kind, with []Expr) Expr {
 }
 
 // Sorted returns the values that outputs depend on, each after its inputs.
-func Sorted(outputs ...Value) []Value {
-	var order []Value
-	seen := map[Value]bool{}
-	var visit func(Value)
-	visit = func(v Value) {
-		if seen[v] {
-			return
-		}
-		seen[v] = true
-		for _, input := range v.Inputs() {
-			visit(input)
-		}
-		order = append(order, v)
+func Sorted(outputs ...Value) []Value { return sortedAfter(nil, outputs) }
+
+// sortedAfter leaves out the values in known, and doesn't look behind them.
+func sortedAfter(known map[Value]Value, outputs []Value) (order []Value) {
+	// The stack is explicit because a chain may be as long as the graph.
+	type visit struct {
+		value   Value
+		pending []Value
 	}
-	for _, v := range outputs {
-		visit(v)
+	seen, stack := map[Value]bool{}, []visit{{pending: outputs}}
+	for len(stack) > 1 || len(stack[0].pending) > 0 {
+		top := &stack[len(stack)-1]
+		if len(top.pending) == 0 {
+			order, stack = append(order, top.value), stack[:len(stack)-1]
+			continue
+		}
+		next := top.pending[0]
+		if top.pending = top.pending[1:]; !seen[next] && !known[next].Exists() {
+			seen[next], stack = true, append(stack, visit{next, next.Inputs()})
+		}
 	}
 	return order
 }
 
 // Rewrite rebuilds a graph from its inputs on. f gets each value as it was and as it is with its inputs rewritten,
 // and returns the value to use.
-func Rewrite(outputs []Value, f func(old, v Value) Value) []Value {
-	done, order := map[Value]Value{}, Sorted(outputs...)
+func Rewrite(outputs []Value, f func(old, v Value) Value) []Value { return rewrite(outputs, nil, f) }
+
+// Substitute rebuilds a graph with some of its values replaced. What only they depend on takes no time.
+func Substitute(outputs []Value, with map[Value]Value) []Value {
+	return rewrite(outputs, with, func(_, v Value) Value { return v })
+}
+
+func rewrite(outputs []Value, known map[Value]Value, f func(old, v Value) Value) []Value {
+	done, order := map[Value]Value{}, sortedAfter(known, outputs)
+	rewritten := func(old Value) Value { return cmp.Or(done[old], known[old]) }
 	for _, old := range order {
-		done[old] = f(old, old.WithInputs(func(input Value) Value { return done[input] }))
+		done[old] = f(old, old.WithInputs(rewritten))
 	}
 	results := make([]Value, len(outputs))
 	for i, v := range outputs {
-		results[i] = done[v]
+		results[i] = rewritten(v)
 	}
 	carryOrigins(order, done, results)
 	return results

@@ -36,14 +36,36 @@ type checker struct {
 	problems []string
 	reported map[string]bool
 	// calls holds the functions being inlined, and nodes counts what inlining gives.
-	calls []*onnx.Function
-	nodes int
+	calls        []*onnx.Function
+	nodes, depth int
+}
+
+// mostProblems keeps the message for a huge model readable.
+const mostProblems = 1000
+
+// enter checks the nodes of a function or a subgraph. A subgraph that a function takes as an attribute can hold itself.
+func (c *checker) enter(s *scope, nodes []*onnx.Node) {
+	c.depth++
+	for _, node := range nodes {
+		if c.depth > onnx.MaxNesting {
+			c.nodes = onnx.MaxNodes
+		}
+		if c.nodes >= onnx.MaxNodes {
+			c.report("the model", "its functions and subgraphs nest more than %d deep, or expand to more than %d nodes", onnx.MaxNesting, onnx.MaxNodes)
+			break
+		}
+		c.node(s, node)
+	}
+	c.depth--
 }
 
 func (c *checker) report(where, format string, args ...any) {
 	problem := where + ": " + fmt.Sprintf(format, args...)
 	if c.reported == nil {
 		c.reported = map[string]bool{}
+	}
+	if len(c.problems) >= mostProblems {
+		problem = "and more"
 	}
 	if !c.reported[problem] {
 		c.problems, c.reported[problem] = append(c.problems, problem), true
@@ -63,9 +85,7 @@ func (c *checker) graph(s *scope, g *onnx.Graph) {
 			c.report(fmt.Sprintf("initialiser %q", name), "its type, %v, is not supported", t)
 		}
 	}
-	for _, node := range g.Nodes {
-		c.node(s, node)
-	}
+	c.enter(s, g.Nodes)
 }
 
 func supportedType(t tensor.DType) bool {
@@ -92,19 +112,13 @@ func (c *checker) node(s *scope, node *onnx.Node) {
 }
 
 func (c *checker) function(n *Node, f *onnx.Function) {
-	switch {
-	case slices.Contains(c.calls, f):
+	if slices.Contains(c.calls, f) {
 		c.report(describe(n.source), "the function calls itself")
-	case len(c.calls) >= onnx.MaxNesting || c.nodes > onnx.MaxNodes:
-		c.report("the model", "its functions nest more than %d deep, or expand to more than %d nodes", onnx.MaxNesting, onnx.MaxNodes)
-	default:
-		c.calls = append(c.calls, f)
-		body := n.enter(f)
-		for _, node := range f.Nodes {
-			c.node(body, node)
-		}
-		c.calls = c.calls[:len(c.calls)-1]
+		return
 	}
+	c.calls = append(c.calls, f)
+	c.enter(n.enter(f), f.Nodes)
+	c.calls = c.calls[:len(c.calls)-1]
 }
 
 // typeAttributes are the attributes that name an element type.

@@ -107,6 +107,10 @@ func (n *Node) scan(inputs []ir.Value, directions string) []ir.Value {
 func batchedScan(n *Node) []ir.Value {
 	inputs, count := n.InputsFrom(1), n.Positive("num_scan_inputs")
 	shape := n.RankedFrom(len(inputs), 2).Shape
+	n, allowed := n.copied(shape[0].Fix())
+	if !allowed {
+		unsupported("before opset 9, a batch of more than %d rows", mostCopies)
+	}
 	lengths := slices.Repeat(shape[1:2], shape[0].Fix())
 	if n.Has(0) {
 		lengths = n.dims(n.lengths(0, shape[0], shape[1]))

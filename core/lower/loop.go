@@ -59,8 +59,9 @@ const longestUnrolled = 4
 
 // recur is iterate for any number of steps that is known in advance.
 func (n *Node) recur(steps sym.Dim, state, given []ir.Value, step recurrence) (final, stacked []ir.Value) {
-	if count, static := steps.Static(); static && count <= longestUnrolled || steps.AtMost(1) {
-		return n.unroll(steps.Fix(), state, given, step)
+	count, static := steps.Static()
+	if copied, allowed := n.copied(count); static && count <= longestUnrolled && allowed || steps.AtMost(1) {
+		return copied.unroll(steps.Fix(), state, given, step)
 	}
 	shapes := each(state, staticSizes)
 	unconditional := func(n *Node, i ir.Value, state, given []ir.Value) (_ ir.Value, next, emitted []ir.Value) {

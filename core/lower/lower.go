@@ -28,7 +28,11 @@ type scope struct {
 	caller *Node
 	// outer is the scope that this one is inlined into.
 	outer *scope
+	// repeats counts the other copies of this scope, which unrolled loops around it make.
+	repeats int
 
+	// constants holds the initialisers, each of which becomes a value when it is first read.
+	constants map[string]*tensor.Tensor
 	// values holds what has been lowered and is still to be read, and reads counts the readers to come.
 	values map[string]ir.Value
 	reads  map[string]int
@@ -39,14 +43,12 @@ type scope struct {
 // lower lowers the nodes that outputs depend on.
 func (s *scope) lower(nodes []*onnx.Node, constants map[string]*tensor.Tensor, inputs map[string]ir.Value, outputs []string) []ir.Value {
 	nodes = s.countReads(nodes, outputs)
-	s.values, s.asFloats = map[string]ir.Value{}, map[ir.Value]ir.Value{}
-	for name, constant := range constants {
-		s.define(name, ir.Constant(constant))
-	}
+	s.constants, s.values, s.asFloats = constants, map[string]ir.Value{}, map[ir.Value]ir.Value{}
 	for name, input := range inputs {
 		s.define(name, input)
 	}
 	for _, source := range nodes {
+		s.tracer.Proceed()
 		n := s.node(source)
 		n.inputs = each(source.Inputs, s.value)
 		results, err := n.lower()
@@ -105,7 +107,12 @@ func (s *scope) define(name string, v ir.Value) {
 	}
 }
 
-func (s *scope) value(name string) ir.Value { return s.values[name] }
+func (s *scope) value(name string) ir.Value {
+	if _, defined := s.values[name]; !defined && s.constants[name] != nil {
+		s.values[name] = ir.Constant(s.constants[name])
+	}
+	return s.values[name]
+}
 
 // live adds the values that are still to be read, in an order that is the same in every trace.
 func (s *scope) live(values []ir.Value) []ir.Value {
@@ -117,7 +124,7 @@ func (s *scope) live(values []ir.Value) []ir.Value {
 }
 
 func (s *scope) node(source *onnx.Node) *Node {
-	return &Node{Opset: s.opsets[source.Domain], source: source, scope: s}
+	return &Node{Opset: s.opsets[source.Domain], source: source, scope: s, repeats: s.repeats}
 }
 
 func (n *Node) lower() (results []ir.Value, err error) {
@@ -135,6 +142,9 @@ func (n *Node) lower() (results []ir.Value, err error) {
 		if n.Wants(i) && (i >= len(results) || !results[i].Exists()) {
 			unsupported("output %d", i)
 		}
+		if n.Wants(i) {
+			checkResult(results[i].Shape)
+		}
 	}
 	return results, nil
 }
@@ -150,12 +160,7 @@ func (n *Node) apply(op operator) []ir.Value {
 func isOpaque(v ir.Value) bool { return v.Exists() && !v.Type.IsNumeric() }
 
 func findFunction(model *onnx.Model, node *onnx.Node) *onnx.Function {
-	for _, f := range model.Functions {
-		if f.Name == node.Op && f.Domain == node.Domain && f.Overload == node.Overload {
-			return f
-		}
-	}
-	return nil
+	return model.Functions[onnx.Operator{Domain: node.Domain, Name: node.Op, Overload: node.Overload}]
 }
 
 // functionOpsets returns the versions that a function imports, and the model's for the other domains.
@@ -187,7 +192,7 @@ func (n *Node) inline(f *onnx.Function) []ir.Value {
 func (n *Node) enter(f *onnx.Function) *scope {
 	n.defaults = f.Defaults
 	model := n.scope.model
-	return &scope{model: model, opsets: functionOpsets(model, f), tracer: n.scope.tracer, caller: n, outer: n.scope}
+	return &scope{model: model, opsets: functionOpsets(model, f), tracer: n.scope.tracer, caller: n, outer: n.scope, repeats: n.repeats}
 }
 
 // captures returns the values that a subgraph reads from the graphs around it.
@@ -205,7 +210,7 @@ func (n *Node) subgraph(g *onnx.Graph, captures []ir.Value, args ...ir.Value) []
 	for i, input := range g.Inputs {
 		inputs[input.Name] = args[i]
 	}
-	s := &scope{model: n.scope.model, opsets: n.scope.opsets, tracer: n.scope.tracer, caller: n.scope.caller, outer: n.scope}
+	s := &scope{model: n.scope.model, opsets: n.scope.opsets, tracer: n.scope.tracer, caller: n.scope.caller, outer: n.scope, repeats: n.repeats}
 	return s.lower(g.Nodes, g.Initializers, inputs, each(g.Outputs, func(output onnx.ValueInfo) string { return output.Name }))
 }
 

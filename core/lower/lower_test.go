@@ -51,6 +51,8 @@ func (oneSegment) Function(body Body) Function { return body }
 
 func (oneSegment) Profiling() bool { return false }
 
+func (oneSegment) Proceed() {}
+
 func TestExportedShapeArithmeticNeedsNeitherTheDeviceNorFixedSizes(t *testing.T) {
 	model := modelOf(
 		node("Shape", "x", "shape"),

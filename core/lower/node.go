@@ -2,7 +2,6 @@ package lower
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -20,6 +19,8 @@ type Node struct {
 	scope  *scope
 	// defaults are those of the function that the node calls.
 	defaults []*onnx.Attribute
+	// repeats is the scope's, or more while the node lowers its subgraph several times.
+	repeats int
 }
 
 func invalid(format string, args ...any) { status.Throw(status.InvalidArgument, format, args...) }
@@ -147,6 +148,7 @@ func checkAxis(axis, rank int) int {
 }
 
 func checkAxes(axes []int, rank int) []int {
+	checkRank(len(axes))
 	return each(axes, func(axis int) int { return checkAxis(axis, rank) })
 }
 
@@ -163,16 +165,6 @@ func checkDistinct(axes []int) []int {
 		invalid("an axis is repeated in %v", axes)
 	}
 	return axes
-}
-
-// checkShape bounds each partial product as well, so that no later run can overflow one.
-func checkShape(shape sym.Shape) sym.Shape {
-	for i, size := range shape {
-		if !size.AtLeast(0) || !size.AtMost(math.MaxInt32) || !shape[:i+1].Count().AtMost(math.MaxInt32) {
-			invalid("%v has a negative size, or more than 2^31-1 elements", shape)
-		}
-	}
-	return shape
 }
 
 func checkLength[T any](what string, items []T, length int) []T {

@@ -20,6 +20,8 @@ type Tracer interface {
 	Function(body Body) Function
 	// Profiling reports whether values are to remember their nodes.
 	Profiling() bool
+	// Proceed throws if the run has been cancelled.
+	Proceed()
 }
 
 // Body lowers a function. It must not use the values or dimensions of another trace, unless they are fixed.
@@ -65,11 +67,9 @@ func (n *Node) dims(v ir.Value, keep ...ir.Value) sym.Shape {
 		return dims
 	}
 	if v.IsFixed() {
-		folded, err := interp.Evaluate(v)
-		if err != nil {
-			panic(err)
+		if folded := interp.Fold(v); folded != nil {
+			return n.dims(ir.Constant(folded))
 		}
-		return n.dims(ir.Constant(folded))
 	}
 	return n.scope.tracer.Sizes(v, n.scope.live(keep))
 }
@@ -112,9 +112,9 @@ func (n *Node) onHost(run func(Machine, []*tensor.Tensor) []*tensor.Tensor, args
 
 // function compiles body apart from the graph around it. body's node has the attributes of n, but no inputs.
 func (n *Node) function(body func(n *Node, args []ir.Value) []ir.Value) Function {
-	source, outer := n.source, n.scope
+	source, outer, repeats := n.source, n.scope, n.repeats
 	return outer.tracer.Function(func(args []ir.Value, t Tracer) []ir.Value {
-		inner := &scope{model: outer.model, opsets: outer.opsets, caller: outer.caller, tracer: t}
+		inner := &scope{model: outer.model, opsets: outer.opsets, caller: outer.caller, tracer: t, repeats: repeats}
 		return body(inner.node(source), args)
 	})
 }

@@ -1,10 +1,13 @@
 package onnx
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // HasLoops reports a Loop anywhere in the model. Without one, the inputs' shapes bound a run's steps.
 func (m *Model) HasLoops() bool {
-	return hasLoop(m.Graph.Nodes) || slices.ContainsFunc(m.Functions, func(f *Function) bool { return hasLoop(f.Nodes) })
+	return hasLoop(m.Graph.Nodes) || slices.ContainsFunc(slices.Collect(maps.Values(m.Functions)), func(f *Function) bool { return hasLoop(f.Nodes) })
 }
 
 func hasLoop(nodes []*Node) bool {

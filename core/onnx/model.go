@@ -28,7 +28,7 @@ type Model struct {
 	Graph *Graph
 	// Opsets maps a domain to its version. The default domain is "".
 	Opsets    map[string]int
-	Functions []*Function
+	Functions map[Operator]*Function
 	Metadata  map[string]string
 
 	Producer, Domain, Description string
@@ -50,10 +50,13 @@ type Graph struct {
 	Captures []string
 }
 
+// Operator names a function.
+type Operator struct{ Domain, Name, Overload string }
+
 // Function is an operator that the model defines by a list of nodes, sorted like a graph's.
 type Function struct {
-	Name, Domain, Overload string
-	Inputs, Outputs        []string
+	Operator
+	Inputs, Outputs []string
 	// Attributes names the attributes without a default. Defaults holds the others.
 	Attributes []string
 	Defaults   []*Attribute

@@ -42,7 +42,7 @@ func ParseTensor(data []byte) (result *tensor.Tensor, err error) {
 func NewModel(path string) *Model { return newModel(filesBeside(path)) }
 
 func newModel(files *files) *Model {
-	return &Model{Opsets: map[string]int{}, Metadata: map[string]string{}, files: files}
+	return &Model{Opsets: map[string]int{}, Functions: map[Operator]*Function{}, Metadata: map[string]string{}, files: files}
 }
 
 // MapExternal returns a part of a file in the model's folder, which stays mapped until Close. It throws.

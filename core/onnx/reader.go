@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -55,7 +56,8 @@ func (r *reader) model(message []byte) *Model {
 			key, value := f.pair()
 			model.Metadata[key] = value
 		case 25:
-			model.Functions = append(model.Functions, r.function(f.bytes()))
+			function := r.function(f.bytes())
+			model.Functions[function.Operator] = cmp.Or(model.Functions[function.Operator], function)
 		}
 	}
 	switch {

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -42,7 +41,7 @@ func (t *Trace) fromSlots(values []ir.Value) []ir.Value {
 	if len(t.stored) == 0 {
 		return slices.Clone(values)
 	}
-	return ir.Rewrite(values, func(old, v ir.Value) ir.Value { return cmp.Or(t.stored[old], v) })
+	return ir.Substitute(values, t.stored)
 }
 
 // sharedWith returns the last values that both computed and live depend on, where they come from a run's data.
@@ -88,6 +87,9 @@ func (t *Trace) sharedWith(computed, live []ir.Value) (shared []ir.Value) {
 // longestShape bounds the tensors that count as shapes, indices of axes or counters.
 const longestShape = 16
 
+// longestArithmetic bounds the steps that the host takes, and with them its stack.
+const longestArithmetic = 4096
+
 // isShapeArithmetic reports a few elementwise steps on sizes and counters, which the host takes to save a launch and a
 // wait. Floats count only when they decide a size, as a Resize's scales do.
 func isShapeArithmetic(v ir.Value, decidesSize bool) bool {
@@ -100,7 +102,7 @@ func isShapeArithmetic(v ir.Value, decidesSize bool) bool {
 		seen[v] = true
 		count, static := v.Shape.Count().Static()
 		counts := decidesSize || v.Rank() <= 1 && (v.Type == tensor.Int64 || v.Type == tensor.Bool)
-		return !static || count > longestShape || !counts || !v.IsMap() && !v.IsGiven() || slices.ContainsFunc(v.Inputs(), isOther)
+		return !static || count > longestShape || len(seen) > longestArithmetic || !counts || !v.IsMap() && !v.IsGiven() || slices.ContainsFunc(v.Inputs(), isOther)
 	}
 	return !isOther(v)
 }

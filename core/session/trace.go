@@ -139,6 +139,9 @@ func (t *Trace) Call(call lower.Call, live []ir.Value) []ir.Value {
 	return t.admit(s.returned)
 }
 
+// Proceed implements lower.Tracer.
+func (t *Trace) Proceed() { check(cancellation(t.run.lane.ctx)) }
+
 // Function implements lower.Tracer.
 func (t *Trace) Function(body lower.Body) lower.Function {
 	return &Program{nested: true, tracer: func(t *Trace, args []ir.Value) ([]ir.Value, error) { return body(args, t), nil }}

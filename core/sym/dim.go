@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ort-cl/ort_cl/core/status"
 )
 
 // Dim is an integer polynomial in normal form, so equal polynomials compare equal with ==. The zero Dim is 0.
@@ -62,6 +64,9 @@ func (d Dim) Add(x any) Dim {
 // Sub returns d - x.
 func (d Dim) Sub(x any) Dim { return d.Add(Of(x).Mul(-1)) }
 
+// maxFactors stops repeated squaring, which doubles a polynomial's length or more each time.
+const maxFactors = 1 << 16
+
 // Mul returns d * x.
 func (d Dim) Mul(x any) Dim {
 	e := Of(x)
@@ -74,9 +79,13 @@ func (d Dim) Mul(x any) Dim {
 		return d
 	}
 	var terms []term
+	factors := 0
 	for _, a := range d.terms() {
 		for _, b := range e.terms() {
 			atoms := slices.Concat(a.atoms, b.atoms)
+			if factors += len(atoms); factors > maxFactors {
+				status.Throw(status.NotImplemented, "written out, a product of sizes has more than the limit of %d factors", maxFactors)
+			}
 			slices.Sort(atoms)
 			terms = append(terms, term{a.factor * b.factor, atoms})
 		}

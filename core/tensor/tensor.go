@@ -3,6 +3,10 @@ package tensor
 import (
 	"encoding/binary"
 	"math"
+	"syscall"
+	"unsafe"
+
+	"github.com/ort-cl/ort_cl/core/status"
 )
 
 // Tensor is a dense row-major array in host memory.
@@ -23,12 +27,29 @@ type Tensor struct {
 // SequenceOf returns a sequence of tensors.
 func SequenceOf(items ...*Tensor) *Tensor { return &Tensor{Type: Sequence, Items: items} }
 
-// New returns a tensor of zeros.
+// New returns a tensor of zeros. It throws if the system won't give that much memory.
 func New(t DType, shape ...int) *Tensor {
 	if t == String {
+		checkAvailable(Count(shape) * int(unsafe.Sizeof("")))
 		return &Tensor{Type: t, Shape: shape, Strings: make([]string, Count(shape))}
 	}
+	checkAvailable(t.Bytes(Count(shape)))
 	return &Tensor{Type: t, Shape: shape, Data: make([]byte, t.Bytes(Count(shape)))}
+}
+
+// checkAvailable asks the system first, because Go ends the process when it is refused memory.
+func checkAvailable(bytes int) {
+	const arena = 64 << 20 // Go's heap grows by these, and asking for less would cost more than it could save.
+	if bytes < arena {
+		return
+	}
+	trial, err := syscall.Mmap(-1, 0, bytes+2*arena, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
+	if err == nil {
+		err = syscall.Munmap(trial)
+	}
+	if err != nil {
+		status.Throw(status.OutOfMemory, "a tensor needs %d bytes of the host's memory: %w", bytes, err)
+	}
 }
 
 // Of returns a tensor of type t that holds values.

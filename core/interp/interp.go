@@ -25,9 +25,9 @@ const (
 
 var errTooMuch = status.Errorf(status.NotImplemented, "it is too large to evaluate on the host")
 
-// Fold computes a value that has no inputs, or returns nil if that is a job for the device. It throws.
-func Fold(v ir.Value) *tensor.Tensor {
-	result, err := evaluate(v, sym.Dim.Fix, nil, MaxFolded)
+// Fold is Evaluate, but returns nil for a value that is a job for the device. It throws.
+func Fold(v ir.Value, inputs ...*tensor.Tensor) *tensor.Tensor {
+	result, err := evaluate(v, sym.Dim.Fix, inputs, MaxFolded)
 	if err != nil && !errors.Is(err, errTooMuch) {
 		panic(err)
 	}

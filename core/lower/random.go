@@ -23,7 +23,11 @@ var randomOps = operators{
 func (n *Node) draws(shape sym.Shape) ir.Value {
 	seed := rand.Int64()
 	if n.HasAttribute("seed") {
-		seed = int64(math.Float64bits(n.Tensor("seed").Float(0)))
+		given := n.Tensor("seed") // An int for Dropout, and a float for the rest.
+		if given.Len() != 1 || !given.Type.IsNumeric() {
+			invalid("seed is %v %v, want one number", given.Type, given.Shape)
+		}
+		seed = int64(math.Float64bits(given.Float(0)))
 	}
 	draw := n.direct(func(m Machine, _ []*tensor.Tensor) []*tensor.Tensor {
 		return []*tensor.Tensor{tensor.Of(tensor.Int64, []int{2}, seed, m.Draw())}

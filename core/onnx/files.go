@@ -2,7 +2,9 @@ package onnx
 
 import (
 	"errors"
+	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -17,8 +19,17 @@ type files struct {
 	// modelDir is where the model file really is, which differs from dir when the file is a link.
 	modelDir string
 	byPath   map[string][]byte
-	mappings [][]byte
+	mappings []mapping
 }
+
+type mapping struct {
+	data []byte
+	path string
+	info fs.FileInfo
+}
+
+// Files up to this size are copied, so that a program may save another model over one that it has loaded.
+const largestCopied = 16 << 20
 
 // external is where a tensor's data is, as the model spells it.
 type external struct{ location, offset, length string }
@@ -48,15 +59,34 @@ func (s *files) open(path string) ([]byte, error) {
 		return nil, status.Errorf(status.NoSuchFile, "%s is a folder, not a file", path)
 	case !info.Mode().IsRegular():
 		return nil, status.Errorf(status.NoSuchFile, "%s is not a regular file", path)
-	case info.Size() == 0:
-		return nil, nil
+	case info.Size() <= largestCopied:
+		data := make([]byte, info.Size())
+		if _, err := io.ReadFull(file, data); err != nil {
+			return nil, fileError(&fs.PathError{Op: "read", Path: path, Err: err})
+		}
+		return data, nil
+	}
+	if path, err = resolve(path); err != nil {
+		return nil, fileError(err)
 	}
 	data, err := system.Map(file, int(info.Size()))
 	if err != nil {
 		return nil, fileError(&fs.PathError{Op: "map", Path: path, Err: err})
 	}
-	s.mappings = append(s.mappings, data)
+	s.mappings = append(s.mappings, mapping{data, path, info})
 	return data, nil
+}
+
+// check lets a file be removed or replaced by another, which leaves its mapping as it was.
+func (s *files) check() error {
+	for _, m := range s.mappings {
+		now, err := os.Stat(m.path)
+		if err == nil && os.SameFile(now, m.info) && (now.Size() != m.info.Size() || !now.ModTime().Equal(m.info.ModTime())) {
+			return status.Errorf(status.InvalidArgument,
+				"%s has been rewritten since it was loaded; load it again, or replace such a file by renaming a new one over it", m.path)
+		}
+	}
+	return nil
 }
 
 func fileError(err error) error {
@@ -70,8 +100,8 @@ func fileError(err error) error {
 }
 
 func (s *files) close() {
-	for _, data := range s.mappings {
-		if err := system.Unmap(data); err != nil {
+	for _, m := range s.mappings {
+		if err := system.Unmap(m.data); err != nil {
 			status.Logf(status.Warning, "unmapping a model file: %v", err)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Open reads a model file. It and its external data stay mapped, and must not be rewritten in place, until Close.
+// Open reads a model file. It and its external data stay mapped until Close, unless they are small.
 func Open(path string) (*Model, error) {
 	r := &reader{files: filesBeside(path)}
 	data, err := r.files.open(path)
@@ -52,6 +52,14 @@ func (m *Model) MapExternal(location string, offset, size int) []byte {
 
 // ExternalFiles lists the files of external data, relative to the model's folder.
 func (m *Model) ExternalFiles() []string { return slices.Sorted(maps.Keys(m.files.byPath)) }
+
+// CheckFiles reports a mapped file that has been rewritten in place. Reading it would give other weights, or a crash.
+func (m *Model) CheckFiles() error {
+	if m.files == nil {
+		return nil
+	}
+	return m.files.check()
+}
 
 // Close unmaps the model's files. Its tensors must not be read afterwards.
 func (m *Model) Close() {

@@ -12,6 +12,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/plan"
+	"github.com/ort-cl/ort_cl/core/status"
 )
 
 // Session is a model on a device. It is safe for concurrent use, except for Close.
@@ -71,12 +72,17 @@ func (s *Session) withLane(use func(*Lane) error) (err error) {
 		s.idle = append(s.idle, lane)
 	}()
 	// Queued work may read the caller's memory, so it must end even after a failure.
-	err = use(lane)
+	err = lane.attempt(use)
 	lane.ctx = nil
 	if finished := lane.Finish(); err == nil {
 		err = finished
 	}
 	return err
+}
+
+func (l *Lane) attempt(use func(*Lane) error) (err error) {
+	defer status.Catch(&err)
+	return use(l)
 }
 
 // recent is a bounded list, with the most recently used entry first.

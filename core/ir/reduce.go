@@ -45,6 +45,11 @@ func Reduce(op ReduceOp, t tensor.DType, shape, over sym.Shape, term func(at, r 
 	case !varies && op.Combine == Add && t.IsInteger(): // The length of a mask of ones is shape arithmetic.
 		return Map(t, shape, func([]Expr) Expr { return body.Mul(count) })
 	}
+	for axis := range over { // A partial product is checked before the next can overflow.
+		if !over[:axis+1].Count().AtMost(math.MaxInt32) {
+			invalid("each result would combine %v terms, which is more than 2^31-1", over)
+		}
+	}
 	return New(Node{Type: t, Shape: shape, Op: op, Body: body, Over: over, Epilogue: Result(t, 0)})
 }
 

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"math"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/onnx"
@@ -49,8 +50,8 @@ func (n *Node) Int(name string, otherwise ...int) int {
 // Positive is Int for a count.
 func (n *Node) Positive(name string, otherwise ...int) int {
 	count := n.Int(name, otherwise...)
-	if count <= 0 {
-		invalid("attribute %q is %d, want a positive number", name, count)
+	if count <= 0 || count > math.MaxInt32 {
+		invalid("attribute %q is %d, want a positive number below 2^31", name, count)
 	}
 	return count
 }

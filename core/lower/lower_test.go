@@ -2,6 +2,7 @@ package lower
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -117,6 +118,22 @@ func TestMalformedNodesGetClearErrors(t *testing.T) {
 					break
 				}
 			}
+		}
+	}
+}
+
+// Fuzzing found these.
+func TestOddAttributes(t *testing.T) {
+	nan := &onnx.Attribute{Name: "epsilon", Kind: onnx.KindFloat, Float: float32(math.NaN())}
+	for n, want := range map[*onnx.Node]status.Code{
+		node("LayerNormalization", "x x", "y", nan):           status.OK,
+		node("LRN", "x", "y", integer("size", math.MaxInt64)): status.InvalidArgument,
+		node("Bernoulli", "x", "y", integers("seed")):         status.InvalidArgument,
+	} {
+		c := &trial{model: modelOf(n), inputs: map[string]ir.Value{}}
+		c.give("x", tensor.New(tensor.Float32, 1, 5), "input")
+		if err := c.run(n.Outputs); status.CodeOf(err) != want {
+			t.Errorf("%v: got %v, want the code %d", n, err, want)
 		}
 	}
 }

@@ -16,9 +16,10 @@ func shareEqual(outputs []ir.Value) []ir.Value {
 		if copy(key.operands[:], v.Operands) < len(v.Operands) {
 			return v
 		}
-		if !first[key].Exists() {
-			first[key] = v
+		if equal, found := first[key]; found { // Never, for a primitive that holds a NaN.
+			return equal
 		}
-		return first[key]
+		first[key] = v
+		return v
 	})
 }

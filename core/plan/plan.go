@@ -50,9 +50,6 @@ func Compile(dev device.Device, outputs []ir.Value, checks *Checks) (*Plan, erro
 	}
 	p := &Plan{Launches: launches, places: map[ir.Value]int{}, blocks: map[string]int{}}
 	for _, launch := range launches {
-		if v := launch.Subject(); !v.Over.Count().AtMost(math.MaxInt32) {
-			return nil, status.Errorf(status.NotImplemented, "each element of %v combines more than 2^31-1 terms", v)
-		}
 		p.add(launch, checks.number(launch.Checks()))
 	}
 	for _, v := range outputs {

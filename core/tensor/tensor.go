@@ -3,10 +3,10 @@ package tensor
 import (
 	"encoding/binary"
 	"math"
-	"syscall"
 	"unsafe"
 
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/system"
 )
 
 // Tensor is a dense row-major array in host memory.
@@ -43,11 +43,7 @@ func checkAvailable(bytes int) {
 	if bytes < arena {
 		return
 	}
-	trial, err := syscall.Mmap(-1, 0, bytes+2*arena, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
-	if err == nil {
-		err = syscall.Munmap(trial)
-	}
-	if err != nil {
+	if err := system.CheckMemory(bytes + 2*arena); err != nil {
 		status.Throw(status.OutOfMemory, "a tensor needs %d bytes of the host's memory: %w", bytes, err)
 	}
 }

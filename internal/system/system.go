@@ -31,6 +31,15 @@ func Reserve(bytes int) ([]byte, error) {
 	return syscall.Mmap(-1, 0, bytes, syscall.PROT_NONE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
 }
 
+// CheckMemory reports whether the process may have this much more memory now.
+func CheckMemory(bytes int) error {
+	trial, err := syscall.Mmap(-1, 0, bytes, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
+	if err != nil {
+		return err
+	}
+	return Unmap(trial)
+}
+
 // Unmap undoes Map or Reserve.
 func Unmap(data []byte) error { return syscall.Munmap(data) }
 

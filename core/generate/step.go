@@ -70,6 +70,8 @@ func (g *Generator) readPrompts(ctx context.Context, prompts [][]int32, more int
 }
 
 func (g *Generator) readPrompt(ctx context.Context, row int, prompt []int32, done int) error {
+	g.lane.SetContext(ctx)
+	defer g.lane.SetContext(context.Background()) // Decoding is cancelled between its steps, which it queues ahead.
 	caches := g.cache.row(row)
 	for chunk := range slices.Chunk(prompt[done:], promptChunk) {
 		done += len(chunk)

@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -22,8 +23,10 @@ type Lane struct {
 	instances recent[*instance]
 	activity
 
-	// ctx, if not nil, cancels the run between segments and between the steps of loops.
+	// ctx, if not nil, cancels the run between segments, the steps of loops, and slow launches.
 	ctx context.Context //nolint:containedctx // It spans one run.
+	// ahead is how long the work that has been queued since the last wait is expected to take.
+	ahead time.Duration
 	// calls counts the functions that have been queued.
 	calls int
 	// These are kept so that the next run allocates nothing.
@@ -39,6 +42,9 @@ type instance struct {
 	layout    plan.Layout
 	// needs holds the scratch that each tensor takes in this run.
 	needs []int
+
+	weightBytes int
+	timed       timing
 }
 
 // NewLane returns a lane, which the caller releases before closing the session.
@@ -86,6 +92,7 @@ func (l *Lane) Run(p *Program, inputs []*Value, outputs []Output) error {
 // Finish waits for all queued work, and reports a check that failed in it.
 func (l *Lane) Finish() error {
 	fault, err := l.Queue.Finish()
+	l.ahead = 0
 	if err != nil || fault == 0 {
 		return err
 	}
@@ -147,6 +154,11 @@ func (l *Lane) instanceOf(v *work) (*instance, error) {
 	}
 	in := &instance{work: v, recording: recording, needs: make([]int, len(v.homes))}
 	in.frame = device.Frame{Places: make([]device.Region, len(v.homes)), Params: make([]int64, len(v.plan.Params))}
+	for _, t := range v.plan.Tensors {
+		if t.Value.IsConstant() {
+			in.weightBytes += bytesOf(t.Value)
+		}
+	}
 	for _, old := range l.instances.add(in, mostInstances) {
 		old.recording.Release()
 	}

@@ -85,7 +85,7 @@ func (w *work) describeSteps(refused refusals) {
 // launch queues an instance whose frame is ready. Under the option profile it also waits, and notes the times.
 func (l *Lane) launch(in *instance, env sym.Env) error {
 	if in.kernels == nil || len(l.profile) >= longestProfile {
-		return in.recording.Replay(in.frame)
+		return l.queueLaunches(in)
 	}
 	times, err := in.recording.Profile(in.frame)
 	for i, time := range times {

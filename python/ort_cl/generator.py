@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .text.tokenizer import Messages, Tokenizer
 
 _INT32_MAX = 2**31 - 1
+_NOT_PICKLED = ("path", "tokenizer", "_handle", "_closed")
 
 
 class Generator:
@@ -40,6 +41,8 @@ class Generator:
 
     It pickles as these arguments, and the copy loads the model at its first use.
     """
+
+    _closed = False
 
     def __init__(
         self,
@@ -73,6 +76,8 @@ class Generator:
 
     @functools.cached_property
     def _handle(self) -> Handle:
+        if self._closed:
+            raise errors.InvalidArgument("the generator is closed")
         options = create_options(with_assigned_gpu(self._options))  # a mistake should show before a long download
         config, handle = abi.GeneratorConfig(context_length=self._context_length), Handle(api().generator_release)
         api().generator_create(c_text(str(self.path)), options, config, handle)
@@ -169,14 +174,16 @@ class Generator:
 
     def close(self) -> None:
         """Frees the device's memory without waiting for the garbage collector."""
-        vars(self).setdefault("_handle", Handle(api().generator_release)).close()
+        self._closed = True
+        if handle := vars(self).pop("_handle", None):
+            handle.close()
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
         if self._fingerprint is None:
             names = (*COMPANION_FILES, "genai_config.json")
             above = [f"../{name}" for name in names if self.path.parent.name == "onnx"]
             self._fingerprint = fingerprint(self.path, [*names, *above])
-        return versioned({k: value for k, value in vars(self).items() if k not in ("path", "tokenizer", "_handle")})
+        return versioned({k: value for k, value in vars(self).items() if k not in _NOT_PICKLED})
 
     def __setstate__(self, pickled: tuple[int, dict[str, Any]]) -> None:
         vars(self).update(unversioned(pickled))

@@ -68,6 +68,8 @@ class Repository:
             raise FileNotFoundError(
                 f"{self.name}: has neither a config.json nor an ONNX model; is it a language model?"
             )
+        # Weights come last, so that an interrupted download never looks like a model that has no chat template.
+        files = sorted(files, key=lambda file: (file.endswith((".onnx", ".safetensors")), file))
         # One file at a time, so that a bar appears only for a file that isn't cached.
         with self._explained(), _bars_only_on_a_terminal():
             paths = [Path(huggingface_hub.hf_hub_download(self.name, file)) for file in files]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ Arrays = list[NDArray[Any]]
 
 # Above this, the extra copy costs more than the calls that it saves.
 _LARGEST_BYTES = 64 << 10
+# Ctrl-C can wait for the end of a run that is this short.
+_QUICK_SECONDS = 0.05
 
 
 class Repeater:
@@ -41,7 +44,7 @@ class Repeater:
         if staged is None or not staged.take(names, feeds):
             return self._run_afresh(names, feeds, cancel)
         try:
-            if self._may_not_end:
+            if staged.may_be_slow:
                 interruptible(staged.run, cancel)
             elif status := staged.run_unchecked(cancel):  # Ctrl-C and ctypes' checks would cost 4 µs
                 api().check(status)
@@ -55,13 +58,15 @@ class Repeater:
         return results
 
     def _run_afresh(self, names: Sequence[str], feeds: Mapping[str, Any], cancel: Handle | None) -> Arrays:
+        start = time.perf_counter()
         results = [value.contents() for value in self._model.run(names, feeds, cancel)]
+        slow = self._may_not_end or time.perf_counter() - start > _QUICK_SECONDS
         arrays = [*feeds.values(), *results]
         if self._shapes_follow_data or not all(type(a) is np.ndarray and is_plain(a.dtype) for a in arrays):
             return results
         shapes = [array.shape for array in arrays]
         if shapes == self._last_shapes and len(set(names)) == len(names) and _small(arrays):
-            self._idle.append(_Staged(self._model, names, feeds, results))
+            self._idle.append(_Staged(self._model, names, feeds, results, slow))
         self._last_shapes = shapes
         return results
 
@@ -71,7 +76,10 @@ def _small(arrays: Arrays) -> bool:
 
 
 class _Staged:
-    def __init__(self, model: LoadedModel, names: Sequence[str], feeds: Mapping[str, Any], results: Arrays) -> None:
+    def __init__(
+        self, model: LoadedModel, names: Sequence[str], feeds: Mapping[str, Any], results: Arrays, may_be_slow: bool
+    ) -> None:
+        self.may_be_slow = may_be_slow
         self._names = list(names)
         self._inputs = [(name, a.shape, a.dtype, np.empty(a.shape, a.dtype)) for name, a in feeds.items()]
         self.outputs = [np.empty(array.shape, array.dtype) for array in results]

@@ -115,6 +115,7 @@ def test_explains_a_refusal(hub, repository, message):
         (EXPORTED, "q4", "onnx/model_q4.onnx"),
         (["decoder.onnx"], None, "decoder.onnx"),
         (["model.onnx", "onnx/model.onnx"], None, "model.onnx"),
+        (["onnx/decoder_model.onnx", "onnx/decoder_model_merged.onnx"], None, "onnx/decoder_model_merged.onnx"),
         (EXPORTED, "int8", None),
         (["a.onnx", "b.onnx"], None, None),
         (["config.json"], None, None),

@@ -45,11 +45,12 @@ def _choose(where: str, files: Iterable[str], variant: str | None, precision: st
         advice = "leave the precision out to run its ONNX files" if models else "nor has it an ONNX model"
         raise FileNotFoundError(f"{where}: has no safetensors checkpoint to convert; {advice}")
 
-    stem = f"model_{variant}" if variant else "model"
-    named = [file for file in models if PurePosixPath(file).stem == stem or variant in PurePosixPath(file).parts]
-    beside_configs = [file for file in named if file in (f"{stem}.onnx", f"onnx/{stem}.onnx")]
-    if beside_configs or len(named) == 1:
-        return (beside_configs or named)[0]
+    for name in ("model", "decoder_model_merged"):  # the second is what older versions of optimum wrote
+        stem = f"{name}_{variant}" if variant else name
+        named = [file for file in models if PurePosixPath(file).stem == stem or variant in PurePosixPath(file).parts]
+        beside_configs = [file for file in named if file in (f"{stem}.onnx", f"onnx/{stem}.onnx")]
+        if beside_configs or len(named) == 1:
+            return (beside_configs or named)[0]
     if not variant and len(models) == 1:
         return models[0]
     problem = f"has no single ONNX file for the variant {variant!r}" if variant else "has several ONNX files"

@@ -31,6 +31,26 @@ func Devices() ([]*Device, error) {
 	return slices.Clone(devices), err
 }
 
+// DeviceReport has a device's capabilities, overlays and quirks, and perhaps the results of a self-test.
+type DeviceReport = clbackend.Report
+
+// Report describes the device that the options choose. With selfTest, it also builds and checks every kind of kernel.
+func Report(opts Options, selfTest bool) (DeviceReport, error) {
+	parsed, err := options.Parse(opts)
+	if err != nil {
+		return DeviceReport{}, err
+	}
+	chosen, err := clbackend.Choose(parsed)
+	if err != nil {
+		return DeviceReport{}, err
+	}
+	report := clbackend.Describe(chosen, parsed)
+	if selfTest {
+		report.Checks = clbackend.SelfTest(chosen, parsed)
+	}
+	return report, nil
+}
+
 // Code classifies an error.
 type Code = status.Code
 

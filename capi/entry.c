@@ -39,6 +39,10 @@ ort_cl_status ort_cl_device_describe(size_t index, ort_cl_device_info* info) {
   return ENTER(goDeviceDescribe(index, info));
 }
 
+ort_cl_status ort_cl_device_report(ort_cl_options* options, int32_t self_test, char** json) {
+  return ENTER(goDeviceReport(options, self_test, json));
+}
+
 ort_cl_status ort_cl_options_create(ort_cl_options** options) {
   return ENTER(goOptionsCreate(options));
 }

@@ -105,3 +105,12 @@ func goDeviceDescribe(index C.size_t, info *C.ort_cl_device_info) C.ort_cl_statu
 		*info = element(must(devices()), index, "devices")
 	})
 }
+
+//export goDeviceReport
+func goDeviceReport(options *C.ort_cl_options, selfTest C.int32_t, result **C.char) C.ort_cl_status {
+	return enter(func(c *call) {
+		clearResult(result, "json")
+		_, opts := c.options(options)
+		*result = toJSON(must(ortcl.Report(opts, selfTest != 0)))
+	})
+}

@@ -28,6 +28,9 @@ type Backend struct {
 	list atomic.Pointer[[]candidate]
 	// vetted holds the names of the implementations that have passed their check.
 	vetted sync.Map
+	// tuning is the option enable_auto_tune. The counts are of products.
+	tuning        int
+	toTune, tuned atomic.Int64
 
 	lock     sync.Mutex
 	programs []*cl.Program
@@ -37,17 +40,21 @@ type Backend struct {
 // Devices lists the OpenCL devices.
 func Devices() ([]*cl.Device, error) { return cl.Devices() }
 
-// Open chooses a device by the options.
-func Open(opts options.Options) (*Backend, error) {
+// Choose returns the device that the options ask for.
+func Choose(opts options.Options) (*cl.Device, error) {
 	devices, err := cl.Devices()
 	if err != nil {
 		return nil, err
 	}
-	chosen, err := cl.Choose(devices, opts.Device, opts.DeviceID)
+	return cl.Choose(devices, opts.Device, opts.DeviceID)
+}
+
+// Open makes a back end on the device that the options ask for.
+func Open(opts options.Options) (*Backend, error) {
+	chosen, err := Choose(opts)
 	if err != nil {
 		return nil, err
 	}
-	status.Logf(status.Info, "using %v", chosen)
 	context, err := chosen.SharedContext()
 	if err != nil {
 		return nil, err
@@ -57,7 +64,7 @@ func Open(opts options.Options) (*Backend, error) {
 
 func newBackend(context *cl.Context, capabilities impl.Device, opts options.Options) *Backend {
 	b := &Backend{
-		context: context, capabilities: capabilities, replay: opts.Replay, entries: map[string]entry{},
+		context: context, capabilities: capabilities, replay: opts.Replay, tuning: opts.AutoTune, entries: map[string]entry{},
 		allocator: &mem.Allocator{Context: context, Limit: opts.MemoryLimit},
 		cache:     program.NewCache(context, opts.CacheDir), findings: program.FindingsOf(context.Device, opts.CacheDir),
 	}
@@ -86,7 +93,9 @@ func (b *Backend) Alloc(bytes int) (device.Buffer, error) {
 // Counters implements device.Device.
 func (b *Backend) Counters() device.Counters {
 	held, allocations := b.allocator.Counts()
-	return device.Counters{ProgramsBuilt: b.cache.Built(), Bytes: held, Allocations: allocations}
+	return device.Counters{
+		ProgramsBuilt: b.cache.Built(), Bytes: held, Allocations: allocations, Tuned: int(b.tuned.Load()), ToTune: int(b.toTune.Load()),
+	}
 }
 
 // Close frees the programs. Release every queue and buffer first.

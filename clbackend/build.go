@@ -42,6 +42,9 @@ type compiled struct {
 // Build implements device.Device.
 func (b *Backend) Build(launches []device.Launch, storage func(ir.Value) tensor.DType) (kernels []device.Kernel, err error) {
 	if err = b.vet(launches); err == nil {
+		err = b.tune(launches)
+	}
+	if err == nil {
 		kernels, err = b.compile(launches, storage)
 	}
 	if u := (*unfit)(nil); errors.As(err, &u) {

@@ -18,16 +18,12 @@ import (
 func (b *Backend) Select(v ir.Value, uses ir.Uses) ([]device.Launch, error) {
 	var reasons []string
 	for _, c := range b.candidates() {
-		plan, err := b.planWith(c, v, uses, b.capabilities.Rank)
-		if err == nil && c.reserved {
-			err = errors.New("it is probably slower on this device; overlays=all would use it")
+		if c.reserved {
+			continue
 		}
+		plan, err := b.planWith(c, v, uses, b.capabilities.Rank)
 		if err == nil {
-			launches := make([]device.Launch, len(plan))
-			for i, kernel := range plan {
-				launches[i] = &launch{c.Name, c.standard, kernel, v, reasons}
-			}
-			return launches, nil
+			return b.preferTuned(launchesOf(c, plan, v, reasons), plan, uses), nil
 		}
 		if !errors.Is(err, impl.ErrOtherPrimitive) {
 			reasons = append(reasons, fmt.Sprintf("%s: %v", c.Name, err))
@@ -53,12 +49,23 @@ func (b *Backend) planWith(c candidate, v ir.Value, uses ir.Uses, rank int) (imp
 	return plan, nil
 }
 
+func launchesOf(c candidate, plan impl.Plan, v ir.Value, declined []string) []device.Launch {
+	launches := make([]device.Launch, len(plan))
+	for i, kernel := range plan {
+		launches[i] = &launch{name: c.Name, standard: c.standard, kernel: kernel, subject: v, declined: declined}
+	}
+	return launches
+}
+
 // launch implements device.Launch.
 type launch struct {
 	name, standard string
 	kernel         *emit.Kernel
 	subject        ir.Value
 	declined       []string
+	// untuned says that enable_auto_tune has yet to search for the problem that the launch begins.
+	untuned bool
+	problem string
 }
 
 func (l *launch) Name() string       { return l.name }

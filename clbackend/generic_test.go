@@ -37,6 +37,13 @@ func TestReductions(t *testing.T) {
 			return g.input(f32, varying(5), 520).Add(100).Norm(ir.NormOp{Epsilon: 1e-5, Center: true}).Cast(f16)
 		}),
 		one("softmax", "generic/softmax", func(g *graph) ir.Value { return g.input(f32, 3, varying(77)).Mul(30).Softmax() }),
+		one("the lowest logit in every position", "generic/cutoff", func(g *graph) ir.Value {
+			x := tensor.New(f32, 70, 70)
+			for row := range 70 {
+				x.SetFloat(71*row, -1)
+			}
+			return ir.Cutoff(g.feed(x), g.feed(tensor.Of(tensor.Int32, nil, 70)), g.feed(tensor.Of(f32, nil, 1)))
+		}),
 		{"cutoffs", "generic/cutoff", func(g *graph) []ir.Value {
 			x, all := g.input(f32, 3, 300).Mul(2), []ir.Value{}
 			for _, limits := range [][2]float64{{1, 1}, {40, 1}, {40, 0.7}, {1000, 0.9}, {1000, 1e-6}} {

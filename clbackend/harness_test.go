@@ -1,6 +1,7 @@
 package clbackend
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -71,7 +72,7 @@ func succeed(t testing.TB, errs ...error) {
 // open takes the options replay, limits and cache_dir from the environment.
 func (p profile) open(t testing.TB) *Backend {
 	real := testDevice(t)
-	opts, err := options.Parse(map[string]string{"cache_dir": os.Getenv("ORT_CL_CACHE_DIR"), "overlays": "all"})
+	opts, err := options.Parse(map[string]string{"cache_dir": os.Getenv("ORT_CL_CACHE_DIR")})
 	succeed(t, err)
 	dev, can := p.device, capabilitiesOf(real, opts.Limits)
 	dev.MaxWorkGroup, dev.LocalMem = min(dev.MaxWorkGroup, can.MaxWorkGroup), min(dev.LocalMem, can.LocalMem)
@@ -83,7 +84,17 @@ func (p profile) open(t testing.TB) *Backend {
 			dev.ComputeUnits = real.ComputeUnits
 		}
 	}
-	context, err := real.NewContext()
+	// An overlay's stand-ins serve where the device lacks what the profile has.
+	if dev.Subgroups != "" && len(overlays) > 0 {
+		dev.StandIn = can.Subgroups == "" || dev.FP16 && !can.FP16
+		tally(t, "subgroups", !dev.StandIn)
+		tally(t, "fp16", dev.FP16 && !dev.StandIn)
+	}
+	tally(t, "replay="+opts.Replay, opts.Replay != "command_buffer" || real.CommandBuffers != "")
+	if dev.NoPrivateCasts = dev.NoPrivateCasts && can.FP16; dev.Subgroups != "" {
+		dev.Subgroups = cmp.Or(can.Subgroups, "CL1.2")
+	}
+	context, err := real.SharedContext()
 	succeed(t, err)
 	b := newBackend(context, dev, opts)
 	t.Cleanup(b.Close)

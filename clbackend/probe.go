@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/ort-cl/ort_cl/clbackend/generic"
@@ -13,14 +14,20 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
+// overlaysFor returns those that a device can run under the option overlays.
+func overlaysFor(dev impl.Device, wanted string) []impl.Overlay {
+	return slices.DeleteFunc(slices.Clone(overlays), func(o impl.Overlay) bool { return wanted == "none" || !o.Serves(dev) })
+}
+
+func reserved(overlay impl.Overlay, dev impl.Device, wanted string) bool {
+	return wanted != "all" && overlay.Pays != nil && !overlay.Pays(dev)
+}
+
 // listImplementations puts the overlays that serve the device ahead of the generic kernels.
 func (b *Backend) listImplementations(wanted string) {
 	var list []candidate
-	for _, overlay := range overlays {
-		if wanted == "none" || !overlay.Serves(b.capabilities) {
-			continue
-		}
-		c := candidate{reserved: wanted != "all" && overlay.Pays != nil && !overlay.Pays(b.capabilities)}
+	for _, overlay := range overlaysFor(b.capabilities, wanted) {
+		c := candidate{reserved: reserved(overlay, b.capabilities, wanted)}
 		if overlay.Standard != nil {
 			c.standard = overlay.Standard(b.capabilities)
 		}

@@ -35,6 +35,9 @@ var samples = sync.OnceValue(func() []sample {
 	for range shortestChain {
 		layers = ir.MatMul(layers, data(f16, 64, 64))
 	}
+	stored := func(t tensor.DType, x float64) ir.Value {
+		return ir.Constant(tensor.Of(t, []int{2}, x, x)).Reduce(ir.Max, 0).Reshape()
+	}
 	empty := ir.Constant(tensor.New(f16, 1, 2, 9, 8))
 	return []sample{
 		{"elementwise", data(f16, 5, 67).Mul(data(f16, 67)).Apply(ir.Tanh)},
@@ -51,6 +54,6 @@ var samples = sync.OnceValue(func() []sample {
 		{"decoding attention", attention(1, 70, 64)},
 		{"prompt attention", attention(19, 70, 16)},
 		{"cache", ir.CacheAppend(empty, data(f16, 1, 2, 3, 8), start(4), empty.Dim(2)).WithOp(ir.CacheAppendOp{InPlace: true})},
-		{"sampling", ir.Cutoff(data(f32, 2, 70), ir.Full(tensor.Int32, nil, 20), ir.Full(f32, nil, 0.8))},
+		{"sampling", ir.Cutoff(data(f32, 2, 70), stored(tensor.Int32, 20), stored(f32, 0.8))},
 	}
 })

@@ -64,7 +64,7 @@ func (t *trial) load() (err error) {
 		}
 		place := device.Region{Buffer: slab}
 		if t.frame.Places = append(t.frame.Places, place); stored.Value.IsGiven() {
-			err = t.queue.Write(place, dataOf(stored.Value).Data)
+			err = t.fill(place, stored.Value)
 		} else {
 			err = t.queue.Zero(place, bytes)
 		}
@@ -130,12 +130,26 @@ func (t *trial) release() {
 	t.backend.releasePrograms()
 }
 
-// dataOf returns a constant's own data, and makes up that of any other given value.
-func dataOf(v ir.Value) *tensor.Tensor {
+// fill writes a constant's own data, and makes up that of any other given value.
+func (t *trial) fill(place device.Region, v ir.Value) error {
 	if constant, ok := v.Op.(ir.ConstantOp); ok {
-		return constant.Tensor
+		return t.queue.Write(place, constant.Tensor.Data)
 	}
-	return madeUp(v.Type, v.Shape.Count().Example())
+	weight, ok := v.Op.(ir.WeightOp)
+	if !ok || weight.Key != "" {
+		return t.queue.Write(place, madeUp(v.Type, v.Shape.Count().Example()).Data)
+	}
+	// An implementation's own layout of a weight must hold the numbers that the others are given.
+	recipe, err := t.backend.favouring("generic/map").try(weight.Recipe)
+	defer recipe.release()
+	if err != nil {
+		return err
+	}
+	results, err := recipe.results()
+	if err != nil {
+		return err
+	}
+	return t.queue.Write(place, results[0].Data)
 }
 
 // madeUp returns numbers that depend only on the type and shape. Integers wider than a byte may be indices, and are 0.

@@ -29,7 +29,7 @@ func (b *Backend) vet(launches []device.Launch) error {
 		}
 		verdict, err := b.findings.Find(program.Checks, l.Name()+" "+b.sampleDigest(l.Name()), func() (string, error) {
 			status.Logf(status.Info, "checking %s, at its first use on this device and driver", l.Name())
-			return b.verify(l.Name())
+			return b.verify(l.Name(), "list")
 		})
 		if err != nil {
 			return fmt.Errorf("checking %s: %w", l.Name(), err)
@@ -69,7 +69,7 @@ func (b *Backend) digest(name string, kernels impl.Plan) string {
 
 // verify compares an implementation's results for the samples with the generic definition's, which the host computes
 // so that no compiler has a say in it. An error is a failure of the driver, and no verdict.
-func (b *Backend) verify(name string) (verdict string, err error) {
+func (b *Backend) verify(name, replay string) (verdict string, err error) {
 	defer status.Catch(&err)
 	accepted, _ := b.samplesFor(name)
 	if len(accepted) == 0 {
@@ -79,7 +79,9 @@ func (b *Backend) verify(name string) (verdict string, err error) {
 	for _, s := range accepted {
 		values = append(values, s.value)
 	}
-	t, err := b.favouring(name).try(values...)
+	other := b.favouring(name)
+	other.replay = replay
+	t, err := other.try(values...)
 	defer t.release()
 	if dropped := t.backend.candidate(name).dropped; dropped != nil {
 		return dropped.Error(), nil
@@ -93,6 +95,9 @@ func (b *Backend) verify(name string) (verdict string, err error) {
 	results, err := t.results()
 	if err != nil {
 		return "", err
+	}
+	if t.recording.Mode() != replay {
+		return "its launches couldn't be recorded", nil
 	}
 	for i, s := range accepted {
 		want, err := interp.Evaluate(s.value)

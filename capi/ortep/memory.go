@@ -43,6 +43,7 @@ type block struct {
 	addresses []byte
 	buffer    device.Buffer
 	memory    *memory
+	context   *cl.Context
 }
 
 func (b *block) start() uintptr { return uintptr(unsafe.Pointer(&b.addresses[0])) }
@@ -66,6 +67,7 @@ func locate(address uintptr, bytes int) (*memory, device.Region) {
 	if i := position(address); i > 0 {
 		b := live.blocks[i-1]
 		if offset := int(address - b.start()); offset+bytes <= len(b.addresses) {
+			check(b.context.Lost())
 			return b.memory, device.Region{Buffer: b.buffer, Offset: offset}
 		}
 	}
@@ -74,6 +76,9 @@ func locate(address uintptr, bytes int) (*memory, device.Region) {
 
 // start opens the device at its first use: ORT makes allocators for them all. The caller holds the lock.
 func (m *memory) start() {
+	if m.context != nil && m.context.Lost() != nil {
+		m.forget()
+	}
 	if m.context == nil {
 		m.context = must(m.device.SharedContext())
 	}
@@ -83,6 +88,19 @@ func (m *memory) start() {
 	if m.queue == nil {
 		m.queue = must(m.backend.NewQueue())
 	}
+}
+
+// forget drops a context that has been lost, so that later sessions get another. Its tensors are no longer usable.
+func (m *memory) forget() {
+	m.trim(0)
+	if m.queue != nil {
+		m.queue.Release()
+	}
+	if m.backend != nil {
+		m.backend.Close()
+	}
+	m.context.Release()
+	m.context, m.backend, m.queue = nil, nil, nil
 }
 
 func (m *memory) newBackend(opts options.Options) *clbackend.Backend {
@@ -136,7 +154,7 @@ func (m *memory) take(bytes int) *block {
 		buffer.Release()
 		status.Throw(status.OutOfMemory, "reserving addresses for %d bytes: %w", size, err)
 	}
-	return &block{addresses, buffer, m}
+	return &block{addresses, buffer, m, m.context}
 }
 
 func free(address uintptr) {
@@ -145,6 +163,9 @@ func free(address uintptr) {
 	m.lock.Lock()
 	defer m.lock.Unlock()
 	m.spare, m.spareBytes = append(m.spare, b), m.spareBytes+len(b.addresses)
+	if b.context != m.context {
+		m.trim(0)
+	}
 	m.trim(maxSpareBytes)
 }
 

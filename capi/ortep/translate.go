@@ -19,6 +19,8 @@ type translator struct {
 	model *onnx.Model
 	// withWeights is off while nodes are only being judged. Initialisers then have a type and a shape, but no data.
 	withWeights bool
+	// noDoubles refuses a node that has a float64 value, even in a subgraph.
+	noDoubles bool
 }
 
 func newTranslator(graph ref, withWeights bool) translator {
@@ -30,7 +32,7 @@ func newTranslator(graph ref, withWeights bool) translator {
 	for i, domain := range domains {
 		model.Opsets[text(domain)] = versions[i]
 	}
-	return translator{model, withWeights}
+	return translator{model: model, withWeights: withWeights}
 }
 
 func newGraph(graph ref) *onnx.Graph {
@@ -115,6 +117,9 @@ func (t translator) node(g *onnx.Graph, node ref) *onnx.Node {
 // use describes a value, and adds it to g if it is a constant that no enclosing graph of the model supplies.
 func (t translator) use(g *onnx.Graph, value ref) onnx.ValueInfo {
 	info := describe(value)
+	if t.noDoubles && info.Type.Elem == tensor.Float64 {
+		status.Throw(status.NotImplemented, "%q is float64, which the device lacks (cl_khr_fp64)", info.Name)
+	}
 	if g.Initializers[info.Name] == nil && isConstant(value) &&
 		(g == t.model.Graph || !get[bool](C.OrtApi_ValueInfo_IsFromOuterScope, value)) {
 		g.Initializers[info.Name] = t.constant(value)

@@ -6,10 +6,16 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 )
 
+// cutoffWords is the histogram, the two words after it, and room for alignment.
+const cutoffWords = 260
+
 func planCutoff(p impl.Problem[ir.CutoffOp], dev impl.Device) (impl.Plan, error) {
 	logits, local := p.Operands[ir.CutoffLogits], 1
 	if !dev.CPU {
 		local = dev.WorkGroup(groupSize)
+	}
+	if need := 4 * (local + cutoffWords); need > dev.LocalMem {
+		return impl.Decline("it needs %d bytes of local memory", need)
 	}
 	k := templates.Kernel(local, logits.Dim(0), "team", "cutoff")
 	k.Define(emit.Macros{"CHOICES": logits.Dim(1), "LANES": local})

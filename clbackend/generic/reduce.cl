@@ -13,13 +13,13 @@ typedef struct {
 // Short runs are added up apart, so that a long sum loses little precision.
 #define RUN 64
 
-INLINE Best merge(const Args *a, Best x, Best y) {
+// This works in place because Oclgrind can't run a function that returns a struct.
+INLINE void merge(const Args *a, Best *x, Best y) {
 #if POSITION
-  bool preferred = LAST ? y.position > x.position : y.position < x.position;
-  return beats(a, y.value, x.value) || (preferred && !beats(a, x.value, y.value)) ? y : x;
+  bool preferred = LAST ? y.position > x->position : y.position < x->position;
+  if (beats(a, y.value, x->value) || (preferred && !beats(a, x->value, y.value))) *x = y;
 #else
-  x.value = combine(a, x.value, y.value);
-  return x;
+  x->value = combine(a, x->value, y.value);
 #endif
 }
 
@@ -36,15 +36,15 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     Best recent = nothing;
     for (uint i = first; i < min(first + RUN * LANES, end); i += LANES) {
       Best next = {term(a, output, i), position(a, output, i)};
-      recent = merge(a, recent, next);
+      merge(a, &recent, next);
     }
-    best = merge(a, best, recent);
+    merge(a, &best, recent);
   }
 #if LANES > 1
   for (int distance = LANES / 2; distance > 0; distance /= 2) {
     if (lane >= distance && lane < 2 * distance) shared->best[ITEM] = best;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (lane < distance) best = merge(a, best, shared->best[ITEM + distance]);
+    if (lane < distance) merge(a, &best, shared->best[ITEM + distance]);
   }
 #endif
   if (!active || lane != 0) return;

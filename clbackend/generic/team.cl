@@ -10,6 +10,7 @@ INLINE float team_combine(local float *scratch, float x, bool largest) {
   barrier(CLK_LOCAL_MEM_FENCE);
 #if LANES > TEAM_FANOUT
   if (lane < TEAM_FANOUT) {
+    x = team[lane]; // Intel's CPU compiler can lose a private value across the barrier.
     UNROLL for (int i = TEAM_FANOUT; i < LANES; i += TEAM_FANOUT) x = largest ? fmax(x, team[lane + i]) : x + team[lane + i];
     team[lane] = x;
   }

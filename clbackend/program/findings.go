@@ -104,19 +104,25 @@ func (f *Findings) Get(topic Topic, key string) string {
 
 // Find returns a finding, which it learns and saves if there is none.
 func (f *Findings) Find(topic Topic, key string, learn func() (string, error)) (string, error) {
-	if value := f.Get(topic, key); value != "" {
-		return value, nil
+	err := f.Learn(topic, key, func() bool { return f.Get(topic, key) != "" }, learn)
+	return f.Get(topic, key), err
+}
+
+// Learn saves the result of a trial, unless enough is known by the time that it could start.
+func (f *Findings) Learn(topic Topic, key string, known func() bool, learn func() (string, error)) error {
+	if known() {
+		return nil
 	}
 	f.learning.Lock()
 	defer f.learning.Unlock()
-	if value := f.Get(topic, key); value != "" {
-		return value, nil
+	if known() {
+		return nil
 	}
 	value, err := learn()
 	if err == nil {
 		f.Set(topic, key, value)
 	}
-	return value, err
+	return err
 }
 
 // Set saves a finding.

@@ -141,4 +141,6 @@ type Recording interface {
 // Counters are a device's running totals.
 type Counters struct {
 	ProgramsBuilt, Bytes, Allocations int
+	// Tuned counts the searches that have ended, among the ToTune that have been found necessary.
+	Tuned, ToTune int
 }

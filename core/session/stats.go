@@ -23,6 +23,9 @@ type Stats struct {
 	// DeviceBytes is the memory held now, and Allocations the number of buffers made so far.
 	DeviceBytes int `json:"device_bytes"`
 	Allocations int `json:"allocations"`
+	// Tuned counts the products that enable_auto_tune has searched for, among the ToTune that it has met.
+	Tuned  int `json:"tuned,omitempty"`
+	ToTune int `json:"to_tune,omitempty"`
 	// Kernels lists the last run's kernels in order, under the option profile.
 	Kernels []Kernel `json:"kernels,omitempty"`
 }
@@ -33,6 +36,7 @@ func (s *Session) Stats() Stats {
 	stats := Stats{
 		Device: s.device.Name(), Implementations: map[string]int{}, HostNodes: []string{}, Replay: "list",
 		ProgramsBuilt: counters.ProgramsBuilt, DeviceBytes: counters.Bytes, Allocations: counters.Allocations,
+		Tuned: counters.Tuned, ToTune: counters.ToTune,
 	}
 	s.lock.Lock()
 	defer s.lock.Unlock()

@@ -85,6 +85,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "set_log_level": (c_int32,),
     "device_count": (POINTER(_size),),
     "device_describe": (_size, POINTER(DeviceInfo)),
+    "device_report": (_handle, c_int32, _out),
     "options_create": (_out,),
     "options_set": (_handle, _text, _text),
     "options_release": (_handle,),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import abi
-from .native import api
+from .native import Options, api, create_options, read_json
 
 _TEXTS = ("name", "vendor", "type", "uuid", "platform", "driver", "version")
 _NUMBERS = ("global_memory", "max_alloc", "local_memory", "compute_units", "max_work_group", "compute_capability")
@@ -26,19 +26,36 @@ class Device:
     driver: str
     version: str
     capabilities: dict[str, Any]  # sizes are in bytes
+    overlays: list[str]  # the faster kernels that it gets
+    reserve_overlays: list[str]  # those that it can run, and gets with overlays=all or by tuning
+    quirks: list[dict[str, str]]  # each has a symptom, a remedy and a source
+    tested: bool  # if not, each kind of kernel is checked at its first use
 
 
-def devices() -> list[Device]:
-    """Lists the devices. With none it raises NoDevice, whose message says what to install."""
+def devices(options: Options | None = None) -> list[Device]:
+    """Lists the devices as they are under some options. With none, NoDevice's message says what to install."""
     count = ctypes.c_size_t()
     api().device_count(count)
-    return [_describe(index) for index in range(count.value)]
+    return [_describe(index, options or {}) for index in range(count.value)]
 
 
-def _describe(index: int) -> Device:
+def self_test(device: Device, options: Options | None = None) -> dict[str, str]:
+    """Builds and runs every kind of kernel. Returns each one's problem, which is empty if it passed."""
+    return {check["name"]: check["problem"] for check in _report(device.index, options or {}, test=True)["checks"]}
+
+
+def _report(index: int, options: Options, *, test: bool) -> dict[str, Any]:
+    chosen = create_options({**options, "device": index, "device_id": 0})
+    return read_json(lambda handle, text: api().device_report(handle, test, text), chosen)
+
+
+def _describe(index: int, options: Options) -> Device:
     info = abi.DeviceInfo()
     api().device_describe(index, info)
     capabilities = {name: getattr(info, name) for name in _NUMBERS}
     capabilities |= {"images": bool(info.has_images), "extensions": info.extensions.decode().split()}
     texts = {name: getattr(info, name).decode(errors="replace") for name in _TEXTS}
-    return Device(index=index, capabilities=capabilities, **texts)
+    report = _report(index, options, test=False)
+    capabilities |= report["capabilities"]
+    kernels = {name: report[name] for name in ("overlays", "reserve_overlays", "quirks", "tested")}
+    return Device(index=index, capabilities=capabilities, **texts, **kernels)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _TICK_SECONDS = 1.0  # work that is quicker than this shows nothing
 _ERASE_LINE = "\x1b[K"
+_BAR_WIDTH = 30
 
 
 @contextmanager
@@ -26,6 +27,24 @@ def working(label: str) -> Iterator[None]:
     finally:
         done.set()
         ticker.join()
+
+
+@contextmanager
+def bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function that shows how many steps are done, of how many. The bar is erased at the end."""
+    start = time.monotonic()
+
+    def show(done: int, total: int) -> None:
+        if sys.stderr.isatty():
+            filled = "#" * (_BAR_WIDTH * done // max(total, 1))
+            line = f"{label} [{filled:.<{_BAR_WIDTH}}] {done}/{total} ({time.monotonic() - start:.0f} s)"
+            print(_ERASE_LINE + line, end="\r", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if sys.stderr.isatty():
+            print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
 
 
 def _tick(label: str, done: threading.Event) -> None:

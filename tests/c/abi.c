@@ -11,6 +11,7 @@ void ort_cl_free(char*);
 int32_t ort_cl_set_log_level(int32_t);
 int32_t ort_cl_device_count(size_t*);
 int32_t ort_cl_device_describe(size_t, ort_cl_device_info*);
+int32_t ort_cl_device_report(ort_cl_options*, int32_t, char**);
 int32_t ort_cl_options_create(ort_cl_options**);
 int32_t ort_cl_options_set(ort_cl_options*, const char*, const char*);
 int32_t ort_cl_options_use_opencl(ort_cl_options*, void*, void*);

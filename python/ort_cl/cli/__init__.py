@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ..errors import Error
 from ..version import __version__
-from . import bench, chat, convert, devices, execute, explain, generate, run
+from . import bench, chat, convert, devices, execute, explain, generate, run, tune
 
 _COMMANDS = {
     "devices": devices,
@@ -20,6 +20,7 @@ _COMMANDS = {
     "convert": convert,
     "explain": explain,
     "bench": bench,
+    "tune": tune,
     "exec": execute,
 }
 

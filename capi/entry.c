@@ -1,5 +1,7 @@
 /* The public functions. Each enters Go only if that is safe. */
 #include <pthread.h>
+#include <stdatomic.h>
+#include <time.h>
 
 #include "_cgo_export.h"
 #include "fork.h"
@@ -13,7 +15,19 @@ void remember_error(char* message) {
   pthread_setspecific(last_error, message);
 }
 
-#define ENTER(call) (forked ? ORT_CL_FAIL : (call))
+static atomic_int calls_in_progress;
+
+static ort_cl_status leave(ort_cl_status status) {
+  calls_in_progress--;
+  return status;
+}
+
+#define ENTER(call) (forked ? ORT_CL_FAIL : (calls_in_progress++, leave(call)))
+
+void ort_cl_wait_for_calls(void) {
+  const struct timespec millisecond = {0, 1000 * 1000};
+  for (int waited = 0; !forked && calls_in_progress > 0 && waited < 10 * 1000; waited++) nanosleep(&millisecond, NULL);
+}
 
 const char* ort_cl_version(void) { return ORT_CL_VERSION; }
 

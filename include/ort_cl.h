@@ -79,6 +79,10 @@ const char* ort_cl_last_error(void);
 /* Frees a string that was returned through a char**. NULL is allowed. */
 void ort_cl_free(char* text);
 
+/* Waits, for about ten seconds at most, until no thread is in this library. Call it before exiting with threads that
+ * can't be joined: a driver may crash if exit() destroys it while it is compiling. */
+void ort_cl_wait_for_calls(void);
+
 /* Hides messages below a level, for the whole process. The log goes to standard error. */
 ort_cl_status ort_cl_set_log_level(ort_cl_log_level level);
 

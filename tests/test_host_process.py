@@ -117,11 +117,11 @@ next(stream), next(stream)
 
 def work():
     while True:
-        check(ort_cl.InferenceSession(MATMUL, provider_options=[{{"cache_dir": ""}}]))
+        list(ort_cl.Generator(sys.argv[1], {{"cache_dir": ""}}).tokens([1, 2, 3], 5))
 
 if {daemon_is_running}:
     threading.Thread(target=work, daemon=True).start()
-    time.sleep(0.2)
+    time.sleep(0.5)
 """,
         random_model(),
     )

@@ -25,6 +25,8 @@ def api() -> SimpleNamespace:
     library = ctypes.CDLL(path)
     if library.ort_cl_api_version() < abi.API_VERSION:
         raise errors.Fail(f"{path} is older than this Python package; build or install the two together")
+    # A daemon thread may still be in the driver at exit. Unlike atexit's, this hook runs when none can go in again.
+    ctypes.pythonapi.Py_AtExit(library.ort_cl_wait_for_calls)
     last_error, free = library.ort_cl_last_error, library.ort_cl_free
     last_error.restype = ctypes.c_char_p
     free.argtypes, free.restype = [ctypes.c_void_p], None

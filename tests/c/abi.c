@@ -8,6 +8,7 @@ const char* ort_cl_version(void);
 uint32_t ort_cl_api_version(void);
 const char* ort_cl_last_error(void);
 void ort_cl_free(char*);
+void ort_cl_wait_for_calls(void);
 int32_t ort_cl_set_log_level(int32_t);
 int32_t ort_cl_device_count(size_t*);
 int32_t ort_cl_device_describe(size_t, ort_cl_device_info*);

@@ -70,8 +70,8 @@ func TestEveryTile(t *testing.T) {
 		product product
 		uses    string
 	}{
-		{hopperProfile, 7, product{dtype: f16, m: 261, n: 196, k: 200, residual: true}, "nvidia/gemm"},
-		{hopperProfile, 7, product{dtype: f16, m: 197, n: 99, k: 160, bits: 4, block: 32, gated: true}, "nvidia/gemm"},
+		{hopperProfile, 6, product{dtype: f16, m: 261, n: 196, k: 200, residual: true}, "nvidia/gemm"},
+		{hopperProfile, 6, product{dtype: f16, m: 197, n: 99, k: 160, bits: 4, block: 32, gated: true}, "nvidia/gemm"},
 		{gpuProfile, 7, product{dtype: f32, m: 131, n: 133, k: 20, residual: true}, "generic/gemm"},
 	} {
 		var ranked []profile

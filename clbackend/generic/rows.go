@@ -24,7 +24,7 @@ func planRows(v ir.Value, dev impl.Device, macros emit.Macros) (impl.Plan, error
 	local, lanes, width := 1, 1, emit.Width(shape[1], 16)
 	if !dev.CPU {
 		local, width = dev.WorkGroup(groupSize), min(width, 4)
-		lanes = impl.Class(shape[1].Div(impl.Knob("rowvec", 2)*width), 1, local, 16)
+		lanes = impl.Class(shape[1].Div(2*width), 1, local, 16)
 	}
 	k := templates.Kernel(local, shape[0].CeilDiv(local/lanes), "team", "rows")
 	k.Define(macros)

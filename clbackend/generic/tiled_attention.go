@@ -15,7 +15,7 @@ func planTiledAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		return impl.Decline("heads must be multiples of 4, up to %d", largestTiledHead)
 	}
 	heads := p.Batch.Mul(p.KVHeads * p.Group)
-	for tile := impl.Knob("qtile", largestQueryTile); tile >= smallestQueryTile; tile /= 2 {
+	for tile := largestQueryTile; tile >= smallestQueryTile; tile /= 2 {
 		bytes := 4 * (tile*(p.Size+4) + 32*(max(p.Size, p.ValueSize)+4) + 40*(tile+4))
 		idle := tile > smallestQueryTile && impl.Typical(heads.Mul(p.Queries)) < tile*dev.ComputeUnits
 		if bytes > dev.LocalMem || 2*tile > dev.MaxWorkGroup || idle {

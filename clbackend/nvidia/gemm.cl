@@ -19,9 +19,8 @@ typedef union {
 } Shared;
 
 INLINE void copy_step(const Args *a, local Stage *stage, int batch, int m, int n, int step) {
-  EACH(i, CEIL_DIV(TOKENS * 8, LOCAL)) {
+  EACH(i, TOKENS * 8 / LOCAL) {
     int row = i * (LOCAL / 8) + ITEM / 8, k = step * 64 + ITEM % 8 * 8;
-    if (i == TOKENS * 8 / LOCAL && row >= TOKENS) break;
     int at = find_activations(a, batch, min(m + row, M - 1), WHOLE_STEPS ? k : min(k, K - 8));
     bool present = (WHOLE_STEPS || k < K) && (!PADDED || at >= 0);
     copy_async(stage->x + SWIZZLED(row, ITEM % 8), (global const uint4 *)(ACTIVATIONS + (uint)(PADDED ? max(at, 0) : at)), present);

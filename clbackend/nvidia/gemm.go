@@ -17,9 +17,8 @@ var gemmTiles = []impl.Tile{
 	{M: 128, N: 64, Depth: gemmDepth, Alone: 300, Shared: 440, Fixed: 2400},
 	{M: 64, N: 128, Depth: gemmDepth, Alone: 300, Shared: 440, Fixed: 2400},
 	{M: 128, N: 128, Depth: gemmDepth, Alone: 500, Shared: 560, Fixed: 4000},
-	{M: 256, N: 128, Depth: gemmDepth, Alone: 800, Shared: 850, Fixed: 7000},
-	{M: 192, N: 192, Depth: gemmDepth, Alone: 850, Shared: 880, Fixed: 7500},
-	{M: 256, N: 192, Depth: gemmDepth, Alone: 1080, Shared: 1120, Fixed: 10000},
+	{M: 256, N: 128, Depth: gemmDepth, Alone: 800, Shared: 850, Fixed: 9000},
+	{M: 192, N: 192, Depth: gemmDepth, Alone: 850, Shared: 880, Fixed: 9500},
 }
 
 func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
@@ -33,7 +32,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		fewestStages = 3
 	}
 	stageBytes := func(t impl.Tile) int { return (t.M*8 + t.N*gemmDepth/vector) * 16 }
-	tiles := slices.DeleteFunc(slices.Clone(gemmTiles[:impl.Knob("tiles", 7)]), func(t impl.Tile) bool { return fewestStages*stageBytes(t) > localMem(dev) || 2*t.N > dev.MaxWorkGroup })
+	tiles := slices.DeleteFunc(slices.Clone(gemmTiles), func(t impl.Tile) bool { return fewestStages*stageBytes(t) > localMem(dev) || 2*t.N > dev.MaxWorkGroup })
 	tiling := p.Tiling(tiles, dev)
 	tile := tiles[tiling.Tile]
 	steps := impl.CeilDiv(p.K.Fix(), gemmDepth*tiling.Splits)
@@ -48,7 +47,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	}
 	k.Define(emit.Macros{
 		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": buffers, "STEPS": steps, "SPLITS": tiling.Splits,
-		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": impl.Knob("stores", 8) / p.Op.Parts,
+		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": 8 / p.Op.Parts,
 	})
 	if dev.Extended {
 		defineWarpgroupMMA(k, tile.M)

@@ -16,11 +16,13 @@ import (
 
 // The driver compiles for sm_90, which lacks wgmma and allows 48 KiB of local memory. But its binaries are PTX text.
 // So kernels hide what needs sm_90a in PTX comments, and this edit changes the target and uncovers them.
-var hopperEdit = emit.Edit{Key: "sm_90a/1", Apply: func(binary []byte) ([]byte, error) {
+// Until then a kernel exits at once, which spares the driver from assembling it twice.
+var hopperEdit = emit.Edit{Key: "sm_90a/2", Apply: func(binary []byte) ([]byte, error) {
 	if !hopperTarget.Match(binary) {
 		return nil, errors.New("the program's binary is not PTX for sm_90")
 	}
 	binary = hopperTarget.ReplaceAll(binary, []byte(".target sm_90a"))
+	binary = bytes.ReplaceAll(binary, []byte("exit; //unedited"), nil)
 	return bytes.ReplaceAll(binary, []byte("//sm_90a "), nil), nil
 }}
 

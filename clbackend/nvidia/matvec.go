@@ -41,7 +41,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	k := newResident(dev, shape.groups, shape.localBytes, "weights", "matvec")
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
-		"DEPTH": impl.Knob("depth", matVecDepth), "ZERO_VECTORS": zeroVectors, "BY_BLOCK": p.Op.Bits > 0 && shape.tokens == 1 && impl.Knob("byblock", 1) == 1,
+		"DEPTH": matVecDepth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": p.Op.Bits > 0 && shape.tokens == 1,
 	})
 	defineWeights(k, p, vector)
 	loadActivations(k, p, shape.tokens)
@@ -52,10 +52,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 // shapeMatVec gives each multiprocessor one work-group, or more if their sums would overflow local memory. Of the ways
 // to split a tile, it takes the one with the fewest steps for a warp.
 func shapeMatVec(p impl.MatMul, dev impl.Device, vector int) (best matVecShape, fits bool) {
-	tokens, loads := impl.Class(p.M, 1, mostTokens, 4), 1
-	if p.Op.Bits == 0 {
-		loads = 2 // Whole cache lines.
-	}
+	tokens, loads := impl.Class(p.M, 1, mostTokens, 4), runVectors(p)/4
 	chunks, allTiles := impl.CeilDiv(p.K.Fix(), 4*vector), impl.CeilDiv(p.N.Fix(), tileRows)
 	activations := tokens*((chunks*vector/2|7)+5)*16 + 4*residentWarps + 16*(chunks+zeroVectors)
 	for waves := 1; !fits && (waves-1)*dev.ComputeUnits < allTiles; waves *= 2 {

@@ -5,7 +5,7 @@
 #if EDITED
 #define DECLARE_SHARED                                                                                       \
   uint shared_address;                                                                                       \
-  asm volatile("mov.u32 %0, 0;\n//sm_90a { .shared .align 1024 .b8 large[%1]; mov.u32 %0, large; }\n" \
+  asm volatile("mov.u32 %0, 0;\nexit; //unedited\n//sm_90a { .shared .align 1024 .b8 large[%1]; mov.u32 %0, large; }\n" \
                : "=r"(shared_address)                                                                        \
                : "n"((int)sizeof(Shared)));                                                                  \
   local Shared *shared = (local Shared *)(size_t)shared_address

@@ -1,7 +1,7 @@
 // Groups of INTERLEAVED rows take turns in memory, a run of elements each, so that a warp's loads are contiguous.
 #define PLACE(n, i, length, run) \
   ((uint)(n) / INTERLEAVED * (INTERLEAVED * (length)) + (uint)(i) / (run) * (INTERLEAVED * (run)) + (uint)(n) % INTERLEAVED * (run) + (uint)(i) % (run))
-#define WEIGHTS_AT(n, vector) (WEIGHTS + (INTERLEAVED == 1 ? (uint)(n) * ROW_VECTORS + (vector) : PLACE(n, vector, ROW_VECTORS, 4)))
+#define WEIGHTS_AT(n, vector) (WEIGHTS + (INTERLEAVED == 1 ? (uint)(n) * ROW_VECTORS + (vector) : PLACE(n, vector, ROW_VECTORS, RUN)))
 
 // The rest turns 4-bit weights into pairs of halves. Under the exponent of 1024 a half's lowest bit counts as 1,
 // so a nibble converts where it lies: as 1024 + q, or four bits up as 1024 + 16q.

@@ -41,9 +41,9 @@ func defineWeights(k *emit.Kernel, p impl.MatMul, vector int) {
 	if worthInterleaving(p, vectors) {
 		rows = tileRows
 	}
-	k.Define(emit.Macros{"VECTOR": vector, "ROW_VECTORS": vectors, "INTERLEAVED": rows})
+	k.Define(emit.Macros{"VECTOR": vector, "ROW_VECTORS": vectors, "INTERLEAVED": rows, "RUN": runVectors(p)})
 	if p.Op.Bits == 0 {
-		k.Raw("WEIGHTS", "uint4", interleaved(halves(p.B), rows, 4*vector))
+		k.Raw("WEIGHTS", "uint4", interleaved(halves(p.B), rows, runVectors(p)*vector))
 		return
 	}
 	scaleType := "ushort"
@@ -53,19 +53,27 @@ func defineWeights(k *emit.Kernel, p impl.MatMul, vector int) {
 	k.Define(emit.Macros{
 		"BLOCKS": scales.Dim(1), "SCALE_TYPE": scaleType, "HALF_SCALES": scales.Type == tensor.Float16, "HAS_ZEROS": zeros.Exists(),
 	})
-	k.Raw("WEIGHTS", "uint4", interleaved(weights, rows, 4*16))
+	k.Raw("WEIGHTS", "uint4", interleaved(weights, rows, runVectors(p)*16))
 	k.Raw("SCALES", scaleType, interleaved(scales, rows, 1))
 	if zeros.Exists() {
 		k.Raw("ZEROS", "uchar", interleaved(zeros, rows, 1))
 	}
 }
 
+// runVectors returns how much of a row a warp loads in one step: 128 quantised weights, or a cache line of halves.
+func runVectors(p impl.MatMul) int {
+	if p.Op.Bits > 0 {
+		return 4
+	}
+	return 8
+}
+
 // worthInterleaving reports large weights of whole tiles. Those that something else reads would be stored twice.
 func worthInterleaving(p impl.MatMul, vectors int) bool {
 	const fewestVectors = 1 << 12
 	shared := func(v ir.Value) bool { return v.Exists() && !(v.IsConstant() && p.Uses.Private(v)) }
-	return (p.Op.Bits > 0 || impl.Knob("tile16", 0) > 0) && p.Batch.Is(1) && !slices.ContainsFunc(p.Operands[ir.MatMulB:], shared) &&
-		vectors%4 == 0 && p.N.MultipleOf(tileRows) && p.N.Fix()*vectors >= fewestVectors
+	return (p.Op.Bits > 0 && impl.Knob("tile4", 1) > 0 || impl.Knob("tile16", 0) > 0) && p.Batch.Is(1) && !slices.ContainsFunc(p.Operands[ir.MatMulB:], shared) &&
+		vectors%runVectors(p) == 0 && p.N.MultipleOf(tileRows) && p.N.Fix()*vectors >= fewestVectors
 }
 
 // interleaved returns a constant matrix whose groups of rows take turns, a run of elements each.

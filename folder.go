@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/status"
@@ -149,10 +150,26 @@ func readJSON(dir, name string, into any) error {
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")), into); err != nil {
+	if err := json.Unmarshal(plainJSON(data), into); err != nil {
 		return status.Errorf(InvalidArgument, "%s: %w; correct the file, or download it again", path, err)
 	}
 	return nil
+}
+
+// pythonNumber matches strings too, so that nothing inside one is taken for a number.
+var pythonNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity|\.0+\b`)
+
+// plainJSON drops a byte order mark and rewrites what Python allows: NaN and Infinity as null, and 64.0 as 64.
+func plainJSON(data []byte) []byte {
+	return pythonNumber.ReplaceAllFunc(bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")), func(match []byte) []byte {
+		switch match[0] {
+		case '"':
+			return match
+		case '.':
+			return nil
+		}
+		return []byte("null")
+	})
 }
 
 func findModel(dir, named string) (string, error) {

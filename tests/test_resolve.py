@@ -36,7 +36,7 @@ class Hub(BaseHTTPRequestHandler):
         status, body, headers = 200, b"", {}
         if path in ("/api/models/test/open", "/api/models/test/gated"):
             body = json.dumps({"id": "test/open", "siblings": [{"rfilename": file} for file in files]}).encode()
-        elif name in files:
+        elif name in files and name != self.server.broken:
             body = files[name]
             headers = {"X-Repo-Commit": "1" * 40, "ETag": hashlib.sha1(body).hexdigest()}
             if self.command == "GET":
@@ -60,7 +60,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.files, server.downloaded = {name: name.encode() for name in EXPORTED}, []
+    server.files, server.downloaded, server.broken = {name: name.encode() for name in EXPORTED}, [], None
 
     def resolve(*arguments):
         # The hub's client reads its settings on import, hence a process.
@@ -88,6 +88,14 @@ def test_downloads_only_the_chosen_variant_and_then_works_offline(hub):
     assert offline.stdout == online.stdout
     assert "using the cached copy" in offline.stderr
     assert "not in the cache, and the Hugging Face hub can't be reached" in hub.resolve("test/other").stderr
+
+
+@pytest.mark.parametrize("missing", ["tokenizer.json", "onnx/model.onnx_data"])
+def test_a_download_that_breaks_off_leaves_no_model(hub, missing):
+    hub.broken = missing
+    assert hub.resolve("test/open").returncode != 0
+    assert "config.json" in hub.downloaded
+    assert "onnx/model.onnx" not in hub.downloaded
 
 
 def test_converts_a_repository_without_onnx_files_once(hub, shared):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -40,6 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.command == "exec":  # the program's own errors keep their tracebacks
         execute.run(args)
         return 0
+    if args.command in ("generate", "chat") and isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)  # a file from any system
     try:
         _COMMANDS[args.command].run(args)
     except KeyboardInterrupt:

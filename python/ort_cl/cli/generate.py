@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    text = sys.stdin.read().removeprefix("\ufeff") if args.prompt == "-" else args.prompt
+    text = sys.stdin.read() if args.prompt == "-" else args.prompt
     with load_generator(args) as generator:
         chat = not args.raw and generator.tokenizer.has_chat_template
         if args.system and not chat:

@@ -89,9 +89,9 @@ def _size(config: Mapping[str, Any], key: str, default: int | None = None) -> in
     value = config.get(key)
     if value is None:
         value = default
-    if isinstance(value, bool) or not isinstance(value, int) or value <= 0:
+    if isinstance(value, bool) or not isinstance(value, int | float) or value <= 0 or value % 1 != 0:
         raise ValueError(f"config.json: {key} is {value!r}, want a positive integer")
-    return value
+    return int(value)
 
 
 def _refuse_unsupported(config: Mapping[str, Any]) -> None:

@@ -28,7 +28,10 @@ class Checkpoint:
         self._folder = folder
         index, single = folder / "model.safetensors.index.json", folder / "model.safetensors"
         if index.is_file():
-            self._files = {name: folder / file for name, file in read_json(index).get("weight_map", {}).items()}
+            shards = read_json(index).get("weight_map", {})
+            if outside := [file for file in shards.values() if Path(file).is_absolute() or ".." in Path(file).parts]:
+                raise ValueError(f"{index}: the shard {outside[0]!r} is outside the checkpoint's folder")
+            self._files = {name: folder / file for name, file in shards.items()}
         elif single.is_file():
             with _open(single) as file:
                 self._files = dict.fromkeys(file.keys(), single)

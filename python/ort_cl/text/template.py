@@ -33,7 +33,7 @@ class ChatTemplate:
                 )
         try:
             return self._template.render(special_tokens, messages=messages, add_generation_prompt=True)
-        except jinja2.TemplateError as error:
+        except Exception as error:  # a template is a program, which can raise anything
             raise ValueError(f"{self._where}: the chat template failed: {error}") from None
 
 

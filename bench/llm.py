@@ -116,7 +116,7 @@ def load(model: Model, args: argparse.Namespace) -> ort_cl.Generator:
 def measure(model: Model, args: argparse.Namespace) -> dict[str, Any]:
     stored, read = model.weight_bytes()
     peer = LLAMA_CPP_ON_H100.get((model.shape, model.precision), {}) if not args.layers else {}
-    start = time.perf_counter()
+    before, start = private_bytes(), time.perf_counter()
     with load(model, args) as generator:
         # Up to the first token, so that nothing put off until then escapes. The check has cached the programs.
         timing.time_to_first_token(generator, args.check_prompt)
@@ -137,7 +137,7 @@ def measure(model: Model, args: argparse.Namespace) -> dict[str, Any]:
                 | {"llama_cpp_on_h100": peer.get(name)}
                 | {key: stats[key] for key in ("launches", "implementations")}
             )
-        device_bytes = generator.stats()["device_bytes"]
+        device_bytes, host_bytes = generator.stats()["device_bytes"], private_bytes() - before
     return {
         "model": model.shape,
         "precision": model.precision,
@@ -147,8 +147,14 @@ def measure(model: Model, args: argparse.Namespace) -> dict[str, Any]:
         "load_seconds": load_seconds,
         "llama_cpp_load_seconds": peer.get("load"),
         "device_bytes": device_bytes,
+        "host_bytes": host_bytes,
         "weight_and_cache_bytes": stored + model.cache_bytes(CONTEXT),
     }
+
+
+def private_bytes() -> int:
+    """The process's own memory, which leaves out the files that it maps."""
+    return 1024 * int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
 def print_result(result: dict[str, Any], heading: bool) -> None:
@@ -165,14 +171,18 @@ def print_result(result: dict[str, Any], heading: bool) -> None:
 
 
 def print_summary(results: list[dict[str, Any]]) -> None:
-    columns = "{:<19} {:>7} {:>10} {:>10} {:>18} {:>6} {:>12}"
-    print(
-        "\n" + columns.format("Model", "Load s", "llama.cpp", "Device MB", "Weights+cache MB", "Ratio", "Logit error")
-    )
+    columns = "{:<19} {:>7} {:>10} {:>10} {:>18} {:>6} {:>8} {:>12}"
+    headings = "Model", "Load s", "llama.cpp", "Device MB", "Weights+cache MB", "Ratio", "Host MB", "Logit error"
+    print("\n" + columns.format(*headings))
     for result in results:
         held, needed = result["device_bytes"], result["weight_and_cache_bytes"]
         loading = f"{result['load_seconds']:.2f}", result["llama_cpp_load_seconds"] or ""
-        memory = f"{held / 1e6:,.0f}", f"{needed / 1e6:,.0f}", f"{held / needed:.2f}"
+        memory = (
+            f"{held / 1e6:,.0f}",
+            f"{needed / 1e6:,.0f}",
+            f"{held / needed:.2f}",
+            f"{result['host_bytes'] / 1e6:,.0f}",
+        )
         print(columns.format(label(result), *loading, *memory, f"{result['logit_error']:.1e}"))
 
 

@@ -73,7 +73,13 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     EACH(i, LOADS_B) transpose_into(shared->b[buffer][0], TILE_N, i, next.b[i]);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (step + 1 < steps) fetch(a, &next, batch, m, n, first + (step + 1) * DEPTH);
-    EACH(k, DEPTH) {
+    // Small tiles serve a network's many small layers, where the time to compile matters more.
+#if BLOCKS_N == 1
+    _Pragma("unroll 4")
+#else
+    UNROLL
+#endif
+    for (int k = 0; k < DEPTH; k++) {
       float4 x[BLOCKS_M], w[BLOCKS_N];
       EACH(i, BLOCKS_M) x[i] = shared->a[buffer][k][i * ITEMS_M + item_m];
       EACH(j, BLOCKS_N) w[j] = shared->b[buffer][k][j * ITEMS_N + item_n];

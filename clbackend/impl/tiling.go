@@ -52,5 +52,5 @@ func (p MatMul) Tiling(tiles []Tile, dev Device) Tiling {
 		}
 	}
 	slices.SortStableFunc(list, func(a, b Tiling) int { return times[a] - times[b] })
-	return list[(dev.Rank+Knob("rank", 0))%len(list)]
+	return list[dev.Rank%len(list)]
 }

@@ -106,7 +106,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   int across = CEIL_DIV(M, TOKENS), down = CEIL_DIV(N, ROWS), first = group % SPLITS * STEPS;
   int batch = group / SPLITS / (across * down), tile = group / SPLITS % (across * down);
   int m = (M < N ? tile % across : tile / down) * TOKENS, n = (M < N ? tile / across : tile % down) * ROWS;
-  EACH(step, AHEAD) {
+  _Pragma("unroll 1") for (int step = 0; step < AHEAD; step++) {
     if (step < STEPS) copy_step(a, &shared->stages[step], batch, m, n, first + step);
     commit_copies();
   }

@@ -8,8 +8,14 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 )
 
-// A row of a tile is then one 128-byte swizzle.
-const gemmDepth = 64
+const (
+	// A row of a tile is then one 128-byte swizzle.
+	gemmDepth = 64
+	// Stages beyond those that hide the latency only keep other work-groups off the multiprocessor.
+	mostStages = 4
+	// A work-item has this many results' epilogues in flight. More would only make the code longer.
+	storesAtOnce = 8
+)
 
 // M counts tokens, and N weight rows.
 var gemmTiles = []impl.Tile{
@@ -39,15 +45,14 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 
 	count := p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N))
 	k := newKernel(dev, 2*tile.N, count.Mul(tiling.Splits), dev.Extended, "weights", "warpgroup", "gemm")
-	// Stages beyond those that hide the latency only keep other work-groups off the multiprocessor.
-	stages := min(localMem(dev)/stageBytes(tile), impl.Knob("stages", 4), steps+fewestStages-1)
+	stages := min(localMem(dev)/stageBytes(tile), mostStages, steps+fewestStages-1)
 	width, buffers, slice := emit.Width(p.Dim(-1), 4), min(stages, steps), tile.M
 	for slice > gemmDepth && slice*(tile.N+4)*4 > buffers*stageBytes(tile) {
 		slice /= 2
 	}
 	k.Define(emit.Macros{
 		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": buffers, "STEPS": steps, "SPLITS": tiling.Splits,
-		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": 8 / p.Op.Parts,
+		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": storesAtOnce / p.Op.Parts,
 	})
 	if dev.Extended {
 		defineWarpgroupMMA(k, tile.M)

@@ -70,9 +70,13 @@ func runVectors(p impl.MatMul) int {
 
 // worthInterleaving reports large weights of whole tiles. Those that something else reads would be stored twice.
 func worthInterleaving(p impl.MatMul, vectors int) bool {
-	const fewestVectors = 1 << 12
+	// Each shape costs a kernel at load, and rows of halves are nearly as fast as they are.
+	fewestVectors := 1 << 12
+	if p.Op.Bits == 0 {
+		fewestVectors = 1 << 19
+	}
 	shared := func(v ir.Value) bool { return v.Exists() && !(v.IsConstant() && p.Uses.Private(v)) }
-	return (p.Op.Bits > 0 && impl.Knob("tile4", 1) > 0 || impl.Knob("tile16", 0) > 0) && p.Batch.Is(1) && !slices.ContainsFunc(p.Operands[ir.MatMulB:], shared) &&
+	return p.Batch.Is(1) && !slices.ContainsFunc(p.Operands[ir.MatMulB:], shared) &&
 		vectors%runVectors(p) == 0 && p.N.MultipleOf(tileRows) && p.N.Fix()*vectors >= fewestVectors
 }
 

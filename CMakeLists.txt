@@ -9,6 +9,11 @@ include(GNUInstallDirs)
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(ORT_CL_TESTS "Build the tests and the examples" ${top_level})
+option(ORT_CL_GENERIC "Leave out every overlay, and so all of the vendors' kernels" OFF)
+set(ORT_CL_GO_FLAGS)
+if(ORT_CL_GENERIC)
+  set(ORT_CL_GO_FLAGS -tags generic)
+endif()
 
 # The API only grows, so this changes only if that promise is ever broken.
 set(ORT_CL_SONAME libort_cl.so.1)
@@ -18,7 +23,7 @@ function(ort_cl_add_library target folder)
   set(library ${folder}/${ORT_CL_SONAME})
   # Go knows what is out of date, so it is always asked.
   add_custom_target(${target}_build ALL
-    COMMAND ${PROJECT_SOURCE_DIR}/capi/build ${library} ${ARGN}
+    COMMAND ${PROJECT_SOURCE_DIR}/capi/build ${library} ${ORT_CL_GO_FLAGS} ${ARGN}
     COMMAND ${CMAKE_COMMAND} -E create_symlink ${ORT_CL_SONAME} ${folder}/libort_cl.so
     BYPRODUCTS ${library} ${folder}/libort_cl.so
     VERBATIM)

@@ -20,7 +20,7 @@ OLDEST_ORT    := build/tools/onnxruntime-$(OLDEST_ORT_VERSION)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-nodes test-ray test-packages test-exports test-wheel lint format bench wheel library device clean
+.PHONY: help demo test test-go test-c test-python test-nodes test-ray test-packages test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device checkers clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -33,14 +33,26 @@ test: test-go test-c test-python test-nodes ## Run the Go, C and Python tests
 
 # The GPU overlays' indexing is tested on a CPU runtime that has subgroups. Intel's is built for x86-64 only.
 ifeq ($(shell uname -m),x86_64)
-test-go test-nodes: $(VENV)/.intel
+test-go test-nodes test-python: $(VENV)/.intel
 # It also compiles several times faster than PoCL, and each node test is a program.
 test-nodes: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
-test-go test-python: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
+test-go test-python test-devices test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
+test-go test-devices test-all: export ORT_CL_TEST_TALLY := $(abspath build/tally)
 test-go: device ## Run the Go tests
 	@[ -n "$$ORT_CL_TEST_SUBGROUP_LIBRARY" ] || echo "Skipping the overlay tests: they need Intel's x86-64 CPU runtime"
-	go test -timeout 30m ./...
+	rm -f build/tally
+	go test -count 1 -timeout 30m ./...
+
+test-devices: checkers test-go ## Also run each kernel family in every setting and under Oclgrind, and count the capabilities tested
+	PYTHON=$(BIN)/python scripts/test-devices quick
+
+test-arm64: ## Build for arm64, and run a model under qemu
+	scripts/test-arm64
+
+test-all: checkers test test-arm64 ## Run every device test in every setting, and fail every call of the driver (hours)
+	PYTHON=$(BIN)/python scripts/test-devices all
+	ORT_CL_TEST_EVERY_CALL=1 $(BIN)/python -m pytest tests/test_devices.py
 
 test-c: device ## Run the C and C++ tests
 	@command -v cmake >/dev/null || scripts/apt-install cmake
@@ -100,6 +112,11 @@ library: ## Build build/libort_cl.so
 
 device: library $(VENV)/.llm ## Install PoCL, a CPU runtime, if there is no OpenCL device
 	@$(BIN)/ort-cl devices >/dev/null 2>&1 || { scripts/apt-install pocl-opencl-icd && $(BIN)/ort-cl devices; }
+
+checkers:
+	@[ -e /usr/include/CL/cl_icd.h ] || scripts/apt-install opencl-c-headers
+	@command -v oclgrind >/dev/null || scripts/apt-install oclgrind
+	@[ -e /etc/OpenCL/vendors/pocl.icd ] || scripts/apt-install pocl-opencl-icd
 
 clean: ## Remove what was built, but not the virtual environment
 	rm -rf build dist

@@ -62,10 +62,17 @@ func goSetLogLevel(level C.ort_cl_log_level) C.ort_cl_status {
 	})
 }
 
-// devices are described once, in memory that is never freed.
-var devices = sync.OnceValues(func() ([]C.ort_cl_device_info, error) {
+func devices() ([]C.ort_cl_device_info, error) {
 	hostenv.Refresh()
-	found, err := ortcl.Devices()
+	if _, err := ortcl.Devices(); err != nil {
+		return nil, err
+	}
+	return described(), nil
+}
+
+// Once found, devices don't change, so they are described once, in memory that is never freed.
+var described = sync.OnceValue(func() []C.ort_cl_device_info {
+	found, _ := ortcl.Devices()
 	infos := make([]C.ort_cl_device_info, len(found))
 	for i, d := range found {
 		infos[i] = C.ort_cl_device_info{
@@ -87,7 +94,7 @@ var devices = sync.OnceValues(func() ([]C.ort_cl_device_info, error) {
 			has_images:         flag(d.Images),
 		}
 	}
-	return infos, err
+	return infos
 })
 
 //export goDeviceCount

@@ -15,8 +15,22 @@ import (
 	"github.com/ort-cl/ort_cl/core/status"
 )
 
-// Devices lists the usable devices, and is an error when there is none. It searches once; don't change the result.
-func Devices() ([]*Device, error) { return discovered() }
+// Devices lists the usable devices, and is an error when there is none. It searches until it finds some, and then
+// always gives those; don't change the result.
+func Devices() (_ []*Device, err error) {
+	discovered.Lock()
+	defer discovered.Unlock()
+	if discovered.devices == nil {
+		defer guardSignals()()
+		discovered.devices, err = discover(places{
+			library:   os.Getenv("ORT_CL_LIBRARY"),
+			loaders:   loaderNames,
+			vendorDir: cmp.Or(os.Getenv("OCL_ICD_VENDORS"), "/etc/OpenCL/vendors"),
+			drivers:   gpuDriverNames,
+		})
+	}
+	return discovered.devices, err
+}
 
 // DevicesOf lists the devices of one library, as ORT_CL_LIBRARY would, and describes them anew each time.
 func DevicesOf(library string) ([]*Device, error) {
@@ -24,15 +38,10 @@ func DevicesOf(library string) ([]*Device, error) {
 	return discover(places{library: library})
 }
 
-var discovered = sync.OnceValues(func() ([]*Device, error) {
-	defer guardSignals()()
-	return discover(places{
-		library:   os.Getenv("ORT_CL_LIBRARY"),
-		loaders:   loaderNames,
-		vendorDir: cmp.Or(os.Getenv("OCL_ICD_VENDORS"), "/etc/OpenCL/vendors"),
-		drivers:   gpuDriverNames,
-	})
-})
+var discovered struct {
+	sync.Mutex
+	devices []*Device
+}
 
 // process stands for the functions that the host has already linked or preloaded, as Oclgrind and profilers do.
 const process = "the process's own OpenCL"

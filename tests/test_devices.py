@@ -1,0 +1,103 @@
+"""Devices that lack something, drivers that fail, and the commands that describe and tune them."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+import ort_cl
+from command import Terminal, ort_cl_command
+from graphs import assert_all_match, load, parse, reference
+from ort_cl import errors
+
+ROOT = Path(__file__).parent.parent
+# The runtime that compiles fastest, where there is a choice.
+RUNTIME = os.environ.get("ORT_CL_LIBRARY") or os.environ.get("ORT_CL_TEST_SUBGROUP_LIBRARY") or "libOpenCL.so.1"
+DOUBLES = parse("g (float[n] x) => (float[n] y) { a = Relu(x) d = Cast<to = 11>(a) s = Mul(d, d) y = Cast<to = 1>(s) }")
+X = {"x": np.array([-1, 2, 3], np.float32)}
+
+
+@pytest.fixture(scope="module")
+def standin(tmp_path_factory):
+    path = tmp_path_factory.mktemp("standin") / "libstandin.so"
+    subprocess.run([ROOT / "internal" / "standin" / "driver" / "build", path], check=True)
+    return path
+
+
+@pytest.mark.parametrize(("job", "replay"), [("Session", "command_buffer"), ("Plugin", "list"), ("Generator", "list")])
+def test_each_call_may_fail(standin, random_model, job, replay):
+    folder = random_model(num_hidden_layers=1) if job == "Generator" else ""
+    settings = {"ORT_CL_LIBRARY": str(standin), "WRAPPED": RUNTIME, "ORT_CL_REPLAY": replay, "ORT_CL_LOG": "error"}
+    line = [sys.executable, ROOT / "tests" / "driver_faults.py", job, folder]
+    done = subprocess.run(line, env=os.environ | settings, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+    print(done.stdout)
+    assert int(re.search(r"Failed (\d+)", done.stdout)[1]) > 30
+
+
+def test_doubles_without_fp64_are_an_error():
+    with pytest.raises(errors.NotImplemented, match=r"float64.*cl_khr_fp64"):
+        load(DOUBLES, limits="fp64=0").run(None, X)
+
+
+def test_onnx_runtime_keeps_the_doubles_that_the_device_lacks(tmp_path):
+    ort_cl.register()
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
+    offered = [device for device in onnxruntime.get_ep_devices() if device.ep_name == "OpenCLExecutionProvider"]
+    options.add_provider_for_devices(offered[:1], {"limits": "fp64=0"})
+    session = onnxruntime.InferenceSession(DOUBLES.SerializeToString(), options, enable_fallback=False)
+    assert_all_match(session.run(None, X), reference(DOUBLES).run(None, X))
+    nodes = [event["args"] for event in json.loads(Path(session.end_profiling()).read_text()) if event["cat"] == "Node"]
+    assert [node["op_name"] for node in nodes if node["provider"] == "CPUExecutionProvider"] == ["Cast", "Mul", "Cast"]
+    assert any(node["provider"] == "OpenCLExecutionProvider" for node in nodes)
+
+
+def test_limits_show_in_the_capabilities():
+    can = ort_cl.devices({"limits": "max_alloc=1M,work_group=32,local_mem=2K,fp16=0,fp64=0"})[0].capabilities
+    got = [can[name] for name in ("max_alloc", "max_work_group", "local_memory", "fp16", "fp64")]
+    assert got == [2**20, 32, 2048, False, False]
+
+
+def test_the_self_test_passes():
+    printed = ort_cl_command("devices", "--check", env={"ORT_CL_LIBRARY": RUNTIME}).stdout
+    assert all(word in printed for word in (ort_cl.__version__, "Overlays", "Quirk", "passed   generic/attention"))
+
+
+def test_the_self_test_reports_a_miscompiled_kernel(standin):
+    script = f"""
+import ctypes, sys
+from ort_cl.cli import main
+driver = ctypes.CDLL({str(standin)!r})
+driver.standin_wrap({RUNTIME.encode()!r})
+for setting in [(b"name", b"Mali-G78"), (b"find", b"- top) * scale"), (b"replace", b"- top) + scale")]:
+    driver.standin_set(*setting)
+sys.exit(main(["devices", "--check", "-o", "overlays=none"]))
+"""
+    environment = os.environ | {"ORT_CL_LIBRARY": str(standin)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 1, done.stderr
+    assert re.findall(r"FAILED +(\S+)", done.stdout) == ["generic/softmax"]
+    assert "Flush every 24 kernels (LiteRT" in done.stdout
+
+
+def test_tuning_is_saved_and_shows_its_progress(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    model = parse("g (float16[n, 64] x) => (float16[n, 8] y) { h = MatMul(x, a) y = MatMul(h, b) }")
+    for name, shape in {"a": (64, 48), "b": (48, 8)}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(rng.random(shape).astype(np.float16), name))
+    onnx.save(model, tmp_path / "model.onnx")
+    monkeypatch.setenv("ORT_CL_LIBRARY", RUNTIME)
+    arguments = ["tune", tmp_path / "model.onnx", "--shape", "n=20", "-o", f"cache_dir={tmp_path}"]
+    with Terminal(*arguments) as terminal:
+        assert "Tuning [" in terminal.read_through("Tuned 2 products")
+    assert "Nothing is left" in ort_cl_command(*arguments).stdout
+    (saved,) = (json.loads(path.read_text()) for path in tmp_path.glob("devices/*.json"))
+    assert (saved["format"], len(saved["findings"]["tuning"])) == (1, 2)

@@ -140,6 +140,16 @@ func TestEveryFamily(t *testing.T) {
 	}
 }
 
+func TestNVIDIASelfTest(t *testing.T) {
+	b := ampereProfile.open(t)
+	for _, implementation := range overlays[0].Implementations {
+		accepted, _ := b.samplesFor(implementation.Name)
+		if verdict, err := b.verify(implementation.Name, "list"); verdict != passed || len(accepted) == 0 {
+			t.Errorf("%s, on %d samples: %s, %v", implementation.Name, len(accepted), verdict, err)
+		}
+	}
+}
+
 func TestSubgroupOverlay(t *testing.T) {
 	needs(t, "overlays", len(overlays) > 0)
 	runCases(t, []profile{{"subgroups", gpuNamed("amd").device, true}}, []testCase{

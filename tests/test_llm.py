@@ -1,14 +1,21 @@
 """Language models against ONNX Runtime's CPU provider, through sessions and through the generator."""
 
+import ctypes
+import itertools
+import os
+import subprocess
+
 import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
 
 import ort_cl
+from conftest import ROOT
 from decoding import Decoder, reference_greedy, reference_session
 from matching import FP16_MODEL, FP32_MODEL, MODEL_TOLERANCE, assert_matches
 from ort_cl.convert import convert
+from processes import in_new_process
 
 # The int4 forms for CPUs set accuracy_level=4, which allows fp16 operands.
 GENAI_FORMS = {
@@ -61,17 +68,27 @@ def test_a_converted_checkpoint_gives_pytorchs_logits(shared, tmp_path, family):
     assert_matches(got, pytorch[family], FP32_MODEL)
 
 
-@pytest.mark.parametrize("precision", ["fp16", "int4"])
-@pytest.mark.parametrize("layers", [2, 6])
-def test_decoding_builds_nothing_and_launches_little(random_model, layers, precision):
-    with ort_cl.Generator(random_model(precision, num_hidden_layers=layers), options={"cache_dir": ""}) as generator:
-        tokens = generator.tokens(random_ids(100), 203, temperature=0, ignore_eos=True)
+def count_calls_while_decoding(driver, folder):
+    """Returns what a driver that wraps the real one saw in 200 steps, and the stats."""
+    spy = ctypes.CDLL(driver)
+    assert spy.standin_wrap(os.environ.get("ORT_CL_LIBRARY", "libOpenCL.so.1").encode())
+    os.environ["ORT_CL_LIBRARY"] = driver
+    with ort_cl.Generator(folder, options={"cache_dir": "", "replay": "list"}) as generator:
+        tokens = generator.tokens(random_ids(100), 220, temperature=0, ignore_eos=True)
         next(tokens), next(tokens), next(tokens)
-        built = generator.stats()["programs_built"]
-        launches = [generator.stats()["launches"] for _ in tokens]
-        assert generator.stats()["programs_built"] == built > 0
-    assert len(launches) == 200
-    assert 0 < max(launches) <= 6 * layers + 8
+        spy.standin_reset()
+        assert len(list(itertools.islice(tokens, 200))) == 200
+        return spy.standin_count(b"clEnqueueNDRangeKernel"), spy.standin_count(b"clBuildProgram"), generator.stats()
+
+
+@pytest.mark.parametrize(("layers", "precision"), [(2, "fp16"), (6, "int4")])
+def test_decoding_builds_nothing_and_launches_little(random_model, tmp_path, layers, precision):
+    driver, folder = str(tmp_path / "libstandin.so"), random_model(precision, num_hidden_layers=layers)
+    subprocess.run([ROOT / "internal/standin/driver/build", driver], check=True)
+    launches, builds, stats = in_new_process(count_calls_while_decoding, driver, folder)
+    assert builds == 0 < stats["programs_built"]
+    assert launches == 200 * stats["launches"]
+    assert 0 < stats["launches"] <= 6 * layers + 8
 
 
 def test_a_long_prompt_and_a_growing_cache(random_model):

@@ -85,6 +85,12 @@ REFUSED = {
         lambda: graph(ints("s", (1 << 31) - 1) + "y = ConstantOfShape<value = double[1] {1}>(s)"),
         "17179869176 bytes",
     ),
+    "a string that doubles": (
+        lambda: repeated(
+            'v0 = Constant<value_string = "ab">()', "{b} = StringConcat({a}, {a})", 60, "y = Identity({a})"
+        ),
+        "limit of 268435456 bytes",
+    ),
     "an attribute of the wrong type": (lambda: graph("y = Softmax<axis = 1.5>(x)"), '"axis" is float, want int'),
 }
 

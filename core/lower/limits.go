@@ -4,7 +4,9 @@ import (
 	"math"
 
 	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 func checkRank(rank int) {
@@ -36,6 +38,26 @@ func checkResult(shape sym.Shape) {
 		}
 		count *= max(size, 1)
 	}
+}
+
+// mostText bounds a tensor of strings that an operator makes. Each string also counts as its header.
+const mostText, stringHeader = 1 << 28, 16
+
+// makeStrings returns a tensor of strings, each joined from parts, unless they would be too long in all.
+func makeStrings(shape []int, parts func(i int) (first, second string)) *tensor.Tensor {
+	count := tensor.Count(shape)
+	for i, bytes := 0, 0; i < count; i++ {
+		first, second := parts(i)
+		if bytes += stringHeader + len(first) + len(second); bytes > mostText {
+			status.Throw(status.OutOfMemory, "its strings would take more than the limit of %d bytes", mostText)
+		}
+	}
+	result := tensor.New(tensor.String, shape...)
+	for i := range count {
+		first, second := parts(i)
+		result.Strings[i] = first + second
+	}
+	return result
 }
 
 // mostCopies bounds how often a subgraph is written out. Nested loops would otherwise multiply without end.

@@ -74,7 +74,7 @@ func (n *Node) withNumberedStrings(lower func(*Node) []ir.Value) []ir.Value {
 				return t
 			}
 			numbers := m.Read(t)
-			return textTensor(t.Shape, each(ir.Range(0, t.Len()), func(i int) string { return table[numbers.Int(i)] })...)
+			return makeStrings(t.Shape, func(i int) (_, _ string) { return table[numbers.Int(i)], "" })
 		})
 	}, args...)
 }
@@ -88,13 +88,13 @@ func numberStrings(t *tensor.Tensor, table []string) *tensor.Tensor {
 
 func (n *Node) castStrings(x ir.Value, to tensor.DType) ir.Value {
 	return n.onHost(func(_ Machine, args []*tensor.Tensor) []*tensor.Tensor {
-		from, result := args[0], tensor.New(to, args[0].Shape...)
-		for i := range from.Len() {
-			if to == tensor.String {
-				result.Strings[i] = spell(from, i)
-			} else {
-				parse(from.Strings[i], to).Store(result, i)
-			}
+		from := args[0]
+		if to == tensor.String {
+			return []*tensor.Tensor{makeStrings(from.Shape, func(i int) (_, _ string) { return spell(from, i), "" })}
+		}
+		result := tensor.New(to, from.Shape...)
+		for i, text := range from.Strings {
+			parse(text, to).Store(result, i)
 		}
 		return []*tensor.Tensor{result}
 	}, x)[0]
@@ -147,9 +147,9 @@ func stringConcat(n *Node) []ir.Value {
 		return ir.Iota(sym.Shape{x.Shape.Count()}, 0).Reshape(x.Shape).Expand(ir.Broadcast(a.Shape, b.Shape))
 	}
 	return n.onHost(func(_ Machine, args []*tensor.Tensor) []*tensor.Tensor {
-		return []*tensor.Tensor{textTensor(args[2].Shape, each(ir.Range(0, args[2].Len()), func(i int) string {
-			return args[0].Strings[args[2].Int(i)] + args[1].Strings[args[3].Int(i)]
-		})...)}
+		return []*tensor.Tensor{makeStrings(args[2].Shape, func(i int) (_, _ string) {
+			return args[0].Strings[args[2].Int(i)], args[1].Strings[args[3].Int(i)]
+		})}
 	}, a, b, places(a), places(b))
 }
 

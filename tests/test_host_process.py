@@ -65,7 +65,8 @@ check(ort_cl.InferenceSession(MATMUL))
 
 @pytest.mark.parametrize("cached", [False, True])
 def test_signal_handlers_survive(cached):
-    numbers = [int(getattr(signal, f"SIG{name}")) for name in "HUP INT QUIT TERM USR1 USR2 ALRM PIPE CHLD".split()]
+    names = ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "PIPE", "CHLD"]
+    numbers = [int(getattr(signal, f"SIG{name}")) for name in names]
     script = f"""
 caught = []
 for number in {numbers}:

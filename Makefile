@@ -43,6 +43,7 @@ test-go: device ## Run the Go tests
 	@[ -n "$$ORT_CL_TEST_SUBGROUP_LIBRARY" ] || echo "Skipping the overlay tests: they need Intel's x86-64 CPU runtime"
 	rm -f build/tally
 	go test -count 1 -timeout 30m ./...
+	go test -race -run 'Threads|Closing' .
 
 test-devices: checkers test-go ## Also run each kernel family in every setting and under Oclgrind, and count the capabilities tested
 	PYTHON=$(BIN)/python scripts/test-devices quick

@@ -78,8 +78,9 @@ func (b *Backend) raceReplays() (string, error) {
 	return strconv.FormatBool(err == nil && t.recording.Mode() == "command_buffer" && float64(recorded) <= noise*float64(list)), err
 }
 
-// follow drops the command buffer if it doesn't fit the next frame.
+// follow begins any run of the launches, and drops the command buffer if it doesn't fit the next frame.
 func (c *recorder) follow(last, next device.Frame) {
+	c.used.Store(false)
 	resized := func(i int) bool { return last.Params[i] != next.Params[i] }
 	if len(last.Params) == 0 || !slices.Equal(last.Places, next.Places) || slices.ContainsFunc(c.groups, resized) {
 		c.release()

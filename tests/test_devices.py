@@ -101,3 +101,13 @@ def test_tuning_is_saved_and_shows_its_progress(tmp_path, monkeypatch):
     assert "Nothing is left" in ort_cl_command(*arguments).stdout
     (saved,) = (json.loads(path.read_text()) for path in tmp_path.glob("devices/*.json"))
     assert (saved["format"], len(saved["findings"]["tuning"])) == (1, 2)
+
+
+def test_a_large_first_run_uses_the_command_buffer_that_was_asked_for():
+    if not ort_cl.devices()[0].capabilities["command_buffer"] or len(ort_cl.devices()) > 1:
+        pytest.skip("this needs one device, with cl_khr_command_buffer")
+    model, feeds = parse("g (float[n] x) => (float[n] y) { y = Relu(x) }"), {"x": np.linspace(-1, 1, 2**21, dtype="f")}
+    for mode in ("command_buffer", "list"):
+        session = load(model, replay=mode)
+        np.testing.assert_array_equal(session.run(None, feeds)[0], feeds["x"].clip(0))
+        assert session.stats()["replay"] == mode

@@ -102,7 +102,7 @@ func (r reduction) kernel(dev impl.Device) *emit.Kernel {
 	if r.Op.Combine == ir.Min {
 		better = x.Less(y)
 	}
-	k.Function("beats", 0, 1, ir.Select(x.Equal(x), better, y.Equal(y))) // NaN beats every number.
+	k.Function("beats", 0, 1, ir.Select(x.Equal(x), better, y.Equal(y))) //nolint:gocritic // NaN beats every number.
 	return k
 }
 

@@ -129,6 +129,8 @@ type Frame struct {
 type Recording interface {
 	// Replay queues the launches and returns without waiting. It allocates nothing.
 	Replay(frame Frame) error
+	// Pace is Replay that waits for each launch, and stops when proceed returns an error.
+	Pace(frame Frame, proceed func() error) error
 	// Profile is Replay that waits, and returns the device's time for each step.
 	Profile(frame Frame) ([]time.Duration, error)
 	// Launches counts a replay's launches by implementation. Don't change the result.

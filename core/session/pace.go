@@ -3,14 +3,7 @@ package session
 import (
 	"context"
 	"time"
-
-	"github.com/ort-cl/ort_cl/core/device"
 )
-
-// A pacer is a recording that can wait between its launches.
-type pacer interface {
-	Pace(frame device.Frame, proceed func() error) error
-}
 
 const (
 	// mostAhead is about the most work that is queued at once for a run that may be cancelled.
@@ -38,8 +31,7 @@ func (l *Lane) queueLaunches(in *instance) error {
 	for _, need := range in.needs {
 		scratch += need
 	}
-	paced, canPace := in.recording.(pacer)
-	if !canPace || scratch+in.weightBytes < leastPacedBytes {
+	if scratch+in.weightBytes < leastPacedBytes {
 		return in.recording.Replay(in.frame)
 	}
 	quick := in.timed.took > 0 && in.timed.took < mostAhead && scratch <= 2*in.timed.scratch
@@ -53,7 +45,7 @@ func (l *Lane) queueLaunches(in *instance) error {
 		return in.recording.Replay(in.frame)
 	}
 	start := time.Now()
-	err := paced.Pace(in.frame, func() error { return cancellation(l.ctx) })
+	err := in.recording.Pace(in.frame, func() error { return cancellation(l.ctx) })
 	if err == nil {
 		in.timed = timing{time.Since(start), scratch}
 	}

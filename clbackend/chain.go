@@ -16,6 +16,7 @@ import (
 // buffers than a kernel has arguments.
 type chain struct {
 	steps     []device.Step
+	turn      *turn
 	table     *mem.Slab
 	instances []*cl.Kernel
 	used      int
@@ -100,12 +101,7 @@ func (c *chain) setArguments(i int, l link, r *recording, params int) error {
 
 func (c *chain) launch(q *cl.Queue, _ device.Frame) error {
 	shape := kernelOf(c.steps[0]).chain
-	for _, instance := range c.instances[:c.used] {
-		if err := q.Launch(instance, shape.Groups*shape.Local, shape.Local); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.turn.launch(q, c.instances[:c.used], shape.Groups*shape.Local, shape.Local)
 }
 
 func (c *chain) time(r *recording, q *cl.Queue, frame device.Frame) ([]time.Duration, error) {
@@ -115,6 +111,7 @@ func (c *chain) time(r *recording, q *cl.Queue, frame device.Frame) ([]time.Dura
 		return nil, err
 	}
 	defer slab.Release()
+	defer c.turn.leave(q)
 	setTimes := func(buffer *cl.Buffer) (err error) {
 		for _, instance := range c.instances {
 			err = errors.Join(err, instance.SetBuffer(emit.ChainTimes, buffer))

@@ -138,6 +138,7 @@ func (q *queue) Collect(data []byte) (bool, error) {
 func (q *queue) Release() {
 	q.checked = false
 	_, _ = q.Finish() // Whatever failed has been reported to the run that queued it.
+	turnOn(q.backend.context.Device).leave(q.cl)
 	q.stage.Release()
 	if q.mailbox != nil {
 		q.mailbox.Release()

@@ -52,7 +52,7 @@ func (q *queue) Record(steps []device.Step) (device.Recording, error) {
 			count++
 		}
 		if kernel.chain != nil {
-			r.commands = append(r.commands, &chain{steps: steps[:count]})
+			r.commands = append(r.commands, &chain{steps: steps[:count], turn: turnOn(q.backend.context.Device)})
 		} else {
 			r.commands = append(r.commands, &single{Step: steps[0], compiled: kernel})
 		}

@@ -5,7 +5,6 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/passes"
 	"github.com/ort-cl/ort_cl/core/plan"
-	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // A weightStore holds the constants of every variant of a session, each once.
@@ -20,12 +19,8 @@ type storedWeight struct {
 	region device.Region
 }
 
-const (
-	// Drivers move whole buffers, and some need an opt-in above 4 GB.
-	largestWeightSlab = 1 << 31
-	// Recipes are computed in batches whose ingredients take about this much scratch.
-	recipeBatchBytes = 256 << 20
-)
+// Drivers move whole buffers, and some need an opt-in above 4 GB.
+const largestWeightSlab = 1 << 31
 
 func (w *weightStore) release() {
 	for _, slab := range w.slabs {
@@ -101,23 +96,21 @@ func (s *Session) storeWeights(values []ir.Value) (regions []device.Region, err 
 	return regions, nil
 }
 
-func (l *Lane) fillWeights(values []ir.Value, regions []device.Region) (err error) {
-	var recipes []ir.Value
-	var outputs []Output
-	batch := 0
+func (l *Lane) fillWeights(values []ir.Value, regions []device.Region) error {
+	batches := batchRecipes(values, regions)
+	defer l.session.planAhead(batches)()
 	for i, v := range values {
-		switch op := plain(v).Op.(type) {
-		case ir.ConstantOp:
-			err = l.Queue.Write(regions[i], op.Tensor.Data)
-		case ir.WeightOp:
-			into := &Value{Tensor: tensor.Tensor{Type: v.Type, Shape: v.Shape.Fix()}, Region: regions[i]}
-			recipes, outputs, batch = append(recipes, op.Recipe), append(outputs, Output{Into: into}), batch+bytesOf(v)
+		if constant, ok := plain(v).Op.(ir.ConstantOp); ok {
+			if err := l.Queue.Write(regions[i], constant.Tensor.Data); err != nil {
+				return err
+			}
 		}
-		if err == nil && len(recipes) > 0 && (batch >= recipeBatchBytes || i == len(values)-1) {
-			err = l.runRecipes(recipes, outputs)
-			recipes, outputs, batch = nil, nil, 0
+	}
+	for _, b := range batches {
+		if err := <-b.planned; err != nil {
+			return err
 		}
-		if err != nil {
+		if err := l.replay(b.work, nil, b.inputs, b.outputs); err != nil {
 			return err
 		}
 	}
@@ -130,25 +123,4 @@ func plain(v ir.Value) ir.Value {
 		return weight.Recipe
 	}
 	return v
-}
-
-// runRecipes passes the constants that they read as inputs, so that those don't stay on the device.
-func (l *Lane) runRecipes(recipes []ir.Value, outputs []Output) error {
-	var inputs []*Value
-	asInputs := func(_, v ir.Value) ir.Value {
-		constant, ok := plain(v).Op.(ir.ConstantOp)
-		if !ok {
-			return v
-		}
-		inputs = append(inputs, &Value{Tensor: *constant.Tensor})
-		return ir.Input(len(inputs)-1, v.Type, v.Shape)
-	}
-	v, err := device.Reselecting(func() (*work, error) {
-		inputs = nil
-		return l.session.newWork(ir.Rewrite(l.session.split(passes.Legalise(recipes, l.session.accepts)), asInputs), nil)
-	})
-	if err != nil {
-		return err
-	}
-	return l.replay(v, nil, inputs, outputs)
 }

@@ -11,6 +11,8 @@ PYTHON_LINTERS        := ruff==0.17.8 mypy==2.5.0 types-setuptools types-tqdm
 INTEL_RUNTIME         := intel-opencl-rt==2026.2.1 intel-cmplr-lib-rt==2026.2.1
 # Packages that are built on onnxruntime. HEAVY=1 adds optimum, which brings PyTorch, and piper's own test.
 PACKAGES := magika==1.0.3 fastembed==0.10.0 piper-tts==1.8.0 faster-whisper==1.2.1 $(if $(HEAVY),optimum-onnx==0.1.0)
+# These compile so many programs that they run with the node tests, on the runtime that compiles fastest.
+MANY_PROGRAMS := tests/test_forms.py tests/test_llm_operators.py
 
 BIN           := $(VENV)/bin
 PIP_INSTALL   := $(BIN)/python -m pip install --quiet --disable-pip-version-check
@@ -64,11 +66,11 @@ test-c: device ## Run the C and C++ tests
 	ctest --test-dir build/cmake --output-on-failure --no-tests=error
 
 test-python: device $(VENV)/.test $(OLDEST_ORT) ## Run the Python tests, and the plugin's on the oldest ONNX Runtime too
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(addprefix --ignore=,$(MANY_PROGRAMS))
 	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(BIN)/python -m pytest tests/test_plugin*.py
 
-test-nodes: device $(VENV)/.test ## Run ONNX's node tests and more random graphs (ORT_CL_LIBRARY=libOpenCL.so.1 for the installed drivers)
-	ORT_CL_TEST_SEEDS=6:60 $(BIN)/python -m pytest -q tests/onnx_nodes.py tests/test_random_graphs.py
+test-nodes: device $(VENV)/.test ## Run ONNX's node tests, more random graphs and the LLM forms (ORT_CL_LIBRARY=libOpenCL.so.1 for the installed drivers)
+	ORT_CL_TEST_SEEDS=6:60 $(BIN)/python -m pytest -q tests/onnx_nodes.py tests/test_random_graphs.py $(MANY_PROGRAMS)
 
 test-ray: device $(VENV)/.test $(VENV)/.ray ## Run the tests of scaling out, on a local Ray cluster
 	$(BIN)/python -m pytest tests/scaling

@@ -99,8 +99,8 @@ func (a attention) test(uses string) testCase {
 }
 
 // layers is a decoding step. Its branches are small beside the residual, so that one operator's tolerance still applies.
-func layers(count, hidden, bits int, a attention, uses string) testCase {
-	return testCase{fmt.Sprint("layers", count, hidden, bits, a), uses, func(g *graph) []ir.Value {
+func layers(count, hidden, bits int, a attention) testCase {
+	return testCase{fmt.Sprint("layers", count, hidden, bits, a), "nvidia/chain", func(g *graph) []ir.Value {
 		x := g.input(a.dtype, a.batch, hidden)
 		project := func(x ir.Value, n int, norm, gated bool) ir.Value {
 			return product{dtype: a.dtype, m: a.batch, n: n, k: x.Dim(1).Fix(), bits: bits, block: 32, norm: norm, gated: gated}.apply(g, x)

@@ -92,7 +92,7 @@ func (c *chain) setArguments(i int, l link, r *recording, params int) error {
 		k.SetBuffer(emit.ChainTable, c.table.Buffer), k.SetInt32(emit.ChainFirst, int32(l.first)), k.SetInt32(emit.ChainEnd, int32(l.end)),
 		k.SetBuffer(emit.ChainBlock, r.block.Buffer), k.SetInt32(emit.ChainParamCount, int32(params)),
 		k.SetBuffer(emit.ChainState, r.queue.state.Buffer), k.SetBuffer(emit.ChainTimes, nil))
-	slabs := append(l.slabs, make([]*cl.Buffer, emit.ChainSlabs-len(l.slabs))...)
+	slabs := slices.Concat(l.slabs, make([]*cl.Buffer, emit.ChainSlabs-len(l.slabs)))
 	for j := 0; j < len(slabs) && err == nil; j++ {
 		err = k.SetBuffer(emit.ChainArguments+j, slabs[j])
 	}

@@ -36,7 +36,7 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		attention{dtype: f16, batch: 2, heads: 10, kvHeads: 1, size: 128, queries: 1, past: 47, capacity: 64, window: 30, biased: true}.test("nvidia/decode_attention"),
 		attention{dtype: f16, batch: 2, heads: 2, kvHeads: 1, size: 16, queries: 70, past: 61, capacity: 140, window: 90, biased: true}.test("nvidia/attention"),
 		attention{dtype: f16, batch: 1, heads: 2, kvHeads: 2, size: 48, queries: 67}.test("nvidia/attention"),
-		layers(1, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 16, capacity: 32}, "nvidia/chain"),
+		layers(1, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 16, capacity: 32}),
 	}, testCase.generic)
 }
 
@@ -56,9 +56,9 @@ func TestNVIDIAAtRealSizes(t *testing.T) {
 		product{dtype: f16, m: 1000, n: 4864, k: 896, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),
 		attention{dtype: f16, batch: 1, heads: 32, kvHeads: 32, size: 128, queries: 1, past: 2047, capacity: 2304}.test("nvidia/decode_attention"),
 		attention{dtype: f16, batch: 1, heads: 28, kvHeads: 4, size: 128, queries: 500, past: 300, capacity: 1024}.test("nvidia/attention"),
-		layers(3, 896, 0, decode, "nvidia/chain"),
-		layers(3, 896, 4, batched, "nvidia/chain"),
-		layers(70, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 0, capacity: 8}, "nvidia/chain"),
+		layers(3, 896, 0, decode),
+		layers(3, 896, 4, batched),
+		layers(70, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 0, capacity: 8}),
 	}, testCase.generic)
 }
 

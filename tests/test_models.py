@@ -10,7 +10,7 @@ import ort_cl
 from conftest import unavailable
 from graphs import assert_all_match, reference
 from matching import FP32_MODEL, INT8_MODEL
-from resnet import resnet18
+from resnet18 import resnet18
 
 CASES = [
     "argmax_all_negative_infinity",

@@ -7,7 +7,7 @@ import ort_cl
 from decoding import Decoder, reference_session
 from graphs import assert_all_match, parse, reference
 from matching import FP16_MODEL, assert_matches
-from resnet import resnet18
+from resnet18 import resnet18
 from test_models import download
 
 HALVED = [{"use_fp16": True}]

@@ -1,6 +1,8 @@
 package nvidia
 
 import (
+	"fmt"
+
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -17,14 +19,14 @@ const (
 	mostSplits = 16
 )
 
-func checkHeads(p impl.Attention, unit int) (impl.Plan, error) {
+func checkHeads(p impl.Attention, unit int) error {
 	switch {
 	case !p.Op.Half:
-		return impl.Decline("tensor cores would round the operands to float16")
+		return errRounds
 	case p.Size%unit != 0 || p.ValueSize%unit != 0 || max(p.Size, p.ValueSize) > largestHead:
-		return impl.Decline("heads must be multiples of %d, up to %d", unit, largestHead)
+		return fmt.Errorf("heads must be multiples of %d, up to %d", unit, largestHead)
 	}
-	return nil, nil
+	return nil
 }
 
 // isCache reports whether v will be in memory as float16 anyway.
@@ -33,7 +35,7 @@ func isCache(v ir.Value) bool {
 }
 
 func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
-	if _, err := checkHeads(p, 16); err != nil {
+	if err := checkHeads(p, 16); err != nil {
 		return nil, err
 	}
 	k := newKernel(dev, 2*attentionTile, p.Batch.Mul(p.KVHeads*p.Group).Mul(p.Queries.CeilDiv(attentionTile)), false, "attention")
@@ -60,7 +62,7 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	if !p.Queries.Is(1) || !isCache(p.K) || !isCache(p.V) {
 		return impl.Decline("it serves one query from a float16 cache")
 	}
-	if _, err := checkHeads(p, 64); err != nil {
+	if err := checkHeads(p, 64); err != nil {
 		return nil, err
 	}
 	rows := min(p.Group, decodeHeads)

@@ -11,6 +11,8 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
+var errRounds = errors.New("tensor cores would round the operands to float16")
+
 // vectorLength returns how many weights are in a load of 16 bytes, or why the kernels can't read them as they are stored.
 func vectorLength(p impl.MatMul) (int, error) {
 	zeros, length := p.Operands[ir.MatMulZeros], 8
@@ -20,13 +22,13 @@ func vectorLength(p impl.MatMul) (int, error) {
 	_, static := p.K.Static()
 	switch {
 	case !p.Op.Half:
-		return 0, errors.New("tensor cores would round the operands to float16")
+		return 0, errRounds
 	case p.Op.Bits != 0 && (p.Op.Bits != 4 || p.Op.Block < length):
 		return 0, errors.New("it dequantises 4 bits in blocks of 32 or more")
 	case zeros.Exists() && zeros.Type != tensor.Uint8:
 		return 0, errors.New("it needs whole zero points")
 	case !static || !p.K.MultipleOf(length):
-		return 0, fmt.Errorf("K must be a fixed multiple of %d", length)
+		return 0, fmt.Errorf("the rows' length must be a fixed multiple of %d", length)
 	}
 	return length, nil
 }
@@ -75,7 +77,7 @@ func worthInterleaving(p impl.MatMul, vectors int) bool {
 	if p.Op.Bits == 0 {
 		fewestVectors = 1 << 19
 	}
-	shared := func(v ir.Value) bool { return v.Exists() && !(v.IsConstant() && p.Uses.Private(v)) }
+	shared := func(v ir.Value) bool { return v.Exists() && (!v.IsConstant() || !p.Uses.Private(v)) }
 	return p.Batch.Is(1) && !slices.ContainsFunc(p.Operands[ir.MatMulB:], shared) &&
 		vectors%runVectors(p) == 0 && p.N.MultipleOf(tileRows) && p.N.Fix()*vectors >= fewestVectors
 }

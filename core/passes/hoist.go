@@ -18,11 +18,21 @@ const hostWork = 1 << 14
 // ones, such as a transposed matrix, become Weights, so equal ones are stored once whoever reads them.
 func hoistConstants(outputs []ir.Value) []ir.Value {
 	return ir.Rewrite(outputs, func(_, v ir.Value) ir.Value {
-		if v.IsGiven() || !dependsOnConstants(v) || inflates(v) {
+		if v.IsGiven() || !dependsOnConstants(v) || inflates(v) || hasLongRecipe(v) {
 			return v
 		}
 		return hoist(v)
 	})
+}
+
+// hasLongRecipe ends the hoisting in a long chain of large constants, each step of which would copy all before it.
+func hasLongRecipe(v ir.Value) bool {
+	const longestRecipe = 4 * kernelCost
+	cost := 0
+	for _, part := range ir.Sorted(spelled([]ir.Value{v})...) {
+		cost += part.Body.Cost()
+	}
+	return cost > longestRecipe
 }
 
 func dependsOnConstants(v ir.Value) bool {

@@ -1,22 +1,27 @@
 """Writes ResNet-18 from a checkpoint in the operators that PyTorch exports it to, without needing PyTorch."""
 
+from __future__ import annotations
+
+from typing import Any
+
 import onnx
+import onnx.parser
 from safetensors.numpy import load_file
 
-from graphs import parse
 
-
-def resnet18(checkpoint):
+def resnet18(checkpoint: str) -> onnx.ModelProto:
     weights = load_file(checkpoint)
-    model = parse("g (float[batch,3,height,width] image) => (float[batch,1000] logits) {}", opset=17)
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[batch,3,height,width] image) => (float[batch,1000] logits) {}'
+    )
 
-    def node(op, *inputs, output=None, **attributes):
+    def node(op: str, *inputs: str, output: str = "", **attributes: Any) -> str:
         model.graph.initializer.extend(onnx.numpy_helper.from_array(weights[i], i) for i in inputs if i in weights)
         output = output or f"v{len(model.graph.node)}"
         model.graph.node.append(onnx.helper.make_node(op, inputs, [output], **attributes))
         return output
 
-    def unit(x, conv, norm, stride=1):
+    def unit(x: str, conv: str, norm: str, stride: int = 1) -> str:
         pad = weights[f"{conv}.weight"].shape[-1] // 2
         y = node("Conv", x, f"{conv}.weight", strides=[stride] * 2, pads=[pad] * 4)
         return node(

@@ -1,8 +1,11 @@
 """What ONNX's node tests leave out: com.microsoft's operators, old opsets and rare attributes."""
 
 import numpy as np
+import onnx
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
+import ort_cl
 from graphs import assert_agrees, assert_all_match, load, reference, single
 from matching import INT8_MODEL
 
@@ -137,6 +140,7 @@ QUANTISED = [
     ms("QLinearSigmoid", q(30), *scale(0.1), *scale(1 / 256, 0)),
     ms("QLinearLeakyRelu", q(30), *scale(), *scale(0.01), alpha=0.2),
     ms("QLinearSoftmax", q(3, 5), *scale(), *scale(1 / 256, 0), axis=-1, opset=13),
+    ms("QLinearSoftmax", np.arange(30, dtype=np.uint8).reshape(2, 3, 5), *scale(0.5), *scale(1 / 256, 0), opset=11),
     ms("QLinearConcat", *scale(), q(2, 3), *scale(0.03), q(2, 1), *scale(0.01), axis=1),
     ms("QLinearWhere", MASK > 0, q(2, 5), *scale(), q(5), *scale(0.03), *scale()),
     ms("QLinearAveragePool", q(1, 2, 5, 5), *scale(), *scale(0.01), kernel_shape=[2, 3], pads=[1, 0, 0, 1]),
@@ -163,6 +167,23 @@ def test_quantised_operator_is_within_one_step(model, feeds):
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
     assert len(np.unique(want)) > 2, "the case saturates"
     assert np.abs(got.astype(int) - want).max() <= 1
+
+
+def test_every_default_in_onnx_runtimes_schemas_may_be_spelled_out():
+    """ONNX Runtime fills them in before the plugin sees a node."""
+    checked = 0
+    for schema in get_all_operator_schema():
+        model, _ = single(f"com.microsoft.{schema.name}", [])
+        try:
+            load(model)
+        except ort_cl.errors.NotImplemented:
+            continue
+        if schema.domain == "com.microsoft":
+            defaults = (onnx.AttributeProto.FromString(a._default_value) for a in schema.attributes.values())
+            model.graph.node[0].attribute.extend(default for default in defaults if default.name)
+            load(model)
+            checked += 1
+    assert checked > 30
 
 
 def test_quantised_lstm():

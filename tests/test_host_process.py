@@ -43,7 +43,7 @@ for _ in range(3):  # A repeated run takes a shorter way.
     check(session)
 if os.fork() == 0:
     load = lambda: ort_cl.InferenceSession(MATMUL)
-    for attempt in (lambda: check(session), lambda: check(session), load, ort_cl.devices, lambda: generator.tokens([1])):
+    for attempt in (*[lambda: check(session)] * 2, load, ort_cl.devices, lambda: generator.tokens([1])):
         try:
             attempt()
         except ort_cl.errors.Fail as error:

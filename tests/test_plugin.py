@@ -240,6 +240,20 @@ def test_tensors_at_odd_offsets():
         session.run_with_iobinding(binding)
 
 
+def test_external_data_of_a_model_in_memory(tmp_path, monkeypatch):
+    """A file of the same name in the working folder isn't the one that is meant."""
+    for folder, value in (("meant", 2), ("other", 3)):
+        model = onnx.load_from_string(parse("g (float[1024] x) => (float[1024] y) { y = Mul(x, w) }"))
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.full(1024, value, np.float32), "w"))
+        (tmp_path / folder).mkdir()
+        onnx.save(model, tmp_path / folder / "model.onnx", save_as_external_data=True, location="weights")
+    monkeypatch.chdir(tmp_path / "other")
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(tmp_path / "meant"))
+    session = load((tmp_path / "meant/model.onnx").read_bytes(), options=options)
+    assert (session.run(None, {"x": np.ones(1024, np.float32)})[0] == 2).all()
+
+
 def test_options_reach_the_engine(tmp_path):
     x = {"x": np.ones(1 << 16, np.float32)}
     with pytest.raises(Exception, match="valid options are"):

@@ -101,7 +101,6 @@ func (t translator) node(g *onnx.Graph, node ref) *onnx.Node {
 			result.Attributes = append(result.Attributes, translateAttribute(attribute, kind))
 		}
 	}
-	result.Attributes = slices.DeleteFunc(result.Attributes, func(a *onnx.Attribute) bool { return isUnusedFeature(result, a) })
 	count := get[int](C.OrtApi_Node_GetNumSubgraphs, node)
 	subgraphs, names := make([]ref, count), make([]ref, count)
 	call(C.OrtApi_Node_GetSubgraphs, node, subgraphs, count, names)

@@ -59,7 +59,7 @@ func channelsFirst(lower func(*Node) ir.Value) func(*Node) ir.Value {
 	}
 }
 
-func softmaxOfOpset(n *Node) ir.Value { return n.byRows(n.Input(0), n.Int("opset"), softmax) }
+func softmaxOfOpset(n *Node) ir.Value { return n.byRows(n.Input(0), n.Int("opset"), -1, softmax) }
 
 func qlinearConcat(n *Node) ir.Value {
 	var parts []ir.Value

@@ -20,15 +20,15 @@ var softmaxOps = operators{
 const lossAttributes = "ignore_index reduction=none|sum|mean"
 
 func byRows(f func(x ir.Value, axis int) ir.Value) operator {
-	return one(func(n *Node) ir.Value { return n.byRows(n.Input(0), n.Opset, f) }, "axis")
+	return one(func(n *Node) ir.Value { return n.byRows(n.Input(0), n.Opset, 1, f) }, "axis")
 }
 
-// byRows works along an axis. Before opset 13 that meant all the axes from it on.
-func (n *Node) byRows(x ir.Value, opset int, f func(x ir.Value, axis int) ir.Value) ir.Value {
+// byRows works along an axis. Before opset 13 that meant all the axes from it on, by default from oldAxis.
+func (n *Node) byRows(x ir.Value, opset, oldAxis int, f func(x ir.Value, axis int) ir.Value) ir.Value {
 	if opset >= 13 {
 		return f(x, n.Axis(x.Rank(), -1))
 	}
-	axis := n.Axis(x.Rank(), 1)
+	axis := n.Axis(x.Rank(), oldAxis)
 	return f(x.Reshape(x.Shape[:axis], x.Shape[axis:].Count()), axis).Reshape(x.Shape)
 }
 

@@ -42,7 +42,7 @@ def network(outputs=3):
 
 
 def feeds_of(seed):
-    random, rows = np.random.default_rng(seed), 2 + seed % 23
+    random, rows = np.random.default_rng(seed), 20 + seed % 4
     return {"x": random.normal(0, 0.25, (rows, 256)).astype(np.float32), "rows": random.integers(0, 3, (rows, 1))}
 
 

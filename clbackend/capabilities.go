@@ -20,7 +20,7 @@ func identityOf(d *cl.Device) string {
 // capabilitiesOf returns what a device reports, less the user's limits and its quirks.
 func capabilitiesOf(d *cl.Device, limits options.Limits) impl.Device {
 	dev := impl.Device{
-		CPU: d.Type == "cpu", ComputeUnits: d.ComputeUnits, MaxAlloc: lowered(d.MaxAlloc, limits.MaxAlloc),
+		CPU: d.Type == "cpu", ComputeUnits: d.ComputeUnits, VectorWidth: d.VectorWidth, MaxAlloc: lowered(d.MaxAlloc, limits.MaxAlloc),
 		LocalMem: lowered(d.LocalMem, limits.LocalMem), LocalMemIsReal: d.LocalMemIsReal,
 		FP16: d.Has("cl_khr_fp16") && !limits.NoFP16, FP64: d.Has("cl_khr_fp64") && !limits.NoFP64,
 		Subgroups: d.Subgroups, ComputeCapability: d.ComputeCapability, Tested: impl.Tested(identityOf(d)),

@@ -69,6 +69,15 @@ func TestProducts(t *testing.T) {
 	}, testCase.interpret)
 }
 
+func TestPanels(t *testing.T) {
+	wide := cpuProfile
+	wide.name, wide.device.VectorWidth, wide.device.ComputeUnits = "wide", 16, 8
+	runCases(t, []profile{cpuProfile, wide}, []testCase{
+		product{dtype: f32, m: 149, n: 17, k: 131, residual: true}.test("generic/panel"),
+		product{dtype: f16, m: 17, n: 72, k: 144, bits: 4, block: 16, zeros: true, gated: true}.test("generic/panel"),
+	}, testCase.interpret)
+}
+
 func TestConvolutions(t *testing.T) {
 	runCases(t, genericProfiles[:2], []testCase{
 		convolution{f32, 3, 10, 1, 9, 5, 2, 2}.test(""),

@@ -16,7 +16,7 @@ type Device struct {
 	Type       string
 	Extensions []string
 
-	ComputeUnits, MaxWorkGroup, LocalMem, MaxAlloc, GlobalMem int
+	ComputeUnits, VectorWidth, MaxWorkGroup, LocalMem, MaxAlloc, GlobalMem int
 	// LocalMemIsReal is false where local memory is only a part of global memory.
 	LocalMemIsReal, Images, UnifiedMemory    bool
 	ImageWidth, ImageHeight, ImageBufferSize int
@@ -50,6 +50,7 @@ const (
 	platformName           = 0x0902
 	deviceType             = 0x1000
 	deviceVendorID         = 0x1001
+	deviceFloatWidth       = 0x103A
 	deviceComputeUnits     = 0x1002
 	deviceMaxWorkGroup     = 0x1004
 	deviceMaxWorkItemSizes = 0x1005
@@ -116,6 +117,7 @@ func describe(owner *platform, handle uintptr) (*Device, error) {
 		Type:           typeName(p.ulong(deviceType)),
 		Extensions:     strings.Fields(p.text(deviceExtensions)),
 		ComputeUnits:   p.uint(deviceComputeUnits),
+		VectorWidth:    p.uint(deviceFloatWidth),
 		LocalMem:       p.ulong(deviceLocalMem),
 		MaxAlloc:       p.ulong(deviceMaxAlloc),
 		GlobalMem:      p.ulong(deviceGlobalMem),

@@ -46,7 +46,7 @@ var spellings = map[string]spelling{
 	"shift_right": {integer: "(ulong)$y < 8 * sizeof($T) ? $x >> $y : -($x < 0)"},
 }
 
-func apply(e ir.Expr, x []string) string {
+func apply(e ir.Expr, width int, x []string) string {
 	t, name := e.Args()[0].Type(), e.Func().Name
 	text := spellings[name].integer
 	if t.IsFloat() {
@@ -58,7 +58,7 @@ func apply(e ir.Expr, x []string) string {
 	case text == "":
 		status.Throw(status.NotImplemented, "a device can't compute %s of %v", name, t)
 	}
-	text = strings.NewReplacer("$x", x[0], "$y", x[len(x)-1], "$T", TypeName(t, 1)).Replace(text)
+	text = strings.NewReplacer("$x", x[0], "$y", x[len(x)-1], "$T", TypeName(t, width)).Replace(text)
 	if t == tensor.Bool {
 		return "(" + text + ") != 0"
 	}

@@ -116,6 +116,10 @@ func (w *writer) compute(e ir.Expr, lanes []int) []string {
 		if w.needsGuard(args[1], lanes[0]) || w.needsGuard(args[2], lanes[0]) {
 			return w.branch(e, lanes)
 		}
+	case ir.KindApply:
+		if len(lanes) > 1 && e.Type() == tensor.Float32 {
+			return w.applyToAll(e, lanes)
+		}
 	}
 	operands := make([][]string, len(lanes))
 	for _, arg := range args {
@@ -128,6 +132,19 @@ func (w *writer) compute(e ir.Expr, lanes []int) []string {
 		if names[i] = w.spell(e, lane, operands[i]); len(args) > 0 || e.Kind() == ir.KindFault {
 			names[i] = w.variable(TypeName(e.Type(), 1), names[i])
 		}
+	}
+	return names
+}
+
+// applyToAll computes a function of floats as one vector, since a CPU's compiler doesn't put the lanes back together.
+func (w *writer) applyToAll(e ir.Expr, lanes []int) []string {
+	var operands, names []string
+	for _, arg := range e.Args() {
+		operands = append(operands, w.variable(TypeName(e.Type(), w.width), vector(e.Type(), w.values(arg, lanes))))
+	}
+	all := w.variable(TypeName(e.Type(), w.width), apply(e, w.width, operands))
+	for _, lane := range lanes {
+		names = append(names, component(all, w.width, lane))
 	}
 	return names
 }
@@ -159,7 +176,7 @@ func (w *writer) spell(e ir.Expr, lane int, x []string) string {
 			return fmt.Sprintf("(uint)%s %s %su", x[0], map[*ir.Func]string{ir.Div: "/", ir.Rem: "%"}[f], x[1])
 		}
 	}
-	return apply(e, x)
+	return apply(e, 1, x)
 }
 
 // needsGuard reports whether computing e here would load or fault.

@@ -60,12 +60,14 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
         shared->scores[r][j] = visible ? score(a, batch, HEAD(r), QUERY(r), first + j, LANE_SUM(WIDTH, dots[r])) : -INFINITY;
       }
     }
+    SHARE(j, KEYS - count) EACH(r, ROWS) shared->scores[r][count + j] = -INFINITY;
     barrier(CLK_LOCAL_MEM_FENCE);
     EACH(r, ROWS) {
-      float top = tops[r];
-      _Pragma("unroll 8") for (int j = 0; j < count; j++) top = fmax(top, shared->scores[r][j]);
-      float base = top == -INFINITY ? 0 : top, fade = exp(tops[r] - base);
-      SHARE(j, count) shared->weights[r][j] = exp(shared->scores[r][j] - base);
+      local Vector *scores = (local Vector *)shared->scores[r];
+      Vector highest = tops[r];
+      _Pragma("unroll 4") for (int j = 0; j < KEYS / WIDTH; j++) highest = fmax(highest, scores[j]);
+      float top = LANE_MAX(WIDTH, highest), base = top == -INFINITY ? 0 : top, fade = exp(tops[r] - base);
+      SHARE(j, KEYS / WIDTH) ((local Vector *)shared->weights[r])[j] = exp(scores[j] - base);
       tops[r] = top, totals[r] *= fade;
       EACH(c, OWN) sums[r][c] *= fade;
     }

@@ -1,5 +1,5 @@
 // A work-group computes TILES blocks of TOKENS by ROWS dot products. Its work-items stride along K, so neighbours read
-// adjacent weights. No operand goes through local memory, so this also suits CPUs and GPUs that have none.
+// adjacent weights. No operand goes through local memory, so this also suits devices that have none.
 
 typedef FLOATS(WIDTH) Vector;
 

@@ -6,7 +6,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 )
 
-// planDot serves products of few rows on a GPU, and every product elsewhere.
+// planDot serves products of few rows, and every product on a GPU without local memory.
 func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	// Sixteen sums fit the registers of both kinds of device.
 	tokens := impl.Class(p.M, 1, 4, 4)

@@ -26,6 +26,9 @@ func forEach(shape sym.Shape, bits int, dev impl.Device) (k *emit.Kernel, at []i
 	width = 1
 	if size, static := count.Static(); !dev.CPU && (!static || size >= busy) {
 		width = emit.Width(count, min(max(128/bits, 4), 16))
+	} else if dev.CPU && len(shape) > 2 && shape[len(shape)-1].MultipleOf(16) && (!static || size >= busy) {
+		// It can't see that neighbours share their other coordinates, as a pixel's channels do.
+		width, local = 16, dev.WorkGroup(64)
 	}
 	k = templates.Kernel(local, count.CeilDiv(local*width), "map")
 	k.Define(emit.Macros{"COUNT": count, "WIDTH": width})

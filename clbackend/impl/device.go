@@ -7,6 +7,8 @@ type Device struct {
 	// CPU says that a work-group runs on one core, so wide vectors help and more work-items don't.
 	CPU          bool
 	ComputeUnits int
+	// VectorWidth is how many floats fill a register.
+	VectorWidth  int
 	MaxWorkGroup int
 	MaxAlloc     int
 	// LocalMem is in bytes. Where it isn't real, it is no faster than global memory.

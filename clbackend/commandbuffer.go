@@ -42,6 +42,10 @@ func (b *Backend) newRecorder(steps []device.Step) (r *recorder, err error) {
 		}
 		return nil, nil
 	}
+	// A resident kernel waits on the host for other queues' ones, which can't be recorded.
+	if slices.ContainsFunc(steps, func(step device.Step) bool { return kernelOf(step).chain != nil }) {
+		return nil, nil
+	}
 	if b.replay == "auto" && !b.capabilities.SlowCommandBuffers && len(steps) >= fewestRecorded {
 		var gains string
 		gains, err = b.findings.Find(program.Speeds, commandBuffersPay, b.raceReplays)

@@ -68,7 +68,7 @@ func (q *Queue) Record(launch func(*Queue) error) (*CommandBuffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = launch(&Queue{created, true}); err == nil {
+	if err = launch(&Queue{recording: &created}); err == nil {
 		err = created.call(finalizeCommandBuffer)
 	}
 	if err != nil {

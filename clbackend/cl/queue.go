@@ -16,8 +16,8 @@ func Launches() int64 { return launches.Load() }
 // Queue runs commands in order. A command of no bytes or no work-items does nothing, where OpenCL would refuse it.
 type Queue struct {
 	object
-	// records says that the object is a command buffer, which takes launches and nothing else.
-	records bool
+	// recording, if set, is the command buffer that takes launches. There is then no object, so any other call fails.
+	recording *object
 }
 
 // NewQueue returns a queue. With profiling, its events have times.
@@ -125,8 +125,8 @@ func (q *Queue) run(k *Kernel, first, global, local int, wantEvent bool) (event 
 	case global < 0 || local <= 0 || global%local != 0:
 		err = status.Errorf(status.InvalidArgument, "%v: the work-items must make whole groups", enqueueNDRangeKernel)
 	case global == 0:
-	case q.records:
-		err = q.record(k.object, first, global, local)
+	case q.recording != nil:
+		err = q.recording.record(k.object, first, global, local)
 	default:
 		event, err = q.launch(k.object, first, global, local, wantEvent)
 	}

@@ -14,7 +14,7 @@ func OpenIn(context *cl.Context, opts options.Options) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newBackend(shared, capabilitiesOf(shared.Device, opts.Limits), opts), nil
+	return newBackend(shared, capabilitiesOf(shared.Device, opts.Limits), opts)
 }
 
 // Adopt returns a buffer over a program's own cl_mem, which must be in the back end's context.

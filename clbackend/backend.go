@@ -59,17 +59,22 @@ func Open(opts options.Options) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newBackend(context, capabilitiesOf(chosen, opts.Limits), opts), nil
+	return newBackend(context, capabilitiesOf(chosen, opts.Limits), opts)
 }
 
-func newBackend(context *cl.Context, capabilities impl.Device, opts options.Options) *Backend {
+// newBackend takes over the context, and releases it if it fails.
+func newBackend(context *cl.Context, capabilities impl.Device, opts options.Options) (*Backend, error) {
 	b := &Backend{
 		context: context, capabilities: capabilities, replay: opts.Replay, tuning: opts.AutoTune, entries: map[string]entry{},
 		allocator: &mem.Allocator{Context: context, Limit: opts.MemoryLimit},
 		cache:     program.NewCache(context, opts.CacheDir), findings: program.FindingsOf(context.Device, opts.CacheDir),
 	}
 	b.listImplementations(opts.Overlays)
-	return b
+	if err := b.chooseStorage(opts); err != nil {
+		b.Close()
+		return nil, err
+	}
+	return b, nil
 }
 
 // Name implements device.Device.
@@ -80,10 +85,14 @@ func (b *Backend) MaxAlloc() int { return b.capabilities.MaxAlloc }
 
 // Alloc implements device.Device.
 func (b *Backend) Alloc(bytes int) (device.Buffer, error) {
+	return b.allocWith(bytes, b.allocator.Alloc)
+}
+
+func (b *Backend) allocWith(bytes int, alloc func(int) (*mem.Slab, error)) (device.Buffer, error) {
 	if bytes > b.MaxAlloc() {
 		return nil, status.Errorf(status.OutOfMemory, "a tensor of %d bytes is above the device's largest allocation, %d", bytes, b.MaxAlloc())
 	}
-	slab, err := b.allocator.Alloc(bytes)
+	slab, err := alloc(bytes)
 	if err != nil {
 		return nil, err
 	}
@@ -92,9 +101,10 @@ func (b *Backend) Alloc(bytes int) (device.Buffer, error) {
 
 // Counters implements device.Device.
 func (b *Backend) Counters() device.Counters {
-	held, allocations := b.allocator.Counts()
+	counts := b.allocator.Counts()
 	return device.Counters{
-		ProgramsBuilt: b.cache.Built(), Bytes: held, Allocations: allocations, Tuned: int(b.tuned.Load()), ToTune: int(b.toTune.Load()),
+		ProgramsBuilt: b.cache.Built(), Bytes: counts.Bytes, ImageBytes: counts.ImageBytes, Allocations: counts.Allocations,
+		Tuned: int(b.tuned.Load()), ToTune: int(b.toTune.Load()),
 	}
 }
 

@@ -40,7 +40,7 @@ type compiled struct {
 }
 
 // Build implements device.Device.
-func (b *Backend) Build(launches []device.Launch, storage func(ir.Value) tensor.DType) (kernels []device.Kernel, err error) {
+func (b *Backend) Build(launches []device.Launch, storage func(ir.Value) (tensor.DType, bool)) (kernels []device.Kernel, err error) {
 	if err = b.vet(launches); err == nil {
 		err = b.tune(launches)
 	}
@@ -61,7 +61,7 @@ func (b *Backend) compile(launches []device.Launch, storage emit.Storage) ([]dev
 		k := l.(*launch).kernel
 		kernels[i] = k
 		results[i] = &compiled{
-			implementation: l.Name(), standard: l.(*launch).standard, arguments: k.Arguments(), checks: len(k.Checks) > 0, dims: len(k.Dims),
+			implementation: l.Name(), standard: l.(*launch).standard, arguments: k.Arguments(storage), checks: len(k.Checks) > 0, dims: len(k.Dims),
 			local: k.Local, piece: max(cmp.Or(b.capabilities.LongestLaunch, math.MaxInt)/k.Local, 1) * k.Local,
 		}
 	}
@@ -241,5 +241,6 @@ func (b *Backend) flags(standard string) string {
 	add(dev.NoRequiredSize, "-DNO_REQUIRED_SIZE")
 	add(dev.NoPrivateCasts && dev.FP16, "-DNATIVE_HALF")
 	add(dev.LongestLaunch > 0, "-DLAUNCH_IN_PIECES")
+	add(dev.Bindless, "-cl-intel-use-bindless-images -cl-intel-use-bindless-advanced-mode")
 	return flags
 }

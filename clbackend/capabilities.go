@@ -6,6 +6,7 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/clbackend/mem"
 	"github.com/ort-cl/ort_cl/core/options"
 )
 
@@ -26,6 +27,12 @@ func capabilitiesOf(d *cl.Device, limits options.Limits) impl.Device {
 		Subgroups: d.Subgroups, ComputeCapability: d.ComputeCapability, Tested: impl.Tested(identityOf(d)),
 	}
 	dev.MaxWorkGroup = min(lowered(d.MaxWorkGroup, limits.WorkGroup), max(dev.LocalMem/localMemPerItem, 1))
+	if d.Images {
+		dev.ImageWidth = impl.PowerOfTwo(lowered(d.ImageWidth, limits.ImageWidth)+1) / 2
+		dev.ImageHeight, dev.ImageLength, dev.ImageReads, dev.ImageWrites = d.ImageHeight, d.ImageBufferSize, d.ImageReads, d.ImageWrites
+		dev.ImagesShareSlabs = d.ImagePitch > 0 && min(dev.ImageWidth, mem.UsualWidth)%d.ImagePitch == 0
+		dev.PrefersImages = !dev.CPU && !dev.LocalMemIsReal
+	}
 	for _, quirk := range impl.QuirksOf(identityOf(d)) {
 		if quirk.Apply != nil {
 			quirk.Apply(&dev)

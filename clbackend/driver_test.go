@@ -36,7 +36,8 @@ func (m misbehaving) open(t *testing.T, capabilities impl.Device, opts options.O
 	context, err := m.device.NewContext()
 	succeed(t, err)
 	capabilities.MaxAlloc, capabilities.Tested = m.device.MaxAlloc, impl.Tested(identityOf(m.device))
-	b := newBackend(context, capabilities, opts)
+	b, err := newBackend(context, capabilities, opts)
+	succeed(t, err)
 	t.Cleanup(b.Close)
 	return b
 }

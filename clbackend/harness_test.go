@@ -69,7 +69,7 @@ func succeed(t testing.TB, errs ...error) {
 	}
 }
 
-// open takes the options replay, limits and cache_dir from the environment.
+// open takes the options replay, storage, limits and cache_dir from the environment.
 func (p profile) open(t testing.TB) *Backend {
 	real := testDevice(t)
 	opts, err := options.Parse(map[string]string{"cache_dir": os.Getenv("ORT_CL_CACHE_DIR")})
@@ -96,12 +96,19 @@ func (p profile) open(t testing.TB) *Backend {
 	}
 	context, err := real.SharedContext()
 	succeed(t, err)
-	b := newBackend(context, dev, opts)
+	b, err := newBackend(context, withImagesOf(can, dev), opts)
+	succeed(t, err)
 	t.Cleanup(b.Close)
 	if dev.ComputeCapability == hopperProfile.device.ComputeCapability && !b.capabilities.Extended {
 		t.Fatal("the probe failed")
 	}
 	return b
+}
+
+func withImagesOf(real, dev impl.Device) impl.Device {
+	dev.ImageWidth, dev.ImageHeight, dev.ImageLength = real.ImageWidth, real.ImageHeight, real.ImageLength
+	dev.ImageReads, dev.ImageWrites, dev.ImagesShareSlabs = real.ImageReads, real.ImageWrites, real.ImagesShareSlabs
+	return dev
 }
 
 // A graph makes the seeded random tensors of a test case.

@@ -7,11 +7,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/generic"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/device"
-	"github.com/ort-cl/ort_cl/core/ir"
-	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // overlaysFor returns those that a device can run under the option overlays.
@@ -64,7 +63,7 @@ func (b *Backend) probe(overlay impl.Overlay) {
 }
 
 func (b *Backend) runProbe(probe *impl.Probe) error {
-	kernels, err := b.compile([]device.Launch{&launch{name: "probe", kernel: probe.Kernel}}, func(v ir.Value) tensor.DType { return v.Type })
+	kernels, err := b.compile([]device.Launch{&launch{name: "probe", kernel: probe.Kernel}}, emit.AsDeclared)
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,10 @@ func SelfTest(d *cl.Device, opts options.Options) []Check {
 		return []Check{{"context", err.Error()}}
 	}
 	opts.CacheDir = ""
-	b := newBackend(context, capabilitiesOf(d, opts.Limits), opts)
+	b, err := newBackend(context, capabilitiesOf(d, opts.Limits), opts)
+	if err != nil {
+		return []Check{{"storage", err.Error()}}
+	}
 	defer b.Close()
 	return b.selfTest()
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/mem"
 	"github.com/ort-cl/ort_cl/core/device"
 )
 
@@ -27,7 +28,13 @@ func (s *single) bind(r *recording, frame device.Frame) (err error) {
 	for i, argument := range s.arguments {
 		switch place := frame.Places[s.Places[argument.Operand]]; argument.Kind {
 		case emit.Slab:
-			err = s.instance.SetBuffer(i, bufferOf(place))
+			memory := bufferOf(place)
+			if argument.Image.Valid() {
+				memory, err = place.Buffer.(*mem.Slab).View(channels[argument.Image])
+			}
+			if err == nil {
+				err = s.instance.SetBuffer(i, memory)
+			}
 		case emit.Offset:
 			err = s.instance.SetUint64(i, uint64(place.Offset))
 		case emit.Params:

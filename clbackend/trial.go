@@ -20,6 +20,8 @@ type trial struct {
 	backend *Backend
 	plan    *plan.Plan
 	frame   device.Frame
+	// images holds the 2-D images, laid out as in a session. Every other tensor has a slab of its own.
+	images plan.Scratch
 	// queue and recording are set by load.
 	queue     device.Queue
 	recording device.Recording
@@ -35,7 +37,7 @@ func (b *Backend) favouring(name string) *Backend {
 	list = slices.Insert(slices.Delete(list, first, first+1), 0, favourite)
 	other := &Backend{
 		context: b.context, capabilities: b.capabilities, onTrial: true, replay: "list", entries: map[string]entry{},
-		allocator: &mem.Allocator{Context: b.context}, cache: b.cache.Uncounted(),
+		allocator: &mem.Allocator{Context: b.context, Images: b.allocator.Images}, cache: b.cache.Uncounted(),
 	}
 	other.capabilities.MaxAlloc = b.context.Device.MaxAlloc
 	other.list.Store(&list)
@@ -44,7 +46,7 @@ func (b *Backend) favouring(name string) *Backend {
 
 // try builds a graph's kernels, and puts data in its inputs. Release the trial even if this fails.
 func (b *Backend) try(outputs ...ir.Value) (t *trial, err error) {
-	t = &trial{backend: b}
+	t = &trial{backend: b, images: plan.Scratch{Device: b}}
 	t.plan, err = device.Reselecting(func() (*plan.Plan, error) { return plan.Compile(b, outputs, new(plan.Checks)) })
 	if err != nil {
 		return t, err
@@ -56,14 +58,20 @@ func (t *trial) load() (err error) {
 	if t.queue, err = t.backend.NewQueue(); err != nil {
 		return err
 	}
-	for _, stored := range t.plan.Tensors {
+	needs := make([]int, len(t.plan.Tensors))
+	t.frame.Places = make([]device.Region, len(needs))
+	for i, stored := range t.plan.Tensors {
 		bytes := stored.Storage.Bytes(stored.Count.Example())
+		if stored.Image && !stored.Value.IsGiven() {
+			needs[i] = max(bytes, 1)
+			continue
+		}
 		slab, err := t.backend.Alloc(plan.Align(bytes, device.Alignment))
 		if err != nil {
 			return err
 		}
 		place := device.Region{Buffer: slab}
-		if t.frame.Places = append(t.frame.Places, place); stored.Value.IsGiven() {
+		if t.frame.Places[i] = place; stored.Value.IsGiven() {
 			err = t.fill(place, stored.Value)
 		} else {
 			err = t.queue.Zero(place, bytes)
@@ -71,6 +79,9 @@ func (t *trial) load() (err error) {
 		if err != nil {
 			return err
 		}
+	}
+	if err := t.images.Place(t.plan, new(plan.Placement), needs, t.frame.Places); err != nil {
+		return err
 	}
 	for _, dim := range t.plan.Params {
 		t.frame.Params = append(t.frame.Params, int64(dim.Example()))
@@ -125,8 +136,11 @@ func (t *trial) release() {
 		t.recording.Release()
 	}
 	for _, place := range t.frame.Places {
-		place.Buffer.Release()
+		if place.Buffer != nil {
+			place.Buffer.Release()
+		}
 	}
+	t.images.Release()
 	t.backend.releasePrograms()
 }
 

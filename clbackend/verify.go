@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/clbackend/program"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/status"
-	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // passed is the finding for an implementation that is right. Any other says what is wrong.
@@ -60,9 +60,9 @@ func (b *Backend) sampleDigest(name string) string {
 
 func (b *Backend) digest(name string, kernels impl.Plan) string {
 	hash := sha256.New()
-	fmt.Fprintln(hash, b.flags(b.candidate(name).standard))
+	fmt.Fprintln(hash, b.flags(b.candidate(name).standard), b.Images())
 	for _, k := range kernels {
-		fmt.Fprintln(hash, k.Source(func(v ir.Value) tensor.DType { return v.Type }))
+		fmt.Fprintln(hash, k.Source(emit.AsDeclared))
 	}
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }

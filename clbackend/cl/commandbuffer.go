@@ -50,7 +50,9 @@ func (d *Device) revisionOf(extension string) uint32 {
 }
 
 // CanRecord reports whether Queue.Record can work.
-func (c *Context) CanRecord() bool { return !slices.Contains(c.library.extensions[:], 0) }
+func (c *Context) CanRecord() bool {
+	return c.Device.commandBuffers.usable && !slices.Contains(c.library.extensions[:releaseCommandBuffer-firstExtension+1], 0)
+}
 
 // CommandBuffer is launches that the driver has recorded. Drivers differ in when they read a kernel's arguments, so
 // give each launch a Kernel of its own, and release the command buffer before changing them.

@@ -20,6 +20,10 @@ type Device struct {
 	// LocalMemIsReal is false where local memory is only a part of global memory.
 	LocalMemIsReal, Images, UnifiedMemory    bool
 	ImageWidth, ImageHeight, ImageBufferSize int
+	// ImageReads and ImageWrites bound a kernel's image arguments.
+	ImageReads, ImageWrites int
+	// ImagePitch is what the width of a 2-D image over a buffer must be a multiple of, and 0 if there are none.
+	ImagePitch int
 	// ExactDivision says that float division and square roots can be rounded correctly.
 	ExactDivision bool
 	// Subgroups is the -cl-std under which kernels can use subgroups, or empty.
@@ -54,6 +58,8 @@ const (
 	deviceComputeUnits     = 0x1002
 	deviceMaxWorkGroup     = 0x1004
 	deviceMaxWorkItemSizes = 0x1005
+	deviceImageReads       = 0x100E
+	deviceImageWrites      = 0x100F
 	deviceMaxAlloc         = 0x1010
 	deviceImageWidth       = 0x1011
 	deviceImageHeight      = 0x1012
@@ -73,6 +79,7 @@ const (
 	deviceExtensions       = 0x1030
 	deviceUnifiedMemory    = 0x1035
 	deviceImageBufferSize  = 0x1040
+	deviceImagePitch       = 0x104A
 	deviceUUID             = 0x106A
 	deviceCapabilityMajor  = 0x4000
 	deviceCapabilityMinor  = 0x4001
@@ -155,6 +162,10 @@ func (p *properties) describeOptional(d *Device) {
 	if d.Images {
 		d.ImageWidth, d.ImageHeight = p.size(deviceImageWidth), p.size(deviceImageHeight)
 		d.ImageBufferSize = p.size(deviceImageBufferSize)
+		d.ImageReads, d.ImageWrites = p.uint(deviceImageReads), p.uint(deviceImageWrites)
+		if d.Has("cl_khr_image2d_from_buffer") {
+			d.ImagePitch = max(p.uint(deviceImagePitch), 1)
+		}
 	}
 	switch {
 	case d.Has("cl_intel_subgroups"):

@@ -28,6 +28,7 @@ const (
 	retainMemObject         function = 17
 	releaseMemObject        function = 18
 	getMemObjectInfo        function = 20
+	getImageInfo            function = 21
 	createProgramWithSource function = 26
 	createProgramWithBinary function = 27
 	releaseProgram          function = 29
@@ -49,6 +50,7 @@ const (
 	enqueueMapBuffer        function = 56
 	enqueueUnmapMemObject   function = 58
 	enqueueNDRangeKernel    function = 59
+	createImage             function = 96
 	enqueueFillBuffer       function = 102
 	getExtensionFunction    function = 107
 )
@@ -60,6 +62,7 @@ const (
 	finalizeCommandBuffer
 	enqueueCommandBuffer
 	releaseCommandBuffer
+	createImageWithProperties
 
 	firstExtension = getExtensionFunction + 1
 )
@@ -80,6 +83,7 @@ var functionNames = [...]string{
 	retainMemObject:         "clRetainMemObject",
 	releaseMemObject:        "clReleaseMemObject",
 	getMemObjectInfo:        "clGetMemObjectInfo",
+	getImageInfo:            "clGetImageInfo",
 	createProgramWithSource: "clCreateProgramWithSource",
 	createProgramWithBinary: "clCreateProgramWithBinary",
 	releaseProgram:          "clReleaseProgram",
@@ -101,6 +105,7 @@ var functionNames = [...]string{
 	enqueueMapBuffer:        "clEnqueueMapBuffer",
 	enqueueUnmapMemObject:   "clEnqueueUnmapMemObject",
 	enqueueNDRangeKernel:    "clEnqueueNDRangeKernel",
+	createImage:             "clCreateImage",
 	enqueueFillBuffer:       "clEnqueueFillBuffer",
 	getExtensionFunction:    "clGetExtensionFunctionAddressForPlatform",
 	createCommandBuffer:     "clCreateCommandBufferKHR",
@@ -108,6 +113,8 @@ var functionNames = [...]string{
 	finalizeCommandBuffer:   "clFinalizeCommandBufferKHR",
 	enqueueCommandBuffer:    "clEnqueueCommandBufferKHR",
 	releaseCommandBuffer:    "clReleaseCommandBufferKHR",
+
+	createImageWithProperties: "clCreateImageWithPropertiesINTEL",
 }
 
 func (f function) String() string { return functionNames[f] }

@@ -29,7 +29,7 @@ type library struct {
 // forContext returns the library for the objects of a new context.
 func (d *Device) forContext() *library {
 	own := &library{name: d.library.name, exports: d.library.exports, device: d}
-	if lookUp := d.platform.address(getExtensionFunction); lookUp != 0 && d.commandBuffers.usable {
+	if lookUp := d.platform.address(getExtensionFunction); lookUp != 0 {
 		for i, name := range functionNames[firstExtension:] {
 			own.extensions[i] = callAddress(lookUp, d.platform.handle, uintptr(unsafe.Pointer(cString(name))))
 		}

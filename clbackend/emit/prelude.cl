@@ -60,6 +60,10 @@ INLINE int load_bits(global const uchar *bytes, uint index, int bits) {
 
 INLINE int sign_extend(int x, int bits) { return x - ((x << 1) & (1 << bits)); }
 
+// Where a pixel is in an image whose rows have 1 << shift, and which of its components an element is.
+INLINE int2 fold_pixel(int pixel, int shift) { return (int2)(pixel & ((1 << shift) - 1), pixel >> shift); }
+#define COMPONENT(pixel, index) ((index) & 2 ? ((index) & 1 ? pixel.w : pixel.z) : ((index) & 1 ? pixel.y : pixel.x))
+
 // Lets a template treat a scalar as a vector of width 1.
 #define FLOATS(width) PASTE(FLOATS_, width)
 #define FLOATS_1 float

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 //go:embed prelude.cl
@@ -24,6 +26,8 @@ type Argument struct {
 	Kind ArgumentKind
 	// Operand goes with Slab and Offset.
 	Operand int
+	// Image, for a Slab that the kernel takes as an image, is the type of its elements.
+	Image tensor.DType
 }
 
 // ArgumentKind says what an argument holds.
@@ -40,10 +44,14 @@ const (
 )
 
 // Arguments lists the kernel's arguments in order.
-func (k *Kernel) Arguments() []Argument {
+func (k *Kernel) Arguments(storage Storage) []Argument {
 	var list []Argument
-	for i := range k.Operands {
-		list = append(list, Argument{Slab, i}, Argument{Offset, i})
+	for i, operand := range k.Operands {
+		slab := Argument{Kind: Slab, Operand: i}
+		if stored, image := storage(operand.Value); image {
+			slab.Image = stored
+		}
+		list = append(list, slab, Argument{Kind: Offset, Operand: i})
 	}
 	if len(k.Dims) > 0 {
 		list = append(list, Argument{Kind: Params}, Argument{Kind: FirstParam})
@@ -54,7 +62,10 @@ func (k *Kernel) Arguments() []Argument {
 	return list
 }
 
-func (arg Argument) declaration() string {
+func (arg Argument) declaration(k *Kernel) string {
+	if arg.Image.Valid() {
+		return imageDeclaration(arg.Operand, k.Operands[arg.Operand])
+	}
 	return [...]string{
 		Slab: fmt.Sprintf("global char *restrict slab%d", arg.Operand), Offset: fmt.Sprintf("ulong offset%d", arg.Operand),
 		Params: "global const long *restrict params", FirstParam: "int first_param", State: "global int *state", FirstCheck: "int check",
@@ -68,25 +79,37 @@ const plainItem = "#define ITEM (LOCAL == 1 ? 0 : (int)get_local_id(0))\n"
 func (k *Kernel) Source(storage Storage) string {
 	var values, parameters []string
 	fields := k.fields(storage)
-	for i, operand := range k.Operands {
-		values = append(values, fmt.Sprintf("(global %s *)(slab%d + offset%[2]d)", elementName(storage(operand.Value)), i))
+	for i := range k.Operands {
+		_, value := k.field(i, storage)
+		values = append(values, value)
 	}
 	for i := range k.Dims {
 		values = append(values, fmt.Sprintf("params[first_param + %d]", i))
 	}
-	for _, arg := range k.Arguments() {
-		if parameters = append(parameters, arg.declaration()); arg.Kind == State {
+	for _, arg := range k.Arguments(storage) {
+		if parameters = append(parameters, arg.declaration(k)); arg.Kind == State {
 			fields, values = fields+"  global int *state;\n  int check;\n", append(values, "state, check")
 		}
 	}
-	return plainItem + "#define AWAIT_INPUTS(a)\ntypedef struct {\n" + fields + "} Args;\n" + k.body(storage) + k.entry(parameters) +
+	source := plainItem + "#define AWAIT_INPUTS(a)\ntypedef struct {\n" + fields + "} Args;\n" + k.body(storage) + k.entry(parameters) +
 		"  const Args a = {" + strings.Join(values, ", ") + "};\n  run(&a, GROUP_ID, shared);\n}\n"
+	return k.passImages(source, storage)
+}
+
+// field returns an operand's part of the Args, and its value.
+func (k *Kernel) field(i int, storage Storage) (declaration, value string) {
+	stored, image := storage(k.Operands[i].Value)
+	if image {
+		return imageFields(i, k.Operands[i].Value, stored)
+	}
+	return fmt.Sprintf("  global %s *t%d;\n", elementName(stored), i), fmt.Sprintf("(global %s *)(slab%d + offset%[2]d)", elementName(stored), i)
 }
 
 func (k *Kernel) fields(storage Storage) string {
 	var text strings.Builder
-	for i, operand := range k.Operands {
-		fmt.Fprintf(&text, "  global %s *t%d;\n", elementName(storage(operand.Value)), i)
+	for i := range k.Operands {
+		declaration, _ := k.field(i, storage)
+		text.WriteString(declaration)
 	}
 	for i := range k.Dims {
 		fmt.Fprintf(&text, "  long d%d;\n", i)

@@ -9,8 +9,11 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Storage gives the type that each operand has in memory.
-type Storage func(ir.Value) tensor.DType
+// Storage gives the type that each operand has in memory, and says whether that is an image.
+type Storage func(ir.Value) (t tensor.DType, image bool)
+
+// AsDeclared stores every operand in a buffer of its own type.
+func AsDeclared(v ir.Value) (tensor.DType, bool) { return v.Type, false }
 
 var typeNames = map[tensor.DType]string{
 	tensor.Bool: "uchar", tensor.Float32: "float", tensor.Float64: "double",

@@ -233,12 +233,15 @@ func (w *writer) branch(e ir.Expr, lanes []int) []string {
 // place returns where the source of a load is, and whether the lanes read one aligned vector of it.
 func (w *writer) place(load ir.Expr, lanes []int) (pointer string, stored tensor.DType, whole bool) {
 	base := load.Source().Base()
-	stored = w.storage(base)
+	stored, _ = w.storage(base)
 	whole = len(lanes) > 1 && w.of(address(load)).spread == consecutive && hasVectors(stored)
 	return fmt.Sprintf("a->t%d", w.kernel.operand(Operand{Value: base})), stored, whole
 }
 
 func (w *writer) load(e ir.Expr, lanes []int) []string {
+	if _, image := w.storage(e.Source().Base()); image {
+		return w.loadPixels(e, lanes)
+	}
 	pointer, stored, whole := w.place(e, lanes)
 	names := w.values(address(e), lanes)
 	if whole {
@@ -255,6 +258,10 @@ func (w *writer) load(e ir.Expr, lanes []int) []string {
 }
 
 func (w *writer) store(target ir.Expr, values []string) {
+	if stored, image := w.storage(target.Source().Base()); image {
+		w.storePixels(target, stored, values)
+		return
+	}
 	pointer, stored, whole := w.place(target, w.allLanes())
 	indices := w.values(address(target), w.allLanes())
 	if whole {

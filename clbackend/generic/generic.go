@@ -16,6 +16,7 @@ var Implementations = []impl.Implementation{
 	impl.For("generic/softmax", planSoftmax),
 	impl.ForMatMul("generic/gemm", planGEMM),
 	impl.ForMatMul("generic/panel", planPanel),
+	impl.ForMatMul("generic/direct", planDirect),
 	impl.ForMatMul("generic/dot", planDot),
 	impl.ForAttention("generic/tiled_attention", planTiledAttention),
 	impl.ForAttention("generic/attention", planAttention),

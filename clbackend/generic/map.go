@@ -29,6 +29,8 @@ func forEach(shape sym.Shape, bits int, dev impl.Device) (k *emit.Kernel, at []i
 	} else if dev.CPU && len(shape) > 2 && shape[len(shape)-1].MultipleOf(16) && (!static || size >= busy) {
 		// It can't see that neighbours share their other coordinates, as a pixel's channels do.
 		width, local = 16, dev.WorkGroup(64)
+	} else if dev.UseImages {
+		width = emit.Width(count, emit.PixelWidth)
 	}
 	k = templates.Kernel(local, count.CeilDiv(local*width), "map")
 	k.Define(emit.Macros{"COUNT": count, "WIDTH": width})

@@ -1,5 +1,5 @@
 // LANES neighbouring work-items combine one of the PARTS of one output's terms. With POSITION, the winner's index is
-// kept as well.
+// kept as well. Each combines WIDTH neighbouring outputs at once, and OUTPUTS counts those vectors.
 
 typedef struct {
   T value;
@@ -24,7 +24,7 @@ INLINE void merge(const Args *a, Best *x, Best y) {
 }
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
-  const Best nothing = {IDENTITY, LAST ? -1 : INT_MAX};
+  const Best nothing = {(T)(IDENTITY), LAST ? -1 : INT_MAX};
   int lane = ITEM % LANES;
   uint slot = (uint)group * (LOCAL / LANES) + ITEM / LANES;
   int output = PARTS > 1 ? slot % OUTPUTS : slot, part = PARTS > 1 ? slot / OUTPUTS : 0;
@@ -35,7 +35,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   for (uint first = part * share + lane; first < end; first += RUN * LANES) {
     Best recent = nothing;
     for (uint i = first; i < min(first + RUN * LANES, end); i += LANES) {
-      Best next = {term(a, output, i), position(a, output, i)};
+      Best next = {term(a, i, output * WIDTH), position(a, output, i)};
       merge(a, &recent, next);
     }
     merge(a, &best, recent);
@@ -56,6 +56,6 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
 #elif POSITION
   store(a, output, best.position);
 #else
-  store(a, output, best.value);
+  store(a, output * WIDTH, best.value);
 #endif
 }

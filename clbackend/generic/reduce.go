@@ -81,21 +81,31 @@ type reduction struct {
 	term, position ir.Expr
 }
 
+// width is a pixel where the result could then be an image, as that of a wide pooling window can.
+func (r reduction) width(dev impl.Device) int {
+	if dev.UseImages && r.lanes*r.parts == 1 && r.Op.Position == ir.NoPosition && r.term.Type() == impl.Float && r.outputs.MultipleOf(emit.PixelWidth) {
+		return emit.PixelWidth
+	}
+	return 1
+}
+
 func (r reduction) kernel(dev impl.Device) *emit.Kernel {
 	local, t := dev.WorkGroup(groupSize), r.term.Type()
 	if dev.CPU {
 		local = dev.WorkGroup(16) // Few enough that every core gets some.
 	}
-	k := templates.Kernel(local, r.outputs.Mul(r.parts).CeilDiv(local/r.lanes), "reduce")
+	width := r.width(dev)
+	outputs := r.outputs.Div(width)
+	k := templates.Kernel(local, outputs.Mul(r.parts).CeilDiv(local/r.lanes), "reduce")
 	k.Define(emit.Macros{
-		"OUTPUTS": r.outputs, "TERMS": r.terms, "LANES": r.lanes, "PARTS": r.parts, "T": emit.TypeName(t, 1),
+		"OUTPUTS": outputs, "WIDTH": width, "TERMS": r.terms, "LANES": r.lanes, "PARTS": r.parts, "T": emit.TypeName(t, width),
 		"IDENTITY": r.Op.Identity(t), "POSITION": r.Op.Position != ir.NoPosition, "LAST": r.Op.Position == ir.Last,
 	})
-	k.Function("term", 2, 1, r.term)
+	k.Function("term", 2, width, r.term.At(ir.Axis(1), ir.Axis(0)))
 	k.Function("position", 2, 1, r.position)
 	x, y := ir.Result(t, 0), ir.Result(t, 1)
 	if r.Op.Position == ir.NoPosition {
-		k.Function("combine", 0, 1, x.Apply(r.Op.Combine, y))
+		k.Function("combine", 0, width, x.Apply(r.Op.Combine, y))
 		return k
 	}
 	better := y.Less(x)
@@ -108,6 +118,6 @@ func (r reduction) kernel(dev impl.Device) *emit.Kernel {
 
 func (r reduction) finish(dev impl.Device) *emit.Kernel {
 	k := r.kernel(dev)
-	k.Store("store", r.Value, sym.Shape{r.outputs}, 1)
+	k.Store("store", r.Value, sym.Shape{r.outputs}, r.width(dev))
 	return k
 }

@@ -1,4 +1,6 @@
-// A work-item computes SIDE by SIDE products from registers. Its neighbours find the same rows in the cache.
+// A work-item computes SIDE by SIDE outputs from registers. Its neighbours find the same rows in the cache.
+
+#define COLUMNS (SIDE * PARTS)
 
 #if STAND_IN
 // Rounding floats has the same effect, on a runtime without cl_khr_fp16.
@@ -26,25 +28,23 @@ INLINE float exact(const Args *a, int batch, int m, int n) {
 }
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
-  int across = CEIL_DIV(N, ACROSS * SIDE), down = CEIL_DIV(M, LOCAL / ACROSS * SIDE), batch = group / across / down;
-  int m = (group / across % down * (LOCAL / ACROSS) + ITEM / ACROSS) * SIDE, n = (group % across * ACROSS + ITEM % ACROSS) * SIDE;
+  int across = CEIL_DIV(N, ACROSS * COLUMNS), down = CEIL_DIV(M, LOCAL / ACROSS * SIDE), batch = group / across / down;
+  int m = (group / across % down * (LOCAL / ACROSS) + ITEM / ACROSS) * SIDE, n = (group % across * ACROSS + ITEM % ACROSS) * COLUMNS;
   if (m >= M || n >= N) return;
-  float sums[SIDE * SIDE] = {0};
+  float sums[SIDE * COLUMNS] = {0};
   for (int k = 0; k < K; k += WIDTH) {
-    Halves w[SIDE];
-    EACH(j, SIDE) w[j] = NARROW(load_b(a, batch, min(n + j, N - 1), k));
+    Halves w[COLUMNS];
+    EACH(j, COLUMNS) w[j] = NARROW(load_b(a, batch, min(n + j, N - 1), k));
     EACH(i, SIDE) {
       Halves x = NARROW(load_a(a, batch, min(m + i, M - 1), k) * GAIN);
-      EACH(j, SIDE) sums[i * SIDE + j] += LANE_SUM(WIDTH, PRODUCTS(x, w[j]));
+      EACH(j, COLUMNS) sums[i * COLUMNS + j] += LANE_SUM(WIDTH, PRODUCTS(x, w[j]));
     }
   }
   // A block whose products left float16's range, at either end, is computed again.
-  float largest = 0, results[SIDE * SIDE + 1];
-  EACH(i, SIDE * SIDE) largest = isfinite(sums[i]) ? fmax(largest, fabs(sums[i])) : INFINITY;
-  EACH(i, SIDE * SIDE) results[i] = sums[i] / GAIN;
+  float largest = 0, results[SIDE * COLUMNS];
+  EACH(i, SIDE * COLUMNS) largest = isfinite(sums[i]) ? fmax(largest, fabs(sums[i])) : INFINITY;
+  EACH(i, SIDE * COLUMNS) results[i] = sums[i] / GAIN;
   bool trusted = isfinite(largest) && largest >= SMALLEST_TYPICAL * sqrt((float)K);
-  for (int i = 0; i < SIDE * SIDE && !trusted; i++) results[i] = exact(a, batch, min(m + i / SIDE, M - 1), min(n + i % SIDE, N - 1));
-  for (int i = 0; i < SIDE * SIDE; i += PARTS) {
-    if (m + i / SIDE < M && n + i % SIDE < N) STORE(batch, m + i / SIDE, (n + i % SIDE) / PARTS, results[i], results[i + 1]);
-  }
+  for (int i = 0; i < SIDE * COLUMNS && !trusted; i++) results[i] = exact(a, batch, min(m + i / COLUMNS, M - 1), min(n + i % COLUMNS, N - 1));
+  for (int i = 0; i < SIDE && m + i < M; i++) STORE_FOUR(batch, m + i, n, results + i * COLUMNS);
 }

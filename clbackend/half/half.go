@@ -40,10 +40,11 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		return impl.Decline("K must be even")
 	}
 	across := min(local, groupSide)
-	k := templates.Kernel(local, p.Batch.Mul(p.M.CeilDiv(local/across*block)).Mul(p.N.CeilDiv(across*block)), "gemm")
+	k := templates.Kernel(local, p.Batch.Mul(p.M.CeilDiv(local/across*block)).Mul(p.N.CeilDiv(across*block*p.Op.Parts)), "gemm")
 	k.Define(emit.Macros{"SIDE": block, "ACROSS": across, "WIDTH": width, "STAND_IN": dev.StandIn})
-	p.Describe(k, 1)
+	p.DescribeFours(k)
 	k.Load("load_a", p.A, width)
 	k.Load("load_b", p.B, width)
+	k.Rounds("load_a")
 	return impl.Plan{k}, nil
 }

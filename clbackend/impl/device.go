@@ -19,6 +19,12 @@ type Device struct {
 	Subgroups string
 	// ComputeCapability is NVIDIA's major*10+minor, and 0 on other devices.
 	ComputeCapability int
+	// ImageWidth, a power of two or 0 without images, and ImageHeight bound the pixels of a 2-D image, and ImageLength
+	// those of a 1-D one. ImageReads and ImageWrites bound the images of a kernel.
+	ImageWidth, ImageHeight, ImageLength, ImageReads, ImageWrites int
+	ImagesShareSlabs, PrefersImages, Bindless                     bool
+	// UseImages says that tensors are images wherever their kernels allow, so those should store four elements at once.
+	UseImages bool
 	// Extended says that the overlay's probe passed, so it may use what the driver doesn't document.
 	Extended bool
 	// StandIn has overlays replace their vendor's instructions with subgroup operations, so that a CPU can test them.

@@ -28,8 +28,8 @@ type Workarounds struct {
 
 // Quirks is the table. Of two entries that set the same thing, the later wins.
 var Quirks = []Quirk{
-	{`Mali`, "Local memory is ordinary DRAM", "Kernels without local tiling", "onnxruntime pull request 23830",
-		func(d *Device) { d.LocalMemIsReal = false }},
+	{`Mali`, "Local memory is ordinary DRAM", "Kernels without local tiling, which read images", "onnxruntime pull request 23830",
+		func(d *Device) { d.LocalMemIsReal, d.PrefersImages = false, true }},
 	{`Mali`, "Stalls without flushes", "Flush every 24 kernels", "LiteRT's OpenCL delegate",
 		func(d *Device) { d.FlushEvery = 24 }},
 	{`PowerVR`, "Stalls without flushes", "Flush every 8 kernels", "LiteRT's OpenCL delegate",
@@ -60,7 +60,7 @@ var Quirks = []Quirk{
 		"Measured on PoCL 3.1", nil},
 	{``, "A kernel's work-group limit can be below the device's", "Each is queried, and a smaller variant built",
 		"Arm's OpenCL developer guide", nil},
-	{``, "Only 65,536 pixels are promised in a 1-D buffer image", "The limit is queried, and buffers need none",
+	{``, "Only 65,536 pixels are promised in a 1-D buffer image", "The limit is queried, and larger weights stay in buffers",
 		"The OpenCL specification", nil},
 }
 

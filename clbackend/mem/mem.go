@@ -12,46 +12,68 @@ import (
 type Allocator struct {
 	Context *cl.Context
 	// Limit, unless it is 0, bounds all of the slabs together.
-	Limit int
+	Limit  int
+	Images Images
 
-	lock              sync.Mutex
-	held, allocations int
+	lock   sync.Mutex
+	counts Counts
 }
+
+// Counts are the bytes held now, the part of them that came from AllocImage, and the buffers and images made so far.
+type Counts struct{ Bytes, ImageBytes, Allocations int }
 
 // Slab is a buffer that tensors are placed in.
 type Slab struct {
 	*cl.Buffer
 	release func()
+
+	owner *Allocator
+	// width is that of its 2-D images, or 0.
+	width int
+	views map[cl.Channel]*cl.Buffer
 }
 
 // Alloc returns a slab, whose content is undefined.
 func (a *Allocator) Alloc(bytes int) (*Slab, error) {
-	bytes = max(bytes, 1)
+	return a.alloc(max(bytes, 1), 0, a.Context.NewBuffer)
+}
+
+func (a *Allocator) alloc(bytes, width int, create func(bytes int) (*cl.Buffer, error)) (*Slab, error) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	if a.Limit > 0 && a.held+bytes > a.Limit {
-		return nil, status.Errorf(status.OutOfMemory, "%d bytes are needed beside the %d in use, but memory_limit is %d", bytes, a.held, a.Limit)
+	if held := a.counts.Bytes; a.Limit > 0 && held+bytes > a.Limit {
+		return nil, status.Errorf(status.OutOfMemory, "%d bytes are needed beside the %d in use, but memory_limit is %d", bytes, held, a.Limit)
 	}
-	buffer, err := a.Context.NewBuffer(bytes)
+	buffer, err := create(bytes)
 	if err != nil {
 		return nil, err
 	}
-	a.held += bytes
-	a.allocations++
-	return &Slab{buffer, sync.OnceFunc(func() {
+	count := func(bytes int) {
+		if a.counts.Bytes += bytes; width > 0 {
+			a.counts.ImageBytes += bytes
+		}
+	}
+	count(bytes)
+	a.counts.Allocations++
+	slab := &Slab{Buffer: buffer, owner: a, width: width}
+	slab.release = sync.OnceFunc(func() {
+		for _, view := range slab.views {
+			view.Release()
+		}
 		buffer.Release()
 		a.lock.Lock()
 		defer a.lock.Unlock()
-		a.held -= bytes
-	})}, nil
+		count(-bytes)
+	})
+	return slab, nil
 }
 
 // Release frees the slab once queued work no longer needs it.
 func (s *Slab) Release() { s.release() }
 
-// Counts returns the bytes held now, and the number of slabs made so far.
-func (a *Allocator) Counts() (held, allocations int) {
+// Counts returns them as they are now.
+func (a *Allocator) Counts() Counts {
 	a.lock.Lock()
 	defer a.lock.Unlock()
-	return a.held, a.allocations
+	return a.counts
 }

@@ -3,7 +3,7 @@
 // Returns x . B[n][k...].
 INLINE float product(const Args *a, int batch, int n, int k, Vector x) {
 #if BITS
-  uint8 fields = (uint8)(WORDS[(size_t)n * ROW_WORDS + k / 8]) >> (uint8)(0, 4, 8, 12, 16, 20, 24, 28) & 15;
+  uint8 fields = (uint8)as_uint(load_bytes(a, n, k / 2)) >> (uint8)(0, 4, 8, 12, 16, 20, 24, 28) & 15;
   return LANE_DOT(8, 0, convert_float8(fields) - load_zero(a, n, k / BLOCK), x) * load_scale(a, n, k / BLOCK);
 #else
   return LANE_DOT(WIDTH, 0, load_b(a, batch, n, k), x);

@@ -72,7 +72,7 @@ func planRows(v ir.Value, norm ir.NormOp, dev impl.Device) (impl.Plan, error) {
 }
 
 func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
-	zeros, width := p.Operands[ir.MatMulZeros], emit.Width(p.K, 8)
+	width := emit.Width(p.K, 8)
 	switch {
 	case !p.M.AtMost(mostTokens):
 		return impl.Decline("too many rows for one pass over the weights")
@@ -90,15 +90,8 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	k.Function("finish_a", 3, width, norm.Finish)
 	if p.Op.Bits == 0 {
 		k.Load("load_b", p.B, width)
-		return impl.Plan{k}, nil
+	} else {
+		p.LoadNibbles(k)
 	}
-	zero := ir.Literal(impl.Float, 8)
-	if zeros.Exists() {
-		zero = zeros.Load(ir.Axes(zeros.Shape)...).Cast(impl.Float)
-	}
-	k.Raw("WORDS", "uint", p.Operands[ir.MatMulB])
-	k.Define(emit.Macros{"ROW_WORDS": p.Operands[ir.MatMulB].Dim(1).Div(4)})
-	k.Load("load_scale", p.Operands[ir.MatMulScales], 1)
-	k.Function("load_zero", 2, 1, zero)
 	return impl.Plan{k}, nil
 }

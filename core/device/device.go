@@ -16,13 +16,37 @@ type Device interface {
 	// MaxAlloc is the size of the largest Buffer.
 	MaxAlloc() int
 	Alloc(bytes int) (Buffer, error)
+	Images() Images
+	// AllocImage returns a 2-D image of elements of type t. Where images are Shared it is a slab, for tensors of any kind.
+	AllocImage(t tensor.DType, bytes int) (Buffer, error)
 	NewQueue() (Queue, error)
 	// Select returns the launches that compute v, or an error that says why every implementation declined.
 	Select(v ir.Value, uses ir.Uses) ([]Launch, error)
-	// Build compiles launches, with each operand stored as its type in storage. It may return ErrReselect.
-	Build(launches []Launch, storage func(ir.Value) tensor.DType) ([]Kernel, error)
+	// Build compiles launches, with each operand stored as storage says. It may return ErrReselect.
+	Build(launches []Launch, storage func(ir.Value) (t tensor.DType, image bool)) ([]Kernel, error)
 	Counters() Counters
 }
+
+// Images says which tensors may be stored as images. It is zero if none may.
+type Images struct {
+	// Weights is how many elements from the start of a slab a 1-D image reaches, and Activations those of a 2-D one.
+	Weights, Activations int
+	// Reads and Writes bound the images of one launch.
+	Reads, Writes int
+	// Shared says that a 2-D image can be part of a slab.
+	Shared bool
+}
+
+// Pixels says how far a launch's use of an operand suits an image, whose pixels hold four elements each.
+type Pixels int
+
+// Each is better than the one before.
+const (
+	NoPixels    Pixels = iota // it must be a buffer
+	PartPixels                // some loads would keep only part of a pixel
+	WholePixels               // every access is to whole pixels
+	HalfPixels                // and is a load that the kernel rounds to float16
+)
 
 // ErrReselect says that the device has just learnt that it can't run a launch, so Select now answers differently.
 var ErrReselect = errors.New("an implementation has been withdrawn")
@@ -41,6 +65,8 @@ type Launch interface {
 	// Name is the implementation's name, such as "generic/map".
 	Name() string
 	Operands() []Operand
+	// Pixels has an entry for each operand.
+	Pixels() []Pixels
 	// Dims lists the sizes that the kernel reads from the parameter block.
 	Dims() []sym.Dim
 	// Groups is the number of work-groups.
@@ -142,7 +168,7 @@ type Recording interface {
 
 // Counters are a device's running totals.
 type Counters struct {
-	ProgramsBuilt, Bytes, Allocations int
+	ProgramsBuilt, Bytes, ImageBytes, Allocations int
 	// Tuned counts the searches that have ended, among the ToTune that have been found necessary.
 	Tuned, ToTune int
 }

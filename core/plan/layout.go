@@ -26,7 +26,7 @@ func Bucket(bytes int) int {
 func Align(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // Arrange gives each tensor a slot of the size asked for, which is a multiple of device.Alignment or 0 for none.
-// A slab exceeds limit only to hold one tensor that does.
+// A slab exceeds limit only to hold one tensor that does, and only a slot at its start passes the limit.
 func Arrange(tensors []Tensor, sizes []int, limit int) Layout {
 	type events struct{ born, dying []int }
 	var steps []events
@@ -60,7 +60,8 @@ type arena struct {
 func (a *arena) take(bytes int) Slot {
 	best := -1
 	for i, hole := range a.holes {
-		if hole.Bytes >= bytes && (best < 0 || hole.Bytes < a.holes[best].Bytes) {
+		reachable := hole.Offset == 0 || hole.Offset+bytes <= a.limit
+		if hole.Bytes >= bytes && reachable && (best < 0 || hole.Bytes < a.holes[best].Bytes) {
 			best = i
 		}
 	}

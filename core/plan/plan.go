@@ -22,6 +22,8 @@ type Plan struct {
 	Outputs []int
 	// Params has an entry for each of a Frame's parameters.
 	Params []sym.Dim
+	// Images counts the tensors that are stored as images.
+	Images int
 
 	places map[ir.Value]int
 	blocks map[string]int
@@ -31,12 +33,21 @@ type Plan struct {
 type Tensor struct {
 	Value       ir.Value
 	Storage     tensor.DType
+	Image       bool
 	Count       sym.Dim
 	First, Last int
 }
 
 // Bytes returns the tensor's size in a run.
 func (t *Tensor) Bytes(env sym.Env) int { return t.Storage.Bytes(t.Count.Eval(env)) }
+
+// Needs returns the memory that the tensor takes in a run. A kernel's image must exist even if it is empty.
+func (t *Tensor) Needs(env sym.Env) int {
+	if t.Image {
+		return max(t.Bytes(env), 1)
+	}
+	return t.Bytes(env)
+}
 
 // Compile selects and builds the launches that compute outputs.
 func Compile(dev device.Device, outputs []ir.Value, checks *Checks) (*Plan, error) {
@@ -60,7 +71,13 @@ func Compile(dev device.Device, outputs []ir.Value, checks *Checks) (*Plan, erro
 			return nil, status.Errorf(status.NotImplemented, "%v has more than 2^31-1 elements; use a smaller batch", t.Value)
 		}
 	}
-	kernels, err := dev.Build(launches, func(v ir.Value) tensor.DType { return p.Tensors[p.places[v]].Storage })
+	if images := dev.Images(); images != (device.Images{}) {
+		p.chooseImages(images)
+	}
+	kernels, err := dev.Build(launches, func(v ir.Value) (tensor.DType, bool) {
+		t := &p.Tensors[p.places[v]]
+		return t.Storage, t.Image
+	})
 	for i, kernel := range kernels {
 		p.Steps[i].Kernel = kernel
 	}

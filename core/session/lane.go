@@ -18,7 +18,7 @@ type Lane struct {
 	Queue   device.Queue
 	session *Session
 
-	scratch   []device.Buffer
+	scratch   plan.Scratch
 	pool      pool
 	instances recent[*instance]
 	activity
@@ -39,7 +39,7 @@ type instance struct {
 	*work
 	recording device.Recording
 	frame     device.Frame
-	layout    plan.Layout
+	placement plan.Placement
 	// needs holds the scratch that each tensor takes in this run.
 	needs []int
 
@@ -53,7 +53,7 @@ func (s *Session) NewLane() (*Lane, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Lane{Queue: queue, session: s, pool: pool{device: s.device}, activity: newActivity()}, nil
+	return &Lane{Queue: queue, session: s, scratch: plan.Scratch{Device: s.device}, pool: pool{device: s.device}, activity: newActivity()}, nil
 }
 
 // Release waits for the lane's work, and frees what it holds.
@@ -62,9 +62,7 @@ func (l *Lane) Release() {
 	for _, in := range l.instances {
 		in.recording.Release()
 	}
-	for _, slab := range l.scratch {
-		slab.Release()
-	}
+	l.scratch.Release()
 	l.pool.release()
 }
 
@@ -125,7 +123,9 @@ func (l *Lane) replay(v *work, env sym.Env, inputs []*Value, outputs []Output) e
 	if err := l.launch(in, env); err != nil {
 		return err
 	}
-	l.replays[in.recording]++
+	if l.replays[in.recording]++; v.plan.Images > 0 && l.replays[in.recording] == 1 {
+		l.images += v.plan.Images
+	}
 	for i, output := range outputs {
 		if err := l.deliver(output.Into, in.frame.Places[v.plan.Outputs[i]]); err != nil {
 			return err

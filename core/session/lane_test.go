@@ -27,10 +27,11 @@ type idleQueue struct{ device.Queue }
 type idleRecording struct{ device.Recording }
 
 func (*idleDevice) MaxAlloc() int                                     { return 1 << 30 }
+func (*idleDevice) Images() device.Images                             { return device.Images{} }
 func (*idleDevice) NewQueue() (device.Queue, error)                   { return idleQueue{}, nil }
 func (*idleDevice) Select(ir.Value, ir.Uses) ([]device.Launch, error) { return nil, nil }
 
-func (*idleDevice) Build([]device.Launch, func(ir.Value) tensor.DType) ([]device.Kernel, error) {
+func (*idleDevice) Build([]device.Launch, func(ir.Value) (tensor.DType, bool)) ([]device.Kernel, error) {
 	return nil, nil
 }
 

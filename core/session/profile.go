@@ -33,6 +33,8 @@ type KernelTensor struct {
 	Shape   []int  `json:"shape"`
 	Bytes   int    `json:"bytes"`
 	Written bool   `json:"written"`
+	// Image is 0 for a buffer. Otherwise it is a number that tells the tensor from the other images of its segment.
+	Image int `json:"image,omitempty"`
 }
 
 // longestProfile bounds the memory that a long loop's profile takes.
@@ -118,7 +120,11 @@ func (w *work) describeTensor(place int, env sym.Env) KernelTensor {
 	case w.homes[place].output >= 0:
 		home = "output"
 	}
-	return KernelTensor{Home: home, Storage: t.Storage.String(), Shape: t.Value.Shape.Eval([]int{}, env), Bytes: t.Bytes(env)}
+	described := KernelTensor{Home: home, Storage: t.Storage.String(), Shape: t.Value.Shape.Eval([]int{}, env), Bytes: t.Bytes(env)}
+	if t.Image {
+		described.Image = place + 1
+	}
+	return described
 }
 
 // traffic allows for a gather or a slice, which reads no more of a tensor than it has loads to make.

@@ -18,9 +18,11 @@ type Stats struct {
 	// HostNodes lists the operator types that the last run computed on the host, apart from shapes and constants.
 	HostNodes []string `json:"host_nodes"`
 	// Replay is "command_buffer" if the last run used one, and otherwise "list".
-	Replay       string `json:"replay"`
-	ImageTensors int    `json:"image_tensors"`
-	// DeviceBytes is the memory held now, and Allocations the number of buffers made so far.
+	Replay string `json:"replay"`
+	// ImageTensors counts the tensors that the last run read or wrote as images. ImageBytes is the memory of the 2-D ones.
+	ImageTensors int `json:"image_tensors"`
+	ImageBytes   int `json:"image_bytes"`
+	// DeviceBytes is the memory held now, and Allocations the number of buffers and images made so far.
 	DeviceBytes int `json:"device_bytes"`
 	Allocations int `json:"allocations"`
 	// Tuned counts the products that enable_auto_tune has searched for, among the ToTune that it has met.
@@ -36,7 +38,7 @@ func (s *Session) Stats() Stats {
 	stats := Stats{
 		Device: s.device.Name(), Implementations: map[string]int{}, HostNodes: []string{}, Replay: "list",
 		ProgramsBuilt: counters.ProgramsBuilt, DeviceBytes: counters.Bytes, Allocations: counters.Allocations,
-		Tuned: counters.Tuned, ToTune: counters.ToTune,
+		Tuned: counters.Tuned, ToTune: counters.ToTune, ImageBytes: counters.ImageBytes,
 	}
 	s.lock.Lock()
 	defer s.lock.Unlock()
@@ -49,7 +51,7 @@ func (s *Session) Stats() Stats {
 			stats.Implementations[name] += times * count
 		}
 	}
-	stats.Kernels = slices.Clone(s.last.profile)
+	stats.Kernels, stats.ImageTensors = slices.Clone(s.last.profile), s.last.images
 	stats.HostNodes = append(stats.HostNodes, slices.Sorted(maps.Keys(s.last.hosted))...)
 	return stats
 }
@@ -59,6 +61,7 @@ type activity struct {
 	replays map[device.Recording]int
 	hosted  map[string]bool
 	profile []Kernel
+	images  int
 }
 
 func newActivity() activity {
@@ -73,5 +76,5 @@ func (l *Lane) EndRun() {
 	s.last, l.activity = l.activity, s.last
 	clear(l.replays)
 	clear(l.hosted)
-	l.profile = nil
+	l.profile, l.images = nil, 0
 }

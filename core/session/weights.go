@@ -1,6 +1,8 @@
 package session
 
 import (
+	"cmp"
+
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/passes"
@@ -69,7 +71,9 @@ func (s *Session) storeWeights(values []ir.Value) (regions []device.Region, err 
 	for i, v := range values {
 		sizes[i] = plan.Align(max(bytesOf(v), 1), device.Alignment)
 	}
-	layout := plan.Arrange(make([]plan.Tensor, len(values)), sizes, min(s.device.MaxAlloc(), largestWeightSlab))
+	// An image must reach all of a slab, even if its elements are bytes.
+	limit := min(s.device.MaxAlloc(), largestWeightSlab, cmp.Or(s.device.Images().Weights, largestWeightSlab))
+	layout := plan.Arrange(make([]plan.Tensor, len(values)), sizes, limit)
 	var fresh weightStore
 	defer fresh.release()
 	for _, size := range layout.Slabs {

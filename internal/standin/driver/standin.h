@@ -22,7 +22,7 @@ enum { ARGUMENTS = 12, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
   F(clSetKernelArg, 0, 0) F(clWaitForEvents, 0, 0) F(clFlush, 0, 0) F(clFinish, 0, 0)                              \
   F(clEnqueueReadBuffer, 0, 0) F(clEnqueueWriteBuffer, 0, 0) F(clEnqueueCopyBuffer, 0, 0)                          \
   F(clEnqueueFillBuffer, 0, 0) F(clEnqueueMapBuffer, 0, 9) F(clEnqueueUnmapMemObject, 0, 0)                        \
-  F(clEnqueueNDRangeKernel, 0, 0)
+  F(clEnqueueNDRangeKernel, 0, 0) F(clCreateImage, 1, 5) F(clGetImageInfo, 0, 0)
 // An extension's functions have only overrides.
 #define EXTENSIONS(F)                                                                                              \
   F(clCreateCommandBufferKHR, 1, 3) F(clCommandNDRangeKernelKHR, 0, 0) F(clFinalizeCommandBufferKHR, 0, 0)         \

@@ -1,0 +1,38 @@
+package generic
+
+import (
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+)
+
+// A work-item computes up to this many rows of one pixel, and a work-group up to directSide such blocks each way.
+const directRows, directSide = 4, 8
+
+// planDirect serves GPUs whose local memory isn't real, and CPUs that are asked for images.
+func planDirect(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
+	switch {
+	case dev.CPU && !dev.UseImages:
+		return impl.Decline("it is for images, and for GPUs")
+	case !dev.CPU && dev.LocalMemIsReal:
+		return impl.Decline("local memory is faster here")
+	case !dev.UseImages && p.M.AtMost(directRows):
+		return impl.Decline("with so few rows, work-items should share each sum")
+	}
+	rows, columns, local := impl.Class(p.M, 1, directRows, directRows), emit.PixelWidth*p.Op.Parts, dev.WorkGroup(directSide*directSide)
+	across, width := min(local, directSide), emit.Width(p.K, emit.PixelWidth)
+	if rows < directRows {
+		across = local
+	}
+	k := templates.Kernel(local, p.Batch.Mul(p.M.CeilDiv(local/across*rows)).Mul(p.N.CeilDiv(across*columns)), "direct")
+	packed := p.Op.Bits == 4 && p.K.MultipleOf(8)
+	if packed {
+		width = 8
+		p.LoadNibbles(k)
+	} else {
+		k.Load("load_b", p.B, width)
+	}
+	k.Load("load_a", p.A, width)
+	k.Define(emit.Macros{"ROWS": rows, "COLUMNS": columns, "ACROSS": across, "WIDTH": width, "PACKED": packed})
+	p.DescribeFours(k)
+	return impl.Plan{k}, nil
+}

@@ -61,6 +61,7 @@ var errorNames = map[int32]string{
 	-59:               "INVALID_OPERATION",
 	invalidBufferSize: "INVALID_BUFFER_SIZE",
 	-63:               "INVALID_GLOBAL_WORK_SIZE",
+	-64:               "INVALID_PROPERTY",
 	platformNotFound:  "PLATFORM_NOT_FOUND_KHR",
 	-1138:             "INVALID_COMMAND_BUFFER_KHR",
 	-1140:             "INCOMPATIBLE_COMMAND_QUEUE_KHR",

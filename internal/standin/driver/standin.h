@@ -26,7 +26,7 @@ enum { ARGUMENTS = 12, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
 // An extension's functions have only overrides.
 #define EXTENSIONS(F)                                                                                              \
   F(clCreateCommandBufferKHR, 1, 3) F(clCommandNDRangeKernelKHR, 0, 0) F(clFinalizeCommandBufferKHR, 0, 0)         \
-  F(clEnqueueCommandBufferKHR, 0, 0) F(clReleaseCommandBufferKHR, -1, 0)
+  F(clEnqueueCommandBufferKHR, 0, 0) F(clReleaseCommandBufferKHR, -1, 0) F(clCreateImageWithPropertiesINTEL, 1, 6)
 
 #define ENUMERATE(name, objects, status) id_##name,
 enum { CORE(ENUMERATE) EXTENSIONS(ENUMERATE) FUNCTIONS };

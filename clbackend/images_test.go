@@ -54,9 +54,9 @@ func TestImages(t *testing.T) {
 		{threeImages, phoneProfile, func(d *impl.Device) { d.ImageWidth, d.ImageHeight = 256, 3 }, 3},
 		{inside(product{dtype: f32, m: 37, n: 36, k: 28, residual: true}), gpuProfile, asIs, 4},
 		{inside(product{dtype: f32, m: 37, n: 36, k: 28}), cpuProfile, func(d *impl.Device) { d.ImageLength = 251 }, 2},
-		{inside(product{dtype: f32, m: 1, n: 48, k: 16}), cpuProfile, pooled, 3},
+		{inside(product{dtype: f32, m: 1, n: 48, k: 16}), cpuProfile, pooled, 2},
 		{inside(product{dtype: f32, m: 33, n: 24, k: 8}), cpuProfile, asIs, 3},
-		{inside(product{dtype: f32, m: 6, n: 7, k: 10}), cpuProfile, asIs, 1},
+		{inside(product{dtype: f32, m: 6, n: 7, k: 12}), cpuProfile, asIs, 2},
 		{inside(product{dtype: f32, m: 9, n: 12, k: 64, bits: 4, block: 32, zeros: true, gated: true}), phoneProfile, pooled, 3},
 		{inside(product{dtype: f16, m: 2, n: 12, k: 64, bits: 4, block: 32}), gpuNamed("mali"), asIs, 2},
 		{inside(product{dtype: f16, m: 19, n: 20, k: 24, gated: true}), gpuNamed("mali"), asIs, 3},
@@ -76,10 +76,10 @@ func TestImages(t *testing.T) {
 func TestAnOperandThatIsRoundedIsAHalfImage(t *testing.T) {
 	needs(t, "overlays", len(overlays) > 0)
 	c := one("", "", func(g *graph) ir.Value { return ir.MatMul(kept(g.input(f16, 16, 256)), g.constant(f16, 0.1, 4, 256)) })
-	for name, want := range map[string]int{"mali": 2 * 16 * 256, "apple": 4 * 16 * 256} {
-		b := gpuNamed(name).withImages(t, func(d *impl.Device) { d.ImagesShareSlabs = false })
+	for p, want := range map[profile]int{gpuNamed("mali"): 2 * 16 * 256, phoneProfile: 4 * 16 * 256} {
+		b := p.withImages(t, func(d *impl.Device) { d.ImagesShareSlabs = false })
 		if got := c.check(t, b).ImageBytes; got != want {
-			t.Errorf("on %s the image has %d bytes, want %d", name, got, want)
+			t.Errorf("on %s the image has %d bytes, want %d", p.name, got, want)
 		}
 	}
 }
@@ -174,5 +174,22 @@ func TestImagesCountAgainstTheMemoryLimit(t *testing.T) {
 	}
 	if image.Release(); b.Counters().Bytes != 0 || b.Counters().ImageBytes != 0 {
 		t.Errorf("%+v are left", b.Counters())
+	}
+}
+
+// A kernel that failed to build would give way to another, and the results would still be right.
+func TestEveryImplementationTakesImages(t *testing.T) {
+	for _, p := range []profile{cpuProfile, gpuProfile, gpuNamed("mali"), ampereProfile, hopperProfile} {
+		t.Run(p.name, func(t *testing.T) {
+			t.Parallel()
+			b := p.withImages(t, func(*impl.Device) {})
+			for _, c := range b.candidates() {
+				if p.device.Subgroups == "" && !p.overlay || !strings.HasPrefix(c.Name, "generic/") {
+					if verdict, err := b.verify(c.Name, "list"); verdict != passed {
+						t.Errorf("%s: %s, %v", c.Name, verdict, err)
+					}
+				}
+			}
+		})
 	}
 }

@@ -133,7 +133,10 @@ func imageFields(i int, v ir.Value, stored tensor.DType) (fields, values string)
 	return fields + fmt.Sprintf("  int shift%d;\n", i), values + fmt.Sprintf(", 31 - clz(get_image_width(image%d))", i)
 }
 
-var takesArgs = regexp.MustCompile(`(\w+)\(const Args \*a\b`)
+var (
+	takesArgs       = regexp.MustCompile(`(\w+)\(const Args \*a\b`)
+	macroParameters = regexp.MustCompile(`#\s*define \w+\(([\w, ]+)\)`)
+)
 
 // passImages has every function that takes the Args take the images too, because OpenCL C keeps those out of structs.
 func (k *Kernel) passImages(source string, storage Storage) string {
@@ -149,6 +152,9 @@ func (k *Kernel) passImages(source string, storage Storage) string {
 	var functions []string
 	for _, match := range takesArgs.FindAllStringSubmatch(source, -1) {
 		functions = append(functions, match[1])
+	}
+	for _, match := range macroParameters.FindAllStringSubmatch(source, -1) { // A macro may be given an accessor to call.
+		functions = append(functions, strings.Fields(strings.ReplaceAll(match[1], ",", " "))...)
 	}
 	calls := regexp.MustCompile(`\b(` + strings.Join(functions, "|") + `)\(&?a\b`)
 	return takesArgs.ReplaceAllString(calls.ReplaceAllString(source, "${0}"+names), "${0}"+parameters)

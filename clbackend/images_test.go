@@ -193,3 +193,19 @@ func TestEveryImplementationTakesImages(t *testing.T) {
 		})
 	}
 }
+
+// Intel's CPU compiler inverts a later kernel's early return once a program has one that a single work-item passes.
+func TestAKernelOfOneWorkItemLeavesOthersAlone(t *testing.T) {
+	for name, first := range map[string]func(*graph) ir.Value{
+		"element": func(g *graph) ir.Value { return g.input(f32, 1).Mul(2) },
+		"pixel":   func(g *graph) ir.Value { return g.input(f32, 4).Mul(2) },
+		"product": func(g *graph) ir.Value { return ir.MatMul(g.input(f32, 2, 1, 8), g.input(f32, 2, 4, 8)) },
+		"sum":     func(g *graph) ir.Value { return g.input(f32, 40).Reduce(ir.Add, 0) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			testCase{name, "", func(g *graph) []ir.Value {
+				return []ir.Value{first(g), ir.MatMul(g.input(f32, 3, 192), g.constant(f32, 1, 64, 192))}
+			}}.check(t, cpuProfile.withImages(t, func(*impl.Device) {}))
+		})
+	}
+}

@@ -34,6 +34,7 @@ func Describe(d *cl.Device, opts options.Options) Report {
 		Capabilities: map[string]any{
 			"max_alloc": dev.MaxAlloc, "max_work_group": dev.MaxWorkGroup, "local_memory": dev.LocalMem, "fast_local_memory": dev.LocalMemIsReal,
 			"fp16": dev.FP16, "fp64": dev.FP64, "subgroups": dev.Subgroups, "command_buffer": d.CommandBuffers,
+			"prefers_images": dev.PrefersImages,
 		},
 		Overlays: []string{}, Reserve: []string{}, Tested: dev.Tested,
 		Quirks: slices.DeleteFunc(impl.QuirksOf(identityOf(d)), func(q impl.Quirk) bool { return q.Devices == "" }),

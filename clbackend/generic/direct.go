@@ -21,6 +21,7 @@ func planDirect(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	rows, columns, local := impl.Class(p.M, 1, directRows, directRows), emit.PixelWidth*p.Op.Parts, dev.WorkGroup(directSide*directSide)
 	across, width := min(local, directSide), emit.Width(p.K, emit.PixelWidth)
 	if rows < directRows {
+		local = groupFor(p.N.CeilDiv(columns), local)
 		across = local
 	}
 	k := templates.Kernel(local, p.Batch.Mul(p.M.CeilDiv(local/across*rows)).Mul(p.N.CeilDiv(across*columns)), "direct")

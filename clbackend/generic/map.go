@@ -32,9 +32,19 @@ func forEach(shape sym.Shape, bits int, dev impl.Device) (k *emit.Kernel, at []i
 	} else if dev.UseImages {
 		width = emit.Width(count, emit.PixelWidth)
 	}
+	local = groupFor(count.CeilDiv(width), local)
 	k = templates.Kernel(local, count.CeilDiv(local*width), "map")
 	k.Define(emit.Macros{"COUNT": count, "WIDTH": width})
 	return k, ir.Unflatten(ir.Axis(0), shape), width
+}
+
+// groupFor gives a lone work-item a work-group of its own. Otherwise it would be picked by an equality on its id, after
+// which one CPU compiler inverts the early returns of the program's later kernels.
+func groupFor(items sym.Dim, local int) int {
+	if items.Is(1) {
+		return 1
+	}
+	return local
 }
 
 func planCacheAppend(p impl.Problem[ir.CacheAppendOp], dev impl.Device) (impl.Plan, error) {

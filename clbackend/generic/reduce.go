@@ -96,6 +96,7 @@ func (r reduction) kernel(dev impl.Device) *emit.Kernel {
 	}
 	width := r.width(dev)
 	outputs := r.outputs.Div(width)
+	local = groupFor(outputs.Mul(r.parts*r.lanes), local)
 	k := templates.Kernel(local, outputs.Mul(r.parts).CeilDiv(local/r.lanes), "reduce")
 	k.Define(emit.Macros{
 		"OUTPUTS": outputs, "WIDTH": width, "TERMS": r.terms, "LANES": r.lanes, "PARTS": r.parts, "T": emit.TypeName(t, width),

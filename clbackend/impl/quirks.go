@@ -51,6 +51,8 @@ var Quirks = []Quirk{
 	// A product's work-items then make about 2^38 multiplications at most, which is a second or two on a laptop.
 	{`^gpu Intel`, "A GPU that drives a display is reset during a long kernel", "Launches are split at 2^20 work-items",
 		"compute-runtime issue 904", func(d *Device) { d.LongestLaunch = 1 << 20 }},
+	{`^cpu .*; Intel\(R\) OpenCL`, "A kernel that one work-item of a group runs makes later ones miscompile", "Such a group has one work-item",
+		"Measured on Intel's CPU runtime 2026.2", nil},
 	{`rusticl`, "No devices without RUSTICL_ENABLE", "The error for no device says so", "Mesa's documentation", nil},
 	{`^gpu NVIDIA`, "A kernel's work-group limit may read below a size that it can run", "Only the device's limit counts",
 		"A precaution: every kernel runs on an H100 without the query", func(d *Device) { d.IgnoreKernelLimits = true }},

@@ -39,6 +39,7 @@ def _print_kernel(number: int, kernel: Kernel) -> None:
     lines = [("computes", f"{node['op']} {node['name']}") for node in kernel["nodes"]]
     for tensor in sorted(kernel["tensors"], key=lambda tensor: tensor["written"]):
         facts = f"{tensor['home']} {tensor['storage']} {tensor['shape']}, {size(tensor['bytes'])}"
+        facts += ", an image" if "image" in tensor else ""
         lines.append(("writes" if tensor["written"] else "reads", facts))
     lines += [("declined", reason) for reason in kernel["declined"]]
     print(f"{number:>4}  {kernel['implementation']}")

@@ -63,6 +63,9 @@ func TestProducts(t *testing.T) {
 		product{dtype: f32, m: 2, n: 9, k: 200, bits: 8, block: 128, zeros: true}.test("generic/dot"),
 		product{dtype: f32, m: 37, n: 35, k: 29, residual: true}.test(""),
 		product{dtype: f32, m: 70, n: 130, k: 20, bits: 4, block: 16, gated: true}.test(""),
+		one("a function of one column", "", func(g *graph) ir.Value {
+			return ir.MatMul(g.input(f32, varying(50), 36), g.constant(f32, 0.1, 1, 36)).Apply(ir.Exp)
+		}),
 		one("batched", "", func(g *graph) ir.Value {
 			return ir.MatMul(g.input(f32, 3, varying(19), varying(7)), g.input(f32, 3, varying(7), 12).Swap(1, 2))
 		}),

@@ -56,7 +56,8 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     }
   }
   LOOP (int row = 0; row < rows; row++) LOOP (int column = 0; column < columns; column += RESULTS) {
-    FLOATS(RESULTS) results = *(FLOATS(RESULTS) *)((float *)totals[row] + column);
+    // Without volatile, one CPU compiler crashes on an epilogue such as exp of a single result.
+    FLOATS(RESULTS) results = *(volatile FLOATS(RESULTS) *)((float *)totals[row] + column);
 #if PARTS == 2
     STORE(batch, m + row, (n + column) / 2, results.even, results.odd);
 #else

@@ -56,7 +56,8 @@ func (b *Backend) chooseStorage(opts options.Options) error {
 		return nil
 	}
 	asked, raced := demanded || opts.Bindless, b.findings.Get(program.Speeds, imagesPay)
-	races := !asked && raced == "" && b.tuning > 0
+	// On the devices that the project tests, whole models have been timed, which says more than a race.
+	races := !asked && raced == "" && b.tuning > 0 && !dev.Tested
 	if !asked && !races && (raced == "false" || raced == "" && !dev.PrefersImages) {
 		return nil
 	}
@@ -108,6 +109,13 @@ func (b *Backend) probeImages() (err error) {
 	if _, before := passedProbes.Load(key); before {
 		return nil
 	}
+	if b.capabilities.Bindless { // A driver without them would reject the compiler's options, which says less.
+		image, err := b.context.NewImage(cl.Image{Channel: cl.FloatChannel, Width: 1, Height: 1, Bindless: true})
+		if err != nil {
+			return err
+		}
+		image.Release()
+	}
 	data := func(t tensor.DType) ir.Value {
 		return ir.Constant(madeUp(t, 5, 4*mem.UsualWidth-4)).Cast(tensor.Float32)
 	}
@@ -153,5 +161,10 @@ func (b *Backend) raceStorage() (string, error) {
 		}
 	}
 	status.Logf(status.Info, "a sample takes %.3g s with buffers and %.3g s with images", times[0], times[1])
-	return fmt.Sprint(times[1] < clearWin*times[0]), nil
+	// One sample must win by this much to change every model's storage.
+	const margin = 0.85
+	if b.capabilities.PrefersImages {
+		return fmt.Sprint(times[0] > margin*times[1]), nil
+	}
+	return fmt.Sprint(times[1] < margin*times[0]), nil
 }

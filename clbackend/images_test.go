@@ -148,7 +148,7 @@ func TestAutomaticStorage(t *testing.T) {
 			t.Errorf("%s prefers images: %v", name, !want)
 		}
 	}
-	m := misbehave(t, nil)
+	m := misbehave(t, standin.Settings{"driver": "0.1"})
 	if m.openWithImages(t, options.Options{Storage: "auto"}).capabilities.UseImages || m.Count("clBuildProgram")+m.Count("clCreateImage") > 0 {
 		t.Error("a CPU has tried images unasked")
 	}

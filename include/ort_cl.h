@@ -276,7 +276,7 @@ ort_cl_status ort_cl_session_describe(ort_cl_session* session, ort_cl_role role,
 ort_cl_status ort_cl_session_metadata(ort_cl_session* session, char** json);
 
 /* Returns a JSON object with device, launches, programs_built, implementations, host_nodes, replay, image_tensors,
- * device_bytes and allocations, and under the option "profile", kernels. Pass it to ort_cl_free. */
+ * image_bytes, device_bytes and allocations, and under the option "profile", kernels. Pass it to ort_cl_free. */
 ort_cl_status ort_cl_session_stats(ort_cl_session* session, char** json);
 
 /* Runs the model, and waits for it. Inputs may be on the host or the device. Where outputs[i] is NULL it receives a

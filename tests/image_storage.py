@@ -1,4 +1,4 @@
-"""storage=image gives the results of buffers, from few images that are made once."""
+"""storage=image gives the results of buffers, from few images that are made once. Run by scripts/test-devices."""
 
 import numpy as np
 import pytest

@@ -96,7 +96,7 @@ func TestWhatEachGPUSelects(t *testing.T) {
 	const common = "generic/attention generic/map generic/reduce "
 	const subgroups, none = " subgroup/matvec subgroup/norm subgroup/softmax", " generic/dot generic/norm generic/softmax"
 	for name, want := range map[string]struct{ withOverlays, without string }{
-		"mali":   {"half/gemm" + subgroups, none},
+		"mali":   {"half/gemm" + subgroups, "generic/direct" + none},
 		"adreno": {"generic/gemm" + subgroups, "generic/gemm" + none},
 		"arc":    {"generic/gemm" + subgroups, "generic/gemm" + none},
 		"amd":    {"generic/gemm" + subgroups, "generic/gemm" + none},
@@ -121,7 +121,7 @@ func TestEveryFamily(t *testing.T) {
 	for _, implementation := range generic.Implementations {
 		unchecked[implementation.Name] = true
 	}
-	tiny := profile{"tiny", capabilitiesOf(&cl.Device{ComputeUnits: 1, MaxWorkGroup: 12, LocalMem: 1 << 10, LocalMemIsReal: true}, options.Limits{}), false}
+	tiny := profile{"tiny", capabilitiesOf(&cl.Device{ComputeUnits: 1, MaxWorkGroup: 12, LocalMem: 1 << 10}, options.Limits{}), false}
 	for _, p := range []profile{cpuProfile, gpuNamed("adreno"), tiny} {
 		b := p.open(t)
 		for _, c := range b.candidates() {

@@ -11,10 +11,9 @@ PYTHON_LINTERS        := ruff==0.17.8 mypy==2.5.0 types-setuptools types-tqdm
 INTEL_RUNTIME         := intel-opencl-rt==2026.2.1 intel-cmplr-lib-rt==2026.2.1
 # Packages that are built on onnxruntime. HEAVY=1 adds optimum, which brings PyTorch, and piper's own test.
 PACKAGES := magika==1.0.3 fastembed==0.10.0 piper-tts==1.8.0 faster-whisper==1.2.1 $(if $(HEAVY),optimum-onnx==0.1.0)
-# These compile so many programs that they run with the node tests, on the runtime that compiles fastest.
-MANY_PROGRAMS := tests/test_forms.py tests/test_llm_operators.py
 
 BIN           := $(VENV)/bin
+PYTEST        := $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 PIP_INSTALL   := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 GOLANGCI_LINT := build/tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 OLDEST_ORT    := build/tools/onnxruntime-$(OLDEST_ORT_VERSION)
@@ -22,7 +21,7 @@ OLDEST_ORT    := build/tools/onnxruntime-$(OLDEST_ORT_VERSION)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-nodes test-ray test-packages test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device checkers clean
+.PHONY: help demo test test-go test-c test-python test-installed test-nodes test-ray test-packages test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device checkers clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -36,8 +35,8 @@ test: test-go test-c test-python test-nodes ## Run the Go, C and Python tests
 # The GPU overlays' indexing is tested on a CPU runtime that has subgroups. Intel's is built for x86-64 only.
 ifeq ($(shell uname -m),x86_64)
 test-go test-nodes test-python: $(VENV)/.intel
-# It also compiles several times faster than PoCL, and each node test is a program.
-test-nodes: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
+# It also compiles several times faster than PoCL. ORT_CL_LIBRARY=libOpenCL.so.1 tests the installed drivers instead.
+test-nodes test-python: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 test-go test-python test-devices test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
 test-go test-devices test-all: export ORT_CL_TEST_TALLY := $(abspath build/tally)
@@ -66,11 +65,15 @@ test-c: device ## Run the C and C++ tests
 	ctest --test-dir build/cmake --output-on-failure --no-tests=error
 
 test-python: device $(VENV)/.test $(OLDEST_ORT) ## Run the Python tests, and the plugin's on the oldest ONNX Runtime too
-	$(BIN)/python -m pytest $(addprefix --ignore=,$(MANY_PROGRAMS))
-	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(BIN)/python -m pytest tests/test_plugin*.py
+	$(PYTEST)
+	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(PYTEST) tests/test_plugin*.py
 
-test-nodes: device $(VENV)/.test ## Run ONNX's node tests, more random graphs and the LLM forms (ORT_CL_LIBRARY=libOpenCL.so.1 for the installed drivers)
-	ORT_CL_TEST_SEEDS=6:60 $(BIN)/python -m pytest -q tests/onnx_nodes.py tests/test_random_graphs.py $(MANY_PROGRAMS)
+test-installed: device $(VENV)/.test ## Run a language model, sampling and real models on the installed drivers
+	$(PYTEST) tests/test_llm.py tests/test_generation.py tests/test_models.py \
+	  -k 'generators_logits and qwen2_int4_cuda or frequencies or standalone and (magika or tiny_gpt2 or case_that)'
+
+test-nodes: device $(VENV)/.test ## Run ONNX's node tests, and more random graphs
+	ORT_CL_TEST_SEEDS=6:60 $(PYTEST) tests/onnx_nodes.py tests/test_random_graphs.py
 
 test-ray: device $(VENV)/.test $(VENV)/.ray ## Run the tests of scaling out, on a local Ray cluster
 	$(BIN)/python -m pytest tests/scaling

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,9 @@ from ort_cl.hub import Repository
 from shapes import SHAPES
 
 ROOT = Path(__file__).resolve().parent.parent
+
+# A job that a shell starts in the background ignores Ctrl-C, and so would the processes that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def unavailable(reason):

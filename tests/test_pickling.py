@@ -4,6 +4,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -96,5 +97,5 @@ INTEL, NVIDIA, AMD = "Intel(R) Corporation", "NVIDIA Corporation", "Advanced Mic
 )
 def test_a_workers_gpus(promised, gpus, variables, chosen):
     kinds = [(INTEL, "cpu"), *((vendor, "gpu") for vendor in gpus)]
-    found = [ort_cl.Device(i, "", vendor, kind, "", "", "", "", {}) for i, (vendor, kind) in enumerate(kinds)]
+    found = [SimpleNamespace(index=i, vendor=vendor, type=kind, uuid="") for i, (vendor, kind) in enumerate(kinds)]
     assert [device.index for device in assigned_gpus(promised, found, variables)] == chosen

@@ -49,6 +49,23 @@ func ArrangeWhole(tensors []Tensor, sizes []int) Layout {
 			order = append(order, i)
 		}
 	}
+	// Which of two equal neighbours goes first decides whether a third tensor finds a slab free, so both are tried.
+	forward := firstFit(tensors, sizes, slices.Clone(order))
+	slices.Reverse(order)
+	if backward := firstFit(tensors, sizes, order); backward.total() < forward.total() {
+		return backward
+	}
+	return forward
+}
+
+func (l Layout) total() (bytes int) {
+	for _, size := range l.Slabs {
+		bytes += size
+	}
+	return bytes
+}
+
+func firstFit(tensors []Tensor, sizes, order []int) Layout {
 	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(sizes[j], sizes[i]) })
 	layout := Layout{Slots: make([]Slot, len(tensors))}
 	var tenants [][]int

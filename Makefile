@@ -70,7 +70,7 @@ test-python: device $(VENV)/.test $(OLDEST_ORT) ## Run the Python tests, and the
 
 test-installed: device $(VENV)/.test ## Run a language model, sampling and real models on the installed drivers
 	$(PYTEST) tests/test_llm.py tests/test_generation.py tests/test_models.py \
-	  -k 'generators_logits and qwen2_int4_cuda or frequencies or standalone and (magika or tiny_gpt2 or case_that)'
+	  -k 'generators_logits and qwen2_int4_cuda or exact_distribution or standalone and (magika or tiny_gpt2 or case_that)'
 
 test-nodes: device $(VENV)/.test ## Run ONNX's node tests, and more random graphs
 	ORT_CL_TEST_SEEDS=6:60 $(PYTEST) tests/onnx_nodes.py tests/test_random_graphs.py

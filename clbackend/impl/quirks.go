@@ -28,7 +28,7 @@ type Workarounds struct {
 
 // Quirks is the table. Of two entries that set the same thing, the later wins.
 var Quirks = []Quirk{
-	{`Mali`, "Local memory is ordinary DRAM", "Kernels without local tiling, which read images", "onnxruntime pull request 23830",
+	{`Mali`, "Local memory is ordinary DRAM", "Kernels without local tiling, which read images", "github.com/microsoft/onnxruntime/pull/23830",
 		func(d *Device) { d.LocalMemIsReal, d.PrefersImages = false, true }},
 	{`Mali`, "Stalls without flushes", "Flush every 24 kernels", "LiteRT's OpenCL delegate",
 		func(d *Device) { d.FlushEvery = 24 }},
@@ -36,9 +36,9 @@ var Quirks = []Quirk{
 		func(d *Device) { d.FlushEvery = 8 }},
 	{`Adreno\D*[3-5]\d\d`, "Stalls without flushes", "Flush every 16 kernels", "LiteRT's OpenCL delegate",
 		func(d *Device) { d.FlushEvery = 16 }},
-	{`Adreno`, "About 1 GB an allocation", "Larger weights are split", "llama.cpp issue 14403",
+	{`Adreno`, "About 1 GB an allocation", "Larger weights are split", "github.com/ggml-org/llama.cpp/issues/14403",
 		func(d *Device) { d.MaxAlloc = min(d.MaxAlloc, 1<<30) }},
-	{`Adreno`, "A long cache exceeds the 1-D image limit", "Caches are buffers", "llama.cpp issue 18970", nil},
+	{`Adreno`, "A long cache exceeds the 1-D image limit", "Caches are buffers", "github.com/ggml-org/llama.cpp/issues/18970", nil},
 	{`Adreno`, "Pointer casts on private vectors miscompile", "Halves are converted with cl_khr_fp16", "ggml's OpenCL back end",
 		func(d *Device) { d.NoPrivateCasts = true }},
 	{`Adreno`, "reqd_work_group_size is slower", "Kernels leave it out", "CLBlast",
@@ -47,10 +47,10 @@ var Quirks = []Quirk{
 	{`^gpu Intel`, "Buffers above 4 GB need opting in", "Slabs are smaller", "compute-runtime's programmer's guide",
 		func(d *Device) { d.MaxAlloc = min(d.MaxAlloc, 1<<32-1<<20) }},
 	{`^gpu Intel`, "fp64 may be absent", "Only a model's own doubles reach a kernel", "compute-runtime's programmer's guide", nil},
-	{`^gpu Intel`, "Calls hang after CL_OUT_OF_RESOURCES", "The context counts as lost", "OpenVINO issue 16724", nil},
+	{`^gpu Intel`, "Calls hang after CL_OUT_OF_RESOURCES", "The context counts as lost", "github.com/openvinotoolkit/openvino/issues/16724", nil},
 	// A product's work-items then make about 2^38 multiplications at most, which is a second or two on a laptop.
 	{`^gpu Intel`, "A GPU that drives a display is reset during a long kernel", "Launches are split at 2^20 work-items",
-		"compute-runtime issue 904", func(d *Device) { d.LongestLaunch = 1 << 20 }},
+		"github.com/intel/compute-runtime/issues/904", func(d *Device) { d.LongestLaunch = 1 << 20 }},
 	{`^cpu .*; Intel\(R\) OpenCL`, "A kernel that one work-item of a group runs makes later ones miscompile", "Such a group has one work-item",
 		"Measured on Intel's CPU runtime 2026.2", nil},
 	{`rusticl`, "No devices without RUSTICL_ENABLE", "The error for no device says so", "Mesa's documentation", nil},

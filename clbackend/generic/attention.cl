@@ -15,6 +15,13 @@ typedef struct {
   float scores[ROWS][KEYS], weights[ROWS][KEYS], totals[SLICES];
 } Shared;
 
+// A CPU's work-group is one item. With barriers, PoCL takes many minutes to compile these loops.
+#if LOCAL > 1
+#define MEET(fence) barrier(fence)
+#else
+#define MEET(fence)
+#endif
+
 // Rows past the end repeat the last one, and aren't stored.
 #define ROW(r) min(first_row + (r), QUERIES * GROUP - 1)
 #define QUERY(r) (ROW(r) / GROUP)
@@ -37,7 +44,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     SHARE(d, COLUMNS) append_v(a, batch, kv_head, 0, d * WIDTH);
   }
 #endif
-  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  MEET(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 
   Vector sums[ROWS][OWN];
   float tops[ROWS], totals[ROWS];
@@ -61,7 +68,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       }
     }
     SHARE(j, KEYS - count) EACH(r, ROWS) shared->scores[r][count + j] = -INFINITY;
-    barrier(CLK_LOCAL_MEM_FENCE);
+    MEET(CLK_LOCAL_MEM_FENCE);
     EACH(r, ROWS) {
       local Vector *scores = (local Vector *)shared->scores[r];
       Vector highest = tops[r];
@@ -71,7 +78,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       tops[r] = top, totals[r] *= fade;
       EACH(c, OWN) sums[r][c] *= fade;
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    MEET(CLK_LOCAL_MEM_FENCE);
     _Pragma("unroll 4") for (int j = slice; j < count; j += SLICES) {
       EACH(r, ROWS) totals[r] += shared->weights[r][j];
       EACH(c, OWN) {
@@ -84,7 +91,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   EACH(r, ROWS) {
     EACH(c, OWN) if (c * TEAM + column < COLUMNS) shared->outputs[slice][c * TEAM + column] = sums[r][c];
     if (column == 0) shared->totals[slice] = totals[r];
-    barrier(CLK_LOCAL_MEM_FENCE);
+    MEET(CLK_LOCAL_MEM_FENCE);
     if (first_row + r < QUERIES * GROUP) SHARE(c, COLUMNS) {
       Vector sum = 0;
       float total = 0;
@@ -94,6 +101,6 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       if (c == 0) store_weight(a, split, batch, QUERY(r), HEAD(r), tops[r] + log(total));
 #endif
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    MEET(CLK_LOCAL_MEM_FENCE);
   }
 }

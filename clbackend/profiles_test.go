@@ -96,7 +96,7 @@ func TestWhatEachGPUSelects(t *testing.T) {
 	const common = "generic/attention generic/map generic/reduce "
 	const subgroups, none = " subgroup/matvec subgroup/norm subgroup/softmax", " generic/dot generic/norm generic/softmax"
 	for name, want := range map[string]struct{ withOverlays, without string }{
-		"mali":   {"half/gemm" + subgroups, "generic/direct" + none},
+		"mali":   {"half/gemm" + subgroups, "generic/direct generic/norm generic/softmax"},
 		"adreno": {"generic/gemm" + subgroups, "generic/gemm" + none},
 		"arc":    {"generic/gemm" + subgroups, "generic/gemm" + none},
 		"amd":    {"generic/gemm" + subgroups, "generic/gemm" + none},

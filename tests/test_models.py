@@ -156,15 +156,12 @@ def test_many_image_sizes_build_few_programs_and_reuse_memory(shared, rng):
     path = shared / "models" / "yunet" / "model.onnx"
     session, theirs = ort_cl.InferenceSession(path, provider_options=[{"cache_dir": ""}]), reference(path)
     sizes = [(32 * rows, 32 * columns) for rows in range(2, 7) for columns in range(2, 12)]
-    history, order = [], rng.permutation(sizes)
-    for size in order:
+    history = []
+    for size in rng.permutation(sizes):
         feeds = {"input": 255 * abs(noise(rng, 1, 3, *size))}
         assert_all_match(session.run(None, feeds), theirs.run(None, feeds), FP32_MODEL)
         history.append(session.stats())
-    late = [i for i in range(5, len(order)) if history[i]["programs_built"] > history[i - 1]["programs_built"]]
-    # A GPU's tiles follow the size, so there the first image in each doubling of the area may build too.
-    _, firsts = np.unique(np.ceil(np.log2(order.prod(axis=1))), return_index=True)
-    assert set(late) <= set(firsts if "generic/gemm" in history[-1]["implementations"] else [])
+    assert history[-1]["programs_built"] == history[4]["programs_built"]
 
     largest = ort_cl.InferenceSession(path)
     largest.run(None, {"input": noise(rng, 1, 3, *max(sizes))})

@@ -75,12 +75,7 @@ func (l *launch) Subject() ir.Value  { return l.subject }
 func (l *launch) Declined() []string { return l.declined }
 func (l *launch) Checks() []string   { return l.kernel.Checks }
 
-func (l *launch) Pixels() (list []device.Pixels) {
-	for _, pixels := range l.kernel.Pixels() {
-		list = append(list, device.Pixels(pixels))
-	}
-	return list
-}
+func (l *launch) Pixels() []ir.Pixels { return l.kernel.Pixels() }
 
 func (l *launch) Operands() []device.Operand {
 	operands := make([]device.Operand, len(l.kernel.Operands))

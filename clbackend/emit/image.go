@@ -16,28 +16,17 @@ import (
 // PixelWidth is the number of elements in a pixel. Only an accessor this wide, or wider, can store in an image.
 const PixelWidth = 4
 
-// Pixels says how far an operand's use suits an image.
-type Pixels int
-
-// Each is better than the one before.
-const (
-	NoPixels    Pixels = iota // it must be a buffer
-	PartPixels                // some loads would keep only part of a pixel
-	WholePixels               // every access is to whole pixels
-	HalfPixels                // and is a load that the kernel rounds to float16
-)
-
 // Rounds says that the kernel rounds what the accessor called name returns to float16.
 func (k *Kernel) Rounds(name string) {
 	k.functions[slices.IndexFunc(k.functions, func(f function) bool { return f.name == name })].rounded = true
 }
 
 // Pixels has an entry for each operand.
-func (k *Kernel) Pixels() []Pixels {
-	list := make([]Pixels, len(k.Operands))
+func (k *Kernel) Pixels() []ir.Pixels {
+	list := make([]ir.Pixels, len(k.Operands))
 	for i, operand := range k.Operands {
 		if !operand.Raw && k.Chain == nil {
-			list[i] = HalfPixels
+			list[i] = ir.HalfPixels
 		}
 	}
 	for _, f := range k.functions {
@@ -46,18 +35,18 @@ func (k *Kernel) Pixels() []Pixels {
 		if f.target.Exists() {
 			loads = append(loads, address(f.target).Find(ir.KindLoad)...)
 			i := k.operand(Operand{Value: f.target.Source()})
-			if list[i] = min(list[i], WholePixels); !lanes.wholePixels(f.target) {
-				list[i] = NoPixels
+			if list[i] = min(list[i], ir.WholePixels); !lanes.wholePixels(f.target) {
+				list[i] = ir.NoPixels
 			}
 		}
 		for _, load := range loads {
 			switch i := k.operand(Operand{Value: load.Source()}); {
 			case k.Operands[i].Write: // OpenCL 1.2 has no image that is both read and written.
-				list[i] = NoPixels
+				list[i] = ir.NoPixels
 			case !lanes.wholePixels(load):
-				list[i] = min(list[i], PartPixels)
+				list[i] = min(list[i], ir.PartPixels)
 			case !f.rounded || load != unguarded(f.value):
-				list[i] = min(list[i], WholePixels)
+				list[i] = min(list[i], ir.WholePixels)
 			}
 		}
 	}

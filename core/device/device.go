@@ -37,17 +37,6 @@ type Images struct {
 	Shared bool
 }
 
-// Pixels says how far a launch's use of an operand suits an image, whose pixels hold four elements each.
-type Pixels int
-
-// Each is better than the one before.
-const (
-	NoPixels    Pixels = iota // it must be a buffer
-	PartPixels                // some loads would keep only part of a pixel
-	WholePixels               // every access is to whole pixels
-	HalfPixels                // and is a load that the kernel rounds to float16
-)
-
 // ErrReselect says that the device has just learnt that it can't run a launch, so Select now answers differently.
 var ErrReselect = errors.New("an implementation has been withdrawn")
 
@@ -66,7 +55,7 @@ type Launch interface {
 	Name() string
 	Operands() []Operand
 	// Pixels has an entry for each operand.
-	Pixels() []Pixels
+	Pixels() []ir.Pixels
 	// Dims lists the sizes that the kernel reads from the parameter block.
 	Dims() []sym.Dim
 	// Groups is the number of work-groups.

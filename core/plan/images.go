@@ -5,21 +5,22 @@ import (
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // chooseImages makes an image of each tensor whose launches all allow it. A launch may mix images and buffers, so
 // nothing is ever converted: the first launch reads an input from a buffer, and the last writes an output to one.
 func (p *Plan) chooseImages(limits device.Images) {
-	suits, narrow := slices.Repeat([]device.Pixels{device.WholePixels}, len(p.Tensors)), slices.Repeat([]bool{true}, len(p.Tensors))
+	suits, narrow := slices.Repeat([]ir.Pixels{ir.WholePixels}, len(p.Tensors)), slices.Repeat([]bool{true}, len(p.Tensors))
 	for i, launch := range p.Launches {
 		operands, room := launch.Operands(), map[bool]int{false: limits.Reads, true: limits.Writes}
 		for j, pixels := range launch.Pixels() {
 			place, writes := p.Steps[i].Places[j], operands[j].Write
 			if room[writes]--; room[writes] < 0 {
-				pixels = device.NoPixels
+				pixels = ir.NoPixels
 			}
-			suits[place], narrow[place] = min(suits[place], pixels), narrow[place] && (writes || pixels == device.HalfPixels)
+			suits[place], narrow[place] = min(suits[place], pixels), narrow[place] && (writes || pixels == ir.HalfPixels)
 		}
 	}
 	for place := range p.Tensors {
@@ -27,9 +28,9 @@ func (p *Plan) chooseImages(limits device.Images) {
 		floats := t.Storage == tensor.Float32 || t.Storage == tensor.Float16
 		switch {
 		case t.Value.IsConstant():
-			t.Image = (floats || t.Storage == tensor.Uint8) && suits[place] == device.WholePixels && t.Count.AtMost(limits.Weights)
+			t.Image = (floats || t.Storage == tensor.Uint8) && suits[place] == ir.WholePixels && t.Count.AtMost(limits.Weights)
 		case floats && !t.Value.IsGiven() && !slices.Contains(p.Outputs, place):
-			t.Image = suits[place] != device.NoPixels && t.Count.AtMost(limits.Activations)
+			t.Image = suits[place] != ir.NoPixels && t.Count.AtMost(limits.Activations)
 			if t.Image && narrow[place] && t.Value.Type == tensor.Float16 {
 				t.Storage = tensor.Float16
 			}

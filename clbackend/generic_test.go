@@ -1,6 +1,7 @@
 package clbackend
 
 import (
+	"cmp"
 	"math"
 	"testing"
 
@@ -88,6 +89,26 @@ func TestConvolutions(t *testing.T) {
 		convolution{f32, 6, 18, 2, 5, 2, 1, 0}.test(""),
 		convolution{f16, 16, 16, 16, 7, 3, 2, 1}.test("generic/map"),
 	}, testCase.interpret)
+}
+
+// One kernel serves every size, from images whose sums are split to those that fill the device.
+func TestVaryingImagesShareKernels(t *testing.T) {
+	large := gpuProfile
+	large.device.ComputeUnits = 12
+	for _, p := range []profile{cpuProfile, large, phoneProfile, hopperProfile} {
+		t.Run(p.name, func(t *testing.T) {
+			t.Parallel()
+			b, built := p.open(t), 0
+			for _, height := range []int{2, 9, 230} {
+				one("", "", func(g *graph) ir.Value {
+					return ir.MatMul(g.input(f16, 1, varying(height), varying(2), 1544), g.constant(f16, 0.03, 8, 1544))
+				}).check(t, b)
+				if built = cmp.Or(built, len(b.entries)); len(b.entries) != built {
+					t.Errorf("%d kernels at a height of %d, after %d at the first", len(b.entries), height, built)
+				}
+			}
+		})
+	}
 }
 
 func TestAttention(t *testing.T) {

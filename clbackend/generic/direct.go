@@ -15,10 +15,10 @@ func planDirect(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		return impl.Decline("it is for images, and for GPUs")
 	case !dev.CPU && dev.LocalMemIsReal:
 		return impl.Decline("local memory is faster here")
-	case !dev.UseImages && p.M.AtMost(directRows):
+	case !dev.UseImages && p.FewRows(directRows):
 		return impl.Decline("with so few rows, work-items should share each sum")
 	}
-	rows, columns, local := impl.Class(p.M, 1, directRows, directRows), emit.PixelWidth*p.Op.Parts, dev.WorkGroup(directSide*directSide)
+	rows, columns, local := p.RowClass(directRows), emit.PixelWidth*p.Op.Parts, dev.WorkGroup(directSide*directSide)
 	across, width := min(local, directSide), emit.Width(p.K, emit.PixelWidth)
 	if rows < directRows {
 		local = groupFor(p.N.CeilDiv(columns), local)

@@ -9,7 +9,7 @@ import (
 // planDot serves products of few rows, and every product on a GPU without local memory.
 func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	// Sixteen sums fit the registers of both kinds of device.
-	tokens := impl.Class(p.M, 1, 4, 4)
+	tokens := p.RowClass(4)
 	rows, tiles, local, width := min(16/tokens, 8), 1, 1, emit.Width(p.K, 16)
 	if dev.CPU {
 		tiles = 8 // A work-group should outlast the cost of starting it.
@@ -25,7 +25,7 @@ func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 
 	// Every work-group repeats a norm, which pays only while that saves a launch that would do as little.
 	norm, normalises := p.Norm()
-	if normalises = normalises && p.M.AtMost(tokens); !normalises {
+	if normalises = normalises && p.FewRows(tokens); !normalises {
 		norm = impl.Norm{Input: p.A, Finish: ir.Result(impl.Float, 0)}
 	}
 	k.Define(emit.Macros{"NORM": normalises, "CENTER": norm.Center, "EPSILON": norm.Epsilon})

@@ -34,7 +34,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	switch {
 	case dev.CPU || !dev.LocalMemIsReal:
 		return impl.Decline("local memory is no faster than global memory here")
-	case p.M.AtMost(8):
+	case p.FewRows(8):
 		return impl.Decline("too few rows to fill a tile")
 	case len(fitting) == 0:
 		return impl.Decline("no tile fits the limits on work-groups and local memory")
@@ -57,24 +57,28 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if width = 1; whole {
 		width = 4
 	}
-	if tiling.Splits == 1 {
+	if tiling.MostSplits == 1 {
 		p.Describe(k, max(width/p.Op.Parts, 1))
 		return impl.Plan{k}, nil
 	}
 	partial := ir.Scratch(impl.Float, p.Batch.Mul(tiling.Splits), p.M, p.N)
 	k.Define(emit.Macros{"M": p.M, "N": p.N, "K": p.K, "PARTS": 1, "STORE(batch, m, n, sum, unused)": "keep(a, batch, m, n, sum)"})
 	k.Store("keep", partial, partial.Shape, width)
-	return impl.Plan{k, fill(p.Value, joinProducts(p, partial, tiling.Splits), dev)}, nil
+	return impl.Plan{k, fill(p.Value, joinProducts(p, partial, tiling), dev)}, nil
 }
 
 // joinProducts adds up the splits' partial sums, and applies the epilogue.
-func joinProducts(p impl.MatMul, partial ir.Value, splits int) ir.Expr {
+func joinProducts(p impl.MatMul, partial ir.Value, tiling impl.Tiling) ir.Expr {
 	at := ir.Reindex(ir.Axes(p.Shape), p.Shape, sym.Shape{p.Batch, p.M, p.Dim(-1)})
 	results := make([]ir.Expr, p.Op.Parts)
 	for part := range results {
 		results[part] = ir.Literal(impl.Float, 0)
-		for split := range splits {
-			results[part] = results[part].Add(partial.At(at[0].Mul(splits).Add(split), at[1], at[2].Mul(p.Op.Parts).Add(part)))
+		for split := range tiling.MostSplits {
+			sum := partial.At(at[0].Mul(tiling.Splits).Add(split), at[1], at[2].Mul(p.Op.Parts).Add(part))
+			if !tiling.Splits.Is(tiling.MostSplits) { // Rows are compared, since comparing two sizes would add a guard.
+				sum = ir.Select(at[1].Add(p.M.Mul(split)).Less(p.M.Mul(tiling.Splits)), sum, 0)
+			}
+			results[part] = results[part].Add(sum)
 		}
 	}
 	return p.Epilogue.Given(results...)

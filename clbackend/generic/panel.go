@@ -9,13 +9,10 @@ import (
 const panelTall, panelWide, panelDepth = 144, 128, 128
 
 func planPanel(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
-	// Few pixels are rare, and not worth compiling a convolution again for.
-	_, static := p.M.Static()
-	pixels := !static && p.Rank() > 3
 	switch {
 	case !dev.CPU:
 		return impl.Decline("it keeps its blocks in a CPU's caches")
-	case !pixels && p.M.AtMost(16):
+	case p.FewRows(16):
 		return impl.Decline("too few rows to pay for unpacking the weights")
 	}
 	// The sums take three quarters of the registers, of which there are twice as many when they are 16 wide.

@@ -34,7 +34,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	switch {
 	case !p.Op.Half:
 		return impl.Decline("it would round the operands to float16")
-	case p.M.AtMost(fewestRows):
+	case p.FewRows(fewestRows):
 		return impl.Decline("with so few rows, reading the weights takes longer than multiplying")
 	case width < 2:
 		return impl.Decline("K must be even")

@@ -12,6 +12,20 @@ type MatMul struct {
 	Batch, M, N, K sym.Dim
 	// A and B have those shapes. A quantised B is a Map that dequantises.
 	A, B ir.Value
+	// VaryingImage says that the rows are the pixels of an image whose size varies. A network has many such products,
+	// which would each change kernels at another size, so one kernel must serve them all.
+	VaryingImage bool
+}
+
+// FewRows reports whether to use a kernel that is meant for at most that many rows.
+func (p MatMul) FewRows(most int) bool { return !p.VaryingImage && p.M.AtMost(most) }
+
+// RowClass returns how many rows a kernel should take at once, up to most.
+func (p MatMul) RowClass(most int) int {
+	if p.VaryingImage {
+		return most
+	}
+	return Class(p.M, 1, most, 4)
 }
 
 // ForMatMul makes an Implementation of products.
@@ -27,6 +41,10 @@ func ForMatMul(name string, plan func(MatMul, Device) (Plan, error)) Implementat
 			return Decline("there is nothing to add up")
 		}
 		m.A, m.B = a.Reshape(m.Batch, m.M, m.K), b.Reshape(m.Batch, m.N, m.K)
+		if leading == 0 && a.Rank() > 3 {
+			_, static := a.Shape[1 : a.Rank()-1].Count().Static()
+			m.VaryingImage = !static
+		}
 		return plan(m, dev)
 	})
 }

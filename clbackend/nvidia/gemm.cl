@@ -86,7 +86,7 @@ INLINE void store_sums(const Args *a, local Shared *shared, const float *sums, i
   }
 }
 
-#if SPLITS > 1
+#if MOST_SPLITS > 1
 // Returns whether this work-group was its tile's last, and then has the total.
 INLINE bool join_splits(const Args *a, local Shared *shared, float *sums, int tile, int split) {
   global float4 *partial = PARTIAL + tile * (SPLITS * TOKENS / 8 * LOCAL) + ITEM;
@@ -136,8 +136,8 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   }
   await_products(sums);
   barrier(CLK_LOCAL_MEM_FENCE);
-#if SPLITS > 1
-  if (!join_splits(a, shared, sums, group / SPLITS, group % SPLITS)) return;
+#if MOST_SPLITS > 1
+  if (SPLITS > 1 && !join_splits(a, shared, sums, group / SPLITS, group % SPLITS)) return;
 #endif
   store_sums(a, shared, sums, batch, m, n);
 }

@@ -41,23 +41,27 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	tiles := slices.DeleteFunc(slices.Clone(gemmTiles), func(t impl.Tile) bool { return fewestStages*stageBytes(t) > localMem(dev) || 2*t.N > dev.MaxWorkGroup })
 	tiling := p.Tiling(tiles, dev)
 	tile := tiles[tiling.Tile]
-	steps := impl.CeilDiv(p.K.Fix(), gemmDepth*tiling.Splits)
+	steps := p.K.CeilDiv(tiling.Splits.Mul(gemmDepth))
+	mostSteps, static := steps.Static()
+	if !static {
+		mostSteps = impl.CeilDiv(p.K.Fix(), gemmDepth)
+	}
 
 	count := p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N))
 	k := newKernel(dev, 2*tile.N, count.Mul(tiling.Splits), dev.Extended, "weights", "warpgroup", "gemm")
-	stages := min(localMem(dev)/stageBytes(tile), mostStages, steps+fewestStages-1)
-	width, buffers, slice := emit.Width(p.Dim(-1), 4), min(stages, steps), tile.M
+	stages := min(localMem(dev)/stageBytes(tile), mostStages, mostSteps+fewestStages-1)
+	width, buffers, slice := emit.Width(p.Dim(-1), 4), min(stages, mostSteps), tile.M
 	for slice > gemmDepth && slice*(tile.N+4)*4 > buffers*stageBytes(tile) {
 		slice /= 2
 	}
 	k.Define(emit.Macros{
-		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": buffers, "STEPS": steps, "SPLITS": tiling.Splits,
+		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": buffers, "STEPS": steps, "SPLITS": tiling.Splits, "MOST_SPLITS": tiling.MostSplits,
 		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": storesAtOnce / p.Op.Parts,
 	})
 	if dev.Extended {
 		defineWarpgroupMMA(k, tile.M)
 	}
-	if tiling.Splits > 1 {
+	if tiling.MostSplits > 1 {
 		k.UseCounters()
 		k.RawOutput("PARTIAL", "float4", ir.Scratch(impl.Float, count, tiling.Splits, tile.M*tile.N))
 	}

@@ -31,7 +31,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		return nil, err
 	case !p.Batch.Is(1) || slices.ContainsFunc(weights, func(v ir.Value) bool { return v.Exists() && !v.IsConstant() }):
 		return impl.Decline("it streams constant weights")
-	case !p.M.AtMost(mostTokens):
+	case !p.FewRows(mostTokens):
 		return impl.Decline("too many rows for one pass over the weights")
 	}
 	shape, fits := shapeMatVec(p, dev, vector)
@@ -52,7 +52,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 // shapeMatVec gives each multiprocessor one work-group, or more if their sums would overflow local memory. Of the ways
 // to split a tile, it takes the one with the fewest steps for a warp.
 func shapeMatVec(p impl.MatMul, dev impl.Device, vector int) (best matVecShape, fits bool) {
-	tokens, loads := impl.Class(p.M, 1, mostTokens, 4), runVectors(p)/4
+	tokens, loads := p.RowClass(mostTokens), runVectors(p)/4
 	chunks, allTiles := impl.CeilDiv(p.K.Fix(), 4*vector), impl.CeilDiv(p.N.Fix(), tileRows)
 	activations := tokens*((chunks*vector/2|7)+5)*16 + 4*residentWarps + 16*(chunks+zeroVectors)
 	for waves := 1; !fits && (waves-1)*dev.ComputeUnits < allTiles; waves *= 2 {

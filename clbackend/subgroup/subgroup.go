@@ -74,7 +74,7 @@ func planRows(v ir.Value, norm ir.NormOp, dev impl.Device) (impl.Plan, error) {
 func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	width := emit.Width(p.K, 8)
 	switch {
-	case !p.M.AtMost(mostTokens):
+	case !p.FewRows(mostTokens):
 		return impl.Decline("too many rows for one pass over the weights")
 	case p.Op.Bits != 0 && (p.Op.Bits != 4 || width != 8):
 		return impl.Decline("it dequantises eight weights of 4 bits at a time")
@@ -85,7 +85,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if normalises = normalises && !norm.Center; !normalises {
 		norm = impl.Norm{Input: p.A, Finish: ir.Result(impl.Float, 0)}
 	}
-	k.Define(emit.Macros{"TOKENS": impl.Class(p.M, 1, mostTokens, 4), "ROWS": taskRows, "WIDTH": width, "NORM": normalises, "EPSILON": norm.Epsilon})
+	k.Define(emit.Macros{"TOKENS": p.RowClass(mostTokens), "ROWS": taskRows, "WIDTH": width, "NORM": normalises, "EPSILON": norm.Epsilon})
 	k.Load("load_a", norm.Input, width)
 	k.Function("finish_a", 3, width, norm.Finish)
 	if p.Op.Bits == 0 {

@@ -12,4 +12,4 @@ model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
 
 session = ort_cl.InferenceSession(model.SerializeToString())  # or a path
 (result,) = session.run(None, {"x": np.array([[1, 10]], np.float32)})
-print(result.tolist(), "on", session.stats()["device"])
+print(result.tolist(), "on", session.stats()["device"])  # prints [[31.0, 42.0]]

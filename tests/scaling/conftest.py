@@ -15,14 +15,19 @@ TESTS = Path(__file__).resolve().parent.parent
 
 
 @pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
-    """It claims a GPU whether or not there is one."""
-    # Without this file Ray asks the clouds' metadata servers where it is, even with usage statistics off.
+def ray_home(tmp_path_factory):
+    """Without this file in HOME, Ray asks the clouds' metadata servers where it is, even with usage statistics off."""
     home = tmp_path_factory.mktemp("home")
     (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return home
+
+
+@pytest.fixture(scope="session")
+def cluster(ray_home):
+    """It claims a GPU whether or not there is one."""
     folders = [TESTS, TESTS / "scaling", TESTS.parent / "examples" / "python"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HOME", str(home))
+        patch.setenv("HOME", str(ray_home))
         patch.setenv("PYTHONPATH", os.pathsep.join(map(str, folders)), prepend=os.pathsep)
         ray.init("local", num_cpus=6, num_gpus=1, include_dashboard=False, object_store_memory=200 << 20)
     assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]

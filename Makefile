@@ -21,8 +21,11 @@ OLDEST_ORT    := build/tools/onnxruntime-$(OLDEST_ORT_VERSION)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-installed test-nodes test-ray test-packages test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device checkers clean
+.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-ray test-packages test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device c-tools checkers clean
+# Two runs of pip can't share an environment. Only `test` runs targets side by side, once everything is installed.
+ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
+endif
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,14 +33,17 @@ help: ## List these targets
 demo: device ## Download a small model and stream an answer (MODEL=, PRECISION=, PROMPT=)
 	@$(BIN)/ort-cl generate "$(MODEL)" "$$PROMPT" $(if $(PRECISION),--precision $(PRECISION))
 
-test: test-go test-c test-python test-nodes ## Run the Go, C and Python tests
+# The Go tests and the C tests each leave a core idle much of the time.
+test: device c-tools $(VENV)/.test ## Run the Go, C and Python tests
+	$(MAKE) --no-print-directory --jobs 2 --output-sync SIDE_BY_SIDE=1 test-go test-c
+	$(MAKE) --no-print-directory test-python test-nodes
 
 # The GPU overlays' indexing is tested on a CPU runtime that has subgroups. Intel's is built for x86-64 only.
 ifeq ($(shell uname -m),x86_64)
-test-go test-nodes test-python: $(VENV)/.intel
+test test-go test-nodes test-python test-long: $(VENV)/.intel
 # It also compiles several times faster than PoCL. ORT_CL_LIBRARY=libOpenCL.so.1 tests the installed drivers instead.
-test-nodes test-python: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
-test-go test-python test-devices test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
+test-nodes test-python test-long: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
+test-go test-python test-long test-devices test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
 test-go test-devices test-all: export ORT_CL_TEST_TALLY := $(abspath build/tally)
 test-go: device ## Run the Go tests
@@ -52,30 +58,35 @@ test-devices: checkers test-go ## Also run each kernel family in every setting a
 test-arm64: ## Build for arm64, and run a model under qemu
 	scripts/test-arm64
 
-test-all: checkers test test-arm64 ## Run every device test in every setting, and fail every call of the driver (hours)
+test-all: checkers test test-long test-arm64 ## Run every device test in every setting, and fail every call of the driver (hours)
 	PYTHON=$(BIN)/python scripts/test-devices all
 	ORT_CL_TEST_EVERY_CALL=1 $(BIN)/python -m pytest tests/test_devices.py
 
-test-c: device ## Run the C and C++ tests
-	@command -v cmake >/dev/null || scripts/apt-install cmake
-	@command -v c++ >/dev/null || scripts/apt-install g++
-	@command -v pkg-config >/dev/null || scripts/apt-install pkg-config
+test-c: device c-tools ## Run the C and C++ tests
 	cmake -S . -B build/cmake
-	cmake --build build/cmake
-	ctest --test-dir build/cmake --output-on-failure --no-tests=error
+	MAKEFLAGS=--silent cmake --build build/cmake
+	MAKEFLAGS= ctest --test-dir build/cmake --output-on-failure --no-tests=error
 
-test-python: device $(VENV)/.test $(OLDEST_ORT) ## Run the Python tests, and the plugin's on the oldest ONNX Runtime too
-	$(PYTEST)
+# The workers share what they compile and convert, and it is new for each run of test-python.
+test-python test-nodes test-long: export ORT_CL_TEST_CACHE := $(abspath build/test-cache)
+test-python: device $(VENV)/.test $(OLDEST_ORT) c-tools ## Run the Python tests, and the plugin's on the oldest ONNX Runtime too
+	rm -rf build/test-cache
+	$(PYTEST) -m 'not long'
 	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(PYTEST) tests/test_plugin*.py
+
+test-long: device $(VENV)/.test c-tools ## Run more random graphs and driver faults, and the manual's build, fuzz and soak commands
+	$(PYTEST) -m long
+	ORT_CL_TEST_SEEDS=6:60 $(PYTEST) tests/test_random_graphs.py
 
 test-installed: device $(VENV)/.test ## Run a language model, sampling and real models on the installed drivers
 	$(PYTEST) tests/test_llm.py tests/test_generation.py tests/test_models.py \
 	  -k 'generators_logits and qwen2_int4_cuda or exact_distribution or standalone and (magika or tiny_gpt2 or case_that)'
 
-test-nodes: device $(VENV)/.test ## Run ONNX's node tests, and more random graphs
-	ORT_CL_TEST_SEEDS=6:60 $(PYTEST) tests/onnx_nodes.py tests/test_random_graphs.py
+test-nodes: device $(VENV)/.test ## Run ONNX's node tests
+	$(PYTEST) tests/onnx_nodes.py
 
 test-ray: device $(VENV)/.test $(VENV)/.ray ## Run the tests of scaling out, on a local Ray cluster
+	@command -v curl >/dev/null || scripts/apt-install curl
 	$(BIN)/python -m pytest tests/scaling
 
 # They pin their own dependencies, so they get an environment of their own.
@@ -118,6 +129,11 @@ library: ## Build build/libort_cl.so
 
 device: library $(VENV)/.llm ## Install PoCL, a CPU runtime, if there is no OpenCL device
 	@$(BIN)/ort-cl devices >/dev/null 2>&1 || { scripts/apt-install pocl-opencl-icd && $(BIN)/ort-cl devices; }
+
+c-tools:
+	@command -v cmake >/dev/null || scripts/apt-install cmake
+	@command -v c++ >/dev/null || scripts/apt-install g++
+	@command -v pkg-config >/dev/null || scripts/apt-install pkg-config
 
 checkers:
 	@[ -e /usr/include/CL/cl_icd.h ] || scripts/apt-install opencl-c-headers

@@ -59,12 +59,16 @@ def random_model(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_caches(tmp_path_factory):
-    """Keeps conversions and compiled programs out of the user's cache. Downloads stay in the hub's own."""
+    """Keeps conversions and compiled programs out of the user's cache. Downloads stay in the hub's own.
+
+    ORT_CL_TEST_CACHE names a folder for them that several workers and runs share.
+    """
+    private = os.environ.get("ORT_CL_TEST_CACHE") or str(tmp_path_factory.mktemp("cache"))
     with pytest.MonkeyPatch.context() as patch:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(cache / "huggingface")))
         patch.setenv("POCL_CACHE_DIR", os.environ.get("POCL_CACHE_DIR", str(cache / "pocl" / "kcache")))
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_CACHE_HOME", private)
         # So that child processes import this checkout, as the tests do.
         patch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
         yield

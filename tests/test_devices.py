@@ -31,7 +31,13 @@ def standin(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize(("job", "replay"), [("Session", "command_buffer"), ("Plugin", "list"), ("Generator", "list")])
+@pytest.mark.parametrize(
+    ("job", "replay"),
+    [
+        ("Session", "command_buffer"),
+        *(pytest.param(job, "list", marks=pytest.mark.long) for job in ("Plugin", "Generator")),
+    ],
+)
 def test_each_call_may_fail(standin, random_model, job, replay):
     folder = random_model(num_hidden_layers=1) if job == "Generator" else ""
     settings = {"ORT_CL_LIBRARY": str(standin), "WRAPPED": RUNTIME, "ORT_CL_REPLAY": replay, "ORT_CL_LOG": "error"}

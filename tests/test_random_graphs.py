@@ -1,6 +1,6 @@
 """Seeded random graphs against ONNX Runtime.
 
-ORT_CL_TEST_SEEDS=start:stop chooses the seeds. The default is few, since PoCL takes seconds to compile each graph.
+ORT_CL_TEST_SEEDS=start:stop chooses the seeds. The default is few, since each graph takes a second or more to compile.
 """
 
 import os

@@ -17,13 +17,12 @@ import onnxruntime  # type: ignore[import-untyped]
 from huggingface_hub import hf_hub_download
 
 import ort_cl
-from measuring import median_time, relative_error
+from measuring import TOLERANCE, median_time, relative_error
 from ort_cl.cli.arguments import add_option_argument
 from ort_cl.resolve import resolve_model
 from plugin import Loop
 from resnet18 import resnet18
 
-TOLERANCE = 1e-3
 TOKENS, STEPS = 128, 32
 COLUMNS = "{:<30} {:>8} {:>13} {:>6} {:>8}"
 Options = dict[str, str]
@@ -45,7 +44,7 @@ def main() -> int:
         ours, theirs, error = work(options)
         errors.append(error)
         print(COLUMNS.format(name, f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}", f"{error:.1e}"), flush=True)
-    if all(error <= TOLERANCE for error in errors):
+    if all(error <= TOLERANCE["fp32"] for error in errors):
         return 0
     print("FAILED: a result doesn't match ONNX Runtime's", file=sys.stderr)
     return 1

@@ -8,14 +8,11 @@ from __future__ import annotations
 import argparse
 import statistics
 import sys
-import tempfile
 import time
-from pathlib import Path
-
-import numpy as np
 
 import ort_cl
-from llm import CHECKED_STEPS, CONTEXT, TOLERANCE
+from llm import CHECKED_STEPS, CONTEXT
+from measuring import TOLERANCE, add_work_argument, relative_error
 from models import Model
 from ort_cl import timing
 from ort_cl.cli.arguments import add_option_argument
@@ -36,7 +33,7 @@ def main() -> int:
     for form, path in {"fused": model.folder, "plain": write_plain(model.folder)}.items():
         with ort_cl.Generator(path, options=dict(args.option), context_length=CONTEXT) as generator:
             got = generator.logits(ids[:-CHECKED_STEPS], ids[-CHECKED_STEPS:])
-            errors[form] = np.abs(got - want).max() / np.abs(want).max()
+            errors[form] = relative_error(got, want)
             rates[form] = statistics.median(timing.decode_rates(generator, args.prompt, args.tokens, args.repeats))
             alone = generator.stats()
             batched = statistics.median(batch_rate(generator, args) for _ in range(args.repeats))
@@ -60,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--batch", type=int, default=16, help="prompts decoded together (default: %(default)s)")
     add("--tokens", type=int, default=96, help="steps timed in each run (default: %(default)s)")
     add("--repeats", type=int, default=3, help="runs whose median is reported (default: %(default)s)")
-    add("--work", type=Path, default=Path(tempfile.gettempdir(), "ort_cl_bench"), help="where models are kept")
+    add_work_argument(parser)
     add_option_argument(parser)
     return parser.parse_args()
 

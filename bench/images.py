@@ -16,13 +16,11 @@ from typing import Any
 import numpy as np
 
 import ort_cl
-from measuring import bound_run, median_time, relative_error
+from measuring import TOLERANCE, bound_run, median_time, relative_error
 
 BUFFERS, IMAGES = {"storage": "buffer"}, {"storage": "image"}
 NARROW_IMAGES = {**IMAGES, "limits": "image_width=256"}
 FORMS = ["genai_qwen2_fp16_cuda", "genai_qwen2_int4_cpu", "optimum_llama"]
-# The two may add up in different orders. The bounds are on the largest error over the largest magnitude.
-FP32_TOLERANCE, FP16_TOLERANCE = 1e-3, 2e-2
 
 # The sizes of each model's inputs, where it leaves them open.
 SIZES: dict[str, list[tuple[int, ...]]] = {
@@ -71,7 +69,7 @@ def agree(path: Path, with_buffers: Future[list[Result]], with_images: Future[li
         return False
     ((want, _),), results = with_buffers.result(), with_images.result()
     errors = [np.max([relative_error(*pair) for pair in zip(got, want, strict=True)]) for got, _ in results]
-    agreed = all(error <= (FP16_TOLERANCE if "fp16" in name else FP32_TOLERANCE) for error in errors)
+    agreed = all(error <= TOLERANCE["fp16" if "fp16" in name else "fp32"] for error in errors)
     figures = "".join(f"{count:>8}{error:>9.1e}" for (_, count), error in zip(results, errors, strict=True))
     print(f"{name:<24}{figures}{'' if agreed else '  FAILED'}", flush=True)
     return agreed

@@ -12,7 +12,6 @@ import os
 import re
 import statistics
 import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -21,6 +20,7 @@ from typing import Any
 import numpy as np
 
 import ort_cl
+from measuring import TOLERANCE, add_work_argument
 from models import Model
 from ort_cl import timing
 from ort_cl.cli.arguments import add_option_argument
@@ -28,7 +28,6 @@ from ort_cl.formats import PRECISIONS
 from reference import Array
 from shapes import H100_BANDWIDTH, LLAMA_CPP_ON_H100, SHAPES
 
-TOLERANCE = {"fp32": 1e-3, "fp16": 2e-2, "int4": 2e-2}  # the largest error over the reference's largest magnitude
 CHECKED_STEPS = 4
 CONTEXT = 4096
 COLUMNS = "{:<19} {:<19} {:>9} {:>10} {:>7} {:>7} {:>6} {:>9}"
@@ -72,7 +71,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--repeats", type=int, default=3, help="runs whose median is reported; thrice as many for prompts")
     add("--check-prompt", type=int, default=200, help="the checked prompt's length (default: %(default)s)")
     add("--bandwidth", type=float, help=f"the device's GB/s, for the limit (default: {H100_BANDWIDTH} on an H100)")
-    add("--work", type=Path, default=Path(tempfile.gettempdir(), "ort_cl_bench"), help="where models are kept")
+    add_work_argument(parser)
     add("--json", action="store_true", help="print JSON, with each row's kernels, instead of the table")
     add_option_argument(parser)
     return parser.parse_args()

@@ -1,15 +1,25 @@
-"""How the benchmarks time a session, and judge its results."""
+"""What the benchmarks share: how they time a session and judge its results, and where they keep models."""
 
 from __future__ import annotations
 
+import argparse
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import ort_cl
+
+TOLERANCE = {"fp32": 1e-3, "fp16": 2e-2, "int4": 2e-2}  # of a whole model's relative_error
+
+
+def add_work_argument(parser: argparse.ArgumentParser) -> None:
+    default = Path(tempfile.gettempdir(), "ort_cl_bench")
+    parser.add_argument("--work", type=Path, default=default, help="where models are kept")
 
 
 def median_time(run: Callable[[], object], warm_up: int = 5, repeats: int = 21) -> float:

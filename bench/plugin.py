@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import statistics
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +17,7 @@ import numpy as np
 import onnxruntime  # type: ignore[import-untyped]
 
 import ort_cl
+from measuring import TOLERANCE, add_work_argument, relative_error
 from models import Model
 from ort_cl.cli.arguments import add_option_argument
 from ort_cl.formats import PRECISIONS
@@ -27,7 +27,6 @@ from reference import Array
 from shapes import SHAPES
 
 ALLOWED_OVERHEAD = 0.15
-TOLERANCE = 2e-2  # the largest difference between the two ways' logits, over their largest magnitude
 
 
 def numpy_type(declared: Any) -> Any:
@@ -100,7 +99,7 @@ def main() -> int:
     add("--prompt", type=int, default=128, help="tokens before the timed ones (default: %(default)s)")
     add("--tokens", type=int, default=96, help="tokens timed in each run (default: %(default)s)")
     add("--repeats", type=int, default=5, help="runs whose median is reported (default: %(default)s)")
-    add("--work", type=Path, default=Path(tempfile.gettempdir(), "ort_cl_bench"), help="where models are kept")
+    add_work_argument(parser)
     add_option_argument(parser)
     args = parser.parse_args()
 
@@ -113,7 +112,7 @@ def main() -> int:
 
     # The first round compiles, and checks. The ways then take turns, so that a drifting clock affects both.
     want, got = (loop.time(ids, args.prompt)[1].astype(np.float32) for loop in loops)
-    difference = np.abs(got - want).max() / np.abs(want).max()
+    difference = relative_error(got, want)
     rounds = [[loop.time(ids, args.prompt)[0] for loop in loops] for _ in range(args.repeats)]
     alone, through_ort = map(statistics.median, zip(*rounds, strict=True))
     overhead = through_ort / alone - 1
@@ -122,7 +121,7 @@ def main() -> int:
     for name, seconds in [("Standalone", alone), (f"ONNX Runtime {onnxruntime.__version__}", through_ort)]:
         print(f"{name:<20} {1e3 * seconds:8.3f} ms a token {1 / seconds:8,.0f} tokens a second")
     print(f"Overhead {overhead:.1%} (the aim is at most {ALLOWED_OVERHEAD:.0%}); the logits differ by {difference:.1e}")
-    if not difference <= TOLERANCE:  # NaN fails too
+    if not difference <= TOLERANCE["fp16"]:  # NaN fails too
         print("FAILED: the logits don't match, so the speeds mean nothing", file=sys.stderr)
         return 1
     return 0

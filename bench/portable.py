@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +15,7 @@ import onnx.parser
 import onnxruntime  # type: ignore[import-untyped]
 
 import ort_cl
-from measuring import bound_run, median_time, relative_error
+from measuring import TOLERANCE, add_work_argument, bound_run, median_time, relative_error
 
 GENERIC = [{"overlays": "none"}]
 SIDE = 4096
@@ -26,7 +25,7 @@ CLBLAST, TINYGRAD = 31.6, {1: 21.9, 32: 65.2}
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "ort_cl_bench"))
+    add_work_argument(parser)
     right = [matrix_product(), *resnet(parser.parse_args().work / "resnet50-fp32.onnx")]
     if not all(right):
         print("FAILED: a result doesn't match its reference", file=sys.stderr)
@@ -54,7 +53,7 @@ def resnet(path: Path) -> list[bool]:
         time = median_time(partial(session.run, None, feeds))
         error = relative_error(session.run(None, feeds)[0], reference.run(None, feeds)[0])
         print(f"ResNet-50 fp32, batch {batch}, host to host: {time:.2f} ms (tinygrad {peer}), error {error:.1e}")
-        right.append(error <= 1e-3)
+        right.append(error <= TOLERANCE["fp32"])
     return right
 
 

@@ -10,7 +10,6 @@ import json
 import multiprocessing
 import statistics
 import sys
-import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -20,11 +19,10 @@ import torch
 
 import networks
 import ort_cl
-from measuring import bound_run, median_time, relative_error
+from measuring import TOLERANCE, add_work_argument, bound_run, median_time, relative_error
 from ort_cl.cli.arguments import add_option_argument
 
 DTYPES = {"fp16": torch.float16, "fp32": torch.float32}
-TOLERANCE = {"fp16": 2e-2, "fp32": 1e-3}  # the largest error over the reference's largest magnitude
 COLUMNS = "{:<13} {:<5} {:>5} {:>8} {:>8} {:>8} {:>6} {:>9} {:>8}"
 
 
@@ -34,7 +32,7 @@ def main() -> int:
     add("--models", nargs="+", choices=networks.NETWORKS, default=list(networks.NETWORKS))
     add("--precisions", nargs="+", choices=DTYPES, default=list(DTYPES))
     add("--batches", nargs="*", type=int, default=[1, 32], help="give none to only export the models")
-    add("--work", type=Path, default=Path(tempfile.gettempdir(), "ort_cl_bench"), help="where models are kept")
+    add_work_argument(parser)
     add("--json", type=Path, help="also write the rows to this file")
     add_option_argument(parser)
     args = parser.parse_args()
@@ -74,7 +72,8 @@ def export(name: str, precision: str, work: Path) -> Path:
         work.mkdir(parents=True, exist_ok=True)
         torch.set_num_threads(2)
         feeds, partial = networks.inputs(name, 2, DTYPES[precision]), path.with_suffix(".partial")
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             torch.onnx.export(
                 networks.build(name).to("cuda", DTYPES[precision]),
                 tuple(value.cuda() for value in feeds.values()),

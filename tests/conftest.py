@@ -1,8 +1,10 @@
-"""Fixtures: the shared reference data, downloads, and models converted for the tests."""
+"""Fixtures: the shared reference data, downloads, models converted for the tests, and the stand-in driver."""
 
 import json
 import os
+import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -55,6 +57,22 @@ def random_model(tmp_path_factory):
         return convert(source, source / "onnx", precision, random_weights=True, seed=seed).parent
 
     return build
+
+
+@pytest.fixture
+def checkpoint(shared, tmp_path):
+    """A writable copy of the tiny Qwen2."""
+    folder = shutil.copytree(shared / "llm/checkpoint_qwen2", tmp_path / "chéck point", copy_function=shutil.copyfile)
+    folder.chmod(0o700)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def standin(tmp_path_factory):
+    """The path of a driver that wraps a real one, counts its calls and misbehaves on request."""
+    path = tmp_path_factory.mktemp("standin") / "libstandin.so"
+    subprocess.run([ROOT / "internal/standin/driver/build", path], check=True)
+    return path
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -19,6 +19,7 @@ import pytest
 import ort_cl
 from decoding import reference_greedy
 from graphs import assert_all_match, parse, reference
+from plugin_sessions import load_on_plugin
 
 HEADER = Path(__file__).parent.parent / "internal" / "standin" / "driver" / "standin.h"
 CALLS = re.findall(r"F\((cl\w+),", HEADER.read_text())
@@ -61,11 +62,9 @@ class Session:
 
 class Plugin(Session):
     def load(self):
-        ort_cl.register()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
-        options.add_provider_for_devices([d for d in onnxruntime.get_ep_devices() if "OpenCL" in d.ep_name], {})
-        return onnxruntime.InferenceSession(self.model.SerializeToString(), options, enable_fallback=False)
+        return load_on_plugin(self.model.SerializeToString(), only=False, options=options)
 
 
 class Generator:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ort_cl
-from decoding import Decoder
+from decoding import GENAI_FORMS, Decoder
 from graphs import assert_all_match, reference
 from image_memory import LRUCache, mobilenet_v2, random_sizes, replay, resnet50, runs
 from matching import FP16_MODEL, FP32_MODEL
@@ -14,8 +14,7 @@ BUFFERS, IMAGES = {"storage": "buffer"}, {"storage": "image"}
 NARROW_IMAGES = {**IMAGES, "limits": "image_width=256"}
 FORMS = [
     *(f"converted_qwen2_{kind}" for kind in ("fp16", "int8", "q4", "q4f16")),
-    *(f"genai_llama_int4_{kind}" for kind in ("cpu", "webgpu")),
-    *(f"genai_qwen2_{kind}" for kind in ("fp16_cuda", "fp32_cpu", "int4_cpu", "int4_cuda", "int4_dml", "int4_webgpu")),
+    *GENAI_FORMS,
     *("opset23_qwen2", "optimum_llama", "optimum_qwen2"),
 ]
 

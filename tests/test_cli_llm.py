@@ -1,10 +1,9 @@
-"""The commands devices, convert, generate, chat and bench."""
+"""The commands convert, generate, chat and bench."""
 
 import json
 
 import pytest
 
-import ort_cl
 from command import Terminal, ort_cl_command
 from decoding import reference_greedy
 from ort_cl.cli.terminal import printable
@@ -24,17 +23,6 @@ def tiny(shared, tmp_path_factory):
 def reference_answer(folder, messages, count):
     tokenizer = Tokenizer(folder / "model.onnx")
     return tokenizer.decode(reference_greedy(folder, tokenizer.encode(messages), count))
-
-
-def test_devices():
-    names = [device.name for device in ort_cl.devices()]
-    assert [device["name"] for device in json.loads(ort_cl_command("devices", "--json").stdout)] == names
-    assert names[0] in ort_cl_command("devices").stdout
-
-
-def test_a_missing_opencl_library_is_named():
-    done = ort_cl_command("devices", status=1, env={"ORT_CL_LIBRARY": "/absent/libOpenCL.so"})
-    assert "/absent/libOpenCL.so" in done.stderr
 
 
 @pytest.mark.parametrize("stdin", [None, "\ufeffHello"])

@@ -1,7 +1,6 @@
 """The converter, judged by stock ONNX Runtime against PyTorch's logits and ONNX Runtime's own builder."""
 
 import json
-import shutil
 import tracemalloc
 
 import ml_dtypes
@@ -32,16 +31,6 @@ def edit_config(folder, **changes):
 @pytest.fixture
 def pytorch(shared):
     return np.load(shared / "llm/reference_logits.npz")
-
-
-@pytest.fixture
-def checkpoint(shared, tmp_path):
-    """A writable copy of the tiny Qwen2."""
-    folder = tmp_path / "chéck point"
-    folder.mkdir()
-    for file in (shared / "llm/checkpoint_qwen2").iterdir():
-        shutil.copyfile(file, folder / file.name)
-    return folder
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])

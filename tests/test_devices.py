@@ -14,21 +14,15 @@ import pytest
 
 import ort_cl
 from command import Terminal, ort_cl_command
+from conftest import ROOT
 from graphs import assert_all_match, load, parse, reference
 from ort_cl import errors
+from plugin_sessions import load_on_plugin
 
-ROOT = Path(__file__).parent.parent
 # The runtime that compiles fastest, where there is a choice.
 RUNTIME = os.environ.get("ORT_CL_LIBRARY") or os.environ.get("ORT_CL_TEST_SUBGROUP_LIBRARY") or "libOpenCL.so.1"
 DOUBLES = parse("g (float[n] x) => (float[n] y) { a = Relu(x) d = Cast<to = 11>(a) s = Mul(d, d) y = Cast<to = 1>(s) }")
 X = {"x": np.array([-1, 2, 3], np.float32)}
-
-
-@pytest.fixture(scope="module")
-def standin(tmp_path_factory):
-    path = tmp_path_factory.mktemp("standin") / "libstandin.so"
-    subprocess.run([ROOT / "internal" / "standin" / "driver" / "build", path], check=True)
-    return path
 
 
 @pytest.mark.parametrize(
@@ -54,12 +48,9 @@ def test_doubles_without_fp64_are_an_error():
 
 
 def test_onnx_runtime_keeps_the_doubles_that_the_device_lacks(tmp_path):
-    ort_cl.register()
     options = onnxruntime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "profile")
-    offered = [device for device in onnxruntime.get_ep_devices() if device.ep_name == "OpenCLExecutionProvider"]
-    options.add_provider_for_devices(offered[:1], {"limits": "fp64=0"})
-    session = onnxruntime.InferenceSession(DOUBLES.SerializeToString(), options, enable_fallback=False)
+    session = load_on_plugin(DOUBLES.SerializeToString(), only=False, options=options, limits="fp64=0")
     assert_all_match(session.run(None, X), reference(DOUBLES).run(None, X))
     nodes = [event["args"] for event in json.loads(Path(session.end_profiling()).read_text()) if event["cat"] == "Node"]
     assert [node["op_name"] for node in nodes if node["provider"] == "CPUExecutionProvider"] == ["Cast", "Mul", "Cast"]
@@ -70,6 +61,17 @@ def test_limits_show_in_the_capabilities():
     can = ort_cl.devices({"limits": "max_alloc=1M,work_group=32,local_mem=2K,fp16=0,fp64=0"})[0].capabilities
     got = [can[name] for name in ("max_alloc", "max_work_group", "local_memory", "fp16", "fp64")]
     assert got == [2**20, 32, 2048, False, False]
+
+
+def test_the_command_lists_them():
+    names = [device.name for device in ort_cl.devices()]
+    assert [device["name"] for device in json.loads(ort_cl_command("devices", "--json").stdout)] == names
+    assert names[0] in ort_cl_command("devices").stdout
+
+
+def test_a_missing_opencl_library_is_named():
+    done = ort_cl_command("devices", status=1, env={"ORT_CL_LIBRARY": "/absent/libOpenCL.so"})
+    assert "/absent/libOpenCL.so" in done.stderr
 
 
 def test_the_self_test_passes():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ort_cl
-from decoding import Decoder, DeviceDecoder, reference_session
+from decoding import Decoder, DeviceDecoder, random_ids, reference_session
 from matching import FP16_MODEL, FP32_MODEL, INT8_MODEL, assert_matches
 from plain import write_plain
 from text_models import saved
@@ -23,11 +23,7 @@ FUSED_FORMS = {"genai_llama_int4_cpu": FP32_MODEL, "genai_qwen2_int4_dml": FP16_
 FORMS = PLAIN_FORMS | FUSED_FORMS
 
 
-def random_ids(*shape, seed=0):
-    return np.random.default_rng(seed).integers(3, 320, size=shape)
-
-
-def assert_all_match(got, want, tolerance):
+def assert_each_matches(got, want, tolerance):
     for name in want:
         assert_matches(got[name], want[name], tolerance, name)
 
@@ -40,7 +36,7 @@ def test_a_padded_prompt_and_steps(shared, form, batch):
     decoders = Decoder(session, folder, batch), Decoder(reference_session(folder / "model.onnx"), folder, batch)
     padded = np.arange(9) >= np.array([[0], [3], [7]][:batch]) if form in PLAIN_FORMS else 1
     for seed, (length, mask) in enumerate([(9, padded), (1, 1), (1, 1)]):
-        assert_all_match(*(each.feed(random_ids(batch, length, seed=seed), mask) for each in decoders), FORMS[form])
+        assert_each_matches(*(each.feed(random_ids(batch, length, seed=seed), mask) for each in decoders), FORMS[form])
     assert "int8" in form or session.stats()["launches"] <= 8 * 2 + 12
 
 
@@ -68,7 +64,7 @@ def test_a_cache_on_the_device_grows_and_branches(shared, form):
         before = session.stats()["allocations"]
         got, want = (decoder.feed(ids, mask) for decoder in decoders)
         allocations = session.stats()["allocations"] - before
-        assert_all_match({name: value.numpy() for name, value in got.items()}, want, tolerance)
+        assert_each_matches({name: value.numpy() for name, value in got.items()}, want, tolerance)
         return allocations
 
     step(trunk, 6, np.arange(6) >= np.array([[0], [2]]) if form in PLAIN_FORMS else 1)

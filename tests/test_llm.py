@@ -3,7 +3,6 @@
 import ctypes
 import itertools
 import os
-import subprocess
 
 import numpy as np
 import onnx
@@ -11,27 +10,10 @@ import pytest
 from onnx import numpy_helper
 
 import ort_cl
-from conftest import ROOT
-from decoding import Decoder, reference_greedy, reference_session
-from matching import FP16_MODEL, FP32_MODEL, MODEL_TOLERANCE, assert_matches
+from decoding import GENAI_FORMS, Decoder, random_ids, reference_greedy, reference_session
+from matching import FP32_MODEL, MODEL_TOLERANCE, assert_matches
 from ort_cl.convert import convert
 from processes import in_new_process
-
-# The int4 forms for CPUs set accuracy_level=4, which allows fp16 operands.
-GENAI_FORMS = {
-    "genai_llama_int4_cpu": FP16_MODEL,
-    "genai_llama_int4_webgpu": FP16_MODEL,
-    "genai_qwen2_fp16_cuda": FP16_MODEL,
-    "genai_qwen2_fp32_cpu": FP32_MODEL,
-    "genai_qwen2_int4_cpu": FP16_MODEL,
-    "genai_qwen2_int4_cuda": FP16_MODEL,
-    "genai_qwen2_int4_dml": FP16_MODEL,
-    "genai_qwen2_int4_webgpu": FP16_MODEL,
-}
-
-
-def random_ids(*shape, seed=0):
-    return np.random.default_rng(seed).integers(3, 320, size=shape)
 
 
 def reference_logits(folder, ids, first):
@@ -82,10 +64,9 @@ def count_calls_while_decoding(driver, folder):
 
 
 @pytest.mark.parametrize(("layers", "precision"), [(2, "fp16"), (6, "int4")])
-def test_decoding_builds_nothing_and_launches_little(random_model, tmp_path, layers, precision):
-    driver, folder = str(tmp_path / "libstandin.so"), random_model(precision, num_hidden_layers=layers)
-    subprocess.run([ROOT / "internal/standin/driver/build", driver], check=True)
-    launches, builds, stats = in_new_process(count_calls_while_decoding, driver, folder)
+def test_decoding_builds_nothing_and_launches_little(random_model, standin, layers, precision):
+    folder = random_model(precision, num_hidden_layers=layers)
+    launches, builds, stats = in_new_process(count_calls_while_decoding, str(standin), folder)
     assert builds == 0 < stats["programs_built"]
     assert launches == 200 * stats["launches"]
     assert 0 < stats["launches"] <= 6 * layers + 8

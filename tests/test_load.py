@@ -18,6 +18,7 @@ import ort_cl
 from decoding import Decoder
 from graphs import assert_all_match, parse, reference
 from matching import FP32_MODEL
+from plugin_sessions import load_on_plugin
 from processes import in_new_process, status
 
 THREADS = 8
@@ -47,12 +48,9 @@ def feeds_of(seed):
 
 
 def through_plugin(model):
-    ort_cl.register()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    offered = [device for device in onnxruntime.get_ep_devices() if device.ep_name == "OpenCLExecutionProvider"]
-    options.add_provider_for_devices(offered[:1], {})
-    return onnxruntime.InferenceSession(model, options, enable_fallback=False)
+    return load_on_plugin(model, only=False, options=options)
 
 
 WAYS_IN = {"python": ort_cl.InferenceSession, "plugin": through_plugin}

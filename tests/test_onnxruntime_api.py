@@ -12,7 +12,8 @@ import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state
 
 import ort_cl
-from text_models import AFFINE, saved, text_model
+from graphs import parse
+from text_models import AFFINE, saved
 
 X = np.array([[1, 10], [2, 20], [3, 30]], np.float32)
 W = np.array([[1, 2], [3, 4]], np.float32)
@@ -32,7 +33,7 @@ def errors(ort):
 @pytest.fixture
 def load(ort):
     def session(graph, options=None):
-        model = text_model(graph).SerializeToString()
+        model = parse(graph).SerializeToString()
         return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     return session
@@ -99,7 +100,7 @@ def test_declarations(load):
 
 
 def test_metadata(ort):
-    model = text_model(AFFINE)
+    model = parse(AFFINE)
     model.producer_name, model.domain, model.doc_string, model.model_version = "me", "org.example", "Adds.", 7
     onnx.helper.set_model_props(model, {"labels": "chat\n日本"})
     meta = ort.InferenceSession(model.SerializeToString()).get_modelmeta()
@@ -191,7 +192,7 @@ def test_wrong_models(ort, errors, load, tmp_path):
     with pytest.raises(errors.NoSuchFile):
         ort.InferenceSession(tmp_path / "absent.onnx")
     with pytest.raises(errors.InvalidProtobuf):
-        ort.InferenceSession(text_model(AFFINE).SerializeToString()[:40])
+        ort.InferenceSession(parse(AFFINE).SerializeToString()[:40])
     with pytest.raises((errors.InvalidGraph, errors.NotImplemented), match="Abacus"):
         load("g (float[2] x) => (float[2] y) { y = Abacus(x) }")
     with pytest.raises(TypeError):
@@ -310,7 +311,7 @@ def test_profiling(ort, load, tmp_path):
 
 
 def test_external_data_of_a_model_in_memory(ort, tmp_path):
-    model = text_model(AFFINE)
+    model = parse(AFFINE)
     model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(W, "w"))
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
     options = ort.SessionOptions()

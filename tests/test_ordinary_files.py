@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -18,11 +17,11 @@ MESSAGES = [{"role": "user", "content": "Grüße, 世界"}]
 
 
 @pytest.fixture
-def checkpoint(shared, tmp_path):
-    folder = shutil.copytree(shared / "llm/checkpoint_qwen2", tmp_path / "modèle un", copy_function=shutil.copyfile)
-    folder.chmod(0o700)
-    (folder / "chat_template.jinja").write_text("{% for m in messages %}\n«{{ m.content }}»\n{% endfor %}\n", "utf-8")
-    return folder
+def checkpoint(checkpoint):
+    (checkpoint / "chat_template.jinja").write_text(
+        "{% for m in messages %}\n«{{ m.content }}»\n{% endfor %}\n", "utf-8"
+    )
+    return checkpoint
 
 
 def answer(checkpoint):

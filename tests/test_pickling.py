@@ -1,10 +1,9 @@
-"""Sessions and generators as recipes for other processes, and the choice of a worker's GPU."""
+"""Sessions and generators as recipes for other processes."""
 
 import pickle
 import shutil
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -12,13 +11,13 @@ import pytest
 
 import ort_cl
 from decoding import reference_greedy
-from ort_cl.assignment import assigned_gpus
-from text_models import AFFINE, text_model
+from graphs import parse
+from text_models import AFFINE
 
 
 @pytest.fixture
 def model(tmp_path):
-    proto = text_model(AFFINE)
+    proto = parse(AFFINE)
     proto.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.array([[1, 2], [3, 4]], np.float32), "w"))
     onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="weights", size_threshold=0)
     return tmp_path / "m.onnx"
@@ -39,7 +38,7 @@ print(session.run(["y"], {"x": [[1, 10]]})[0].tolist())
 
 
 def test_a_model_in_memory_travels_whole():
-    session = pickle.loads(pickle.dumps(ort_cl.InferenceSession(text_model(AFFINE).SerializeToString())))
+    session = pickle.loads(pickle.dumps(ort_cl.InferenceSession(parse(AFFINE).SerializeToString())))
     assert session.run(["y"], {"x": [[1, 10]]})[0].tolist() == [[41, 62]]
 
 
@@ -77,25 +76,3 @@ def test_only_host_values_pickle(model):
         pickle.dumps(ort_cl.OrtValue.ortvalue_from_numpy(x, "opencl", session=session))
     with pytest.raises(TypeError, match="memory of this process"):
         pickle.dumps(session.io_binding())
-
-
-INTEL, NVIDIA, AMD = "Intel(R) Corporation", "NVIDIA Corporation", "Advanced Micro Devices, Inc."
-
-
-@pytest.mark.parametrize(
-    ("promised", "gpus", "variables", "chosen"),
-    [
-        (["3"], [INTEL, NVIDIA], {"CUDA_VISIBLE_DEVICES": "3"}, [2]),
-        (["0"], [INTEL], {"CUDA_VISIBLE_DEVICES": "0"}, []),
-        (["1"], [INTEL, AMD, AMD], {"HIP_VISIBLE_DEVICES": "1", "CUDA_VISIBLE_DEVICES": "1"}, [3]),
-        (["1"], [AMD], {"ROCR_VISIBLE_DEVICES": "1"}, [1]),
-        (["1"], [NVIDIA, INTEL], {"ZE_AFFINITY_MASK": "1"}, [2]),
-        (["2", "0"], [INTEL] * 3, {"ONEAPI_DEVICE_SELECTOR": "level_zero:2,0"}, [3, 1]),
-        (["1"], [NVIDIA] * 2, {}, [2]),
-        (["0"], [], {}, []),
-    ],
-)
-def test_a_workers_gpus(promised, gpus, variables, chosen):
-    kinds = [(INTEL, "cpu"), *((vendor, "gpu") for vendor in gpus)]
-    found = [SimpleNamespace(index=i, vendor=vendor, type=kind, uuid="") for i, (vendor, kind) in enumerate(kinds)]
-    assert [device.index for device in assigned_gpus(promised, found, variables)] == chosen

@@ -11,36 +11,20 @@ import onnxruntime
 import pytest
 
 import ort_cl
-from decoding import Decoder, reference_session
+from decoding import GENAI_FORMS, Decoder, reference_session
 from matching import FP16_MODEL, FP32_MODEL, assert_matches
 from ort_cl.plugin import VENDOR_ID
+from plugin_sessions import PROVIDER, offered
+from plugin_sessions import load_on_plugin as load
 
-PROVIDER = "OpenCLExecutionProvider"
 RELEASE = tuple(map(int, onnxruntime.__version__.split(".")[:3]))
 SQUARE = "g (float[n] x) => (float[n] y) { y = Mul(x, x) }"
-GENAI_FORMS = [
-    *(f"genai_llama_int4_{target}" for target in ("cpu", "webgpu")),
-    *(f"genai_qwen2_int4_{target}" for target in ("cpu", "cuda", "dml", "webgpu")),
-    "genai_qwen2_fp16_cuda",
-    "genai_qwen2_fp32_cpu",
-]
 
 
 @pytest.fixture(scope="module", autouse=True)
 def _registered(_private_caches):
     ort_cl.register()
     ort_cl.register()
-
-
-def offered():
-    return [device for device in onnxruntime.get_ep_devices() if device.ep_name == PROVIDER]
-
-
-def load(model, *, only=True, options=None, **provider_options):
-    options = options or onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(only)))
-    options.add_provider_for_devices(offered()[:1], provider_options)
-    return onnxruntime.InferenceSession(model, options, enable_fallback=False)
 
 
 def parse(graph):

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import ort_cl
-from text_models import AFFINE, saved, text_model
+from graphs import parse
+from text_models import AFFINE, saved
 
 X = np.array([[1, 10], [2, 20], [3, 30]], np.float32)
 ENDLESS = """
@@ -27,8 +28,8 @@ def affine(x):
     return x @ np.array([[1, 2], [3, 4]], np.float32) + np.array([10, 20], np.float32)
 
 
-def load(graph, opset=21, **options):
-    return ort_cl.InferenceSession(text_model(graph, opset).SerializeToString(), provider_options=[options])
+def load(graph, **options):
+    return ort_cl.InferenceSession(parse(graph).SerializeToString(), provider_options=[options])
 
 
 def test_importing_loads_nothing_heavy():

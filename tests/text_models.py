@@ -1,7 +1,8 @@
 """Small models written in ONNX's text syntax."""
 
 import onnx
-from onnx import parser
+
+from graphs import parse
 
 AFFINE = """
 affine (float[batch, 2] x, float[2] bias) => (float[batch, 2] y, float[batch, 2] negated)
@@ -14,10 +15,6 @@ affine (float[batch, 2] x, float[2] bias) => (float[batch, 2] y, float[batch, 2]
 """
 
 
-def text_model(graph, opset=21):
-    return parser.parse_model(f'<ir_version: 10, opset_import: ["" : {opset}]> {graph}')
-
-
 def saved(path, graph):
-    onnx.save(text_model(graph), path)
+    onnx.save(parse(graph), path)
     return path

@@ -54,11 +54,18 @@ FLOATS = [
         num_heads=2,
         unidirectional=1,
     ),
+    ms("MultiHeadAttention", f(2, 3, 8), f(2, 5, 8), f(2, 5, 8), None, i32(4, 2, 0, 3, 6, 0, 5, 10), num_heads=2),
+    ms("MultiHeadAttention", f(2, 1, 8), f(2, 5, 8), f(2, 5, 8), num_heads=2, unidirectional=1),
+    ms("MultiHeadAttention", f(2, 3, 8), f(2, 5, 8), f(2, 5, 8), num_heads=2, unidirectional=1),
+    ms("RotaryEmbedding", f(2, 3, 16), [1], f(9, 4), f(9, 4), scale=1.0),
     ms("BiasGelu", f(2, 3, 5), f(5)),
     ms("FastGelu", f(2, 3, 5), f(5)),
     ms("Gelu", f(7)),
     ms("QuickGelu", f(7), alpha=1.3),
     ms("SkipLayerNormalization", f(2, 3, 8), f(1, 3, 8), f(8), f(8), f(8), outputs=["y", "", "", "sum"], epsilon=1e-3),
+    ms("SkipLayerNormalization", f(2, 3, 8), f(3, 8), f(8), outputs=4),
+    ms("SkipSimplifiedLayerNormalization", f(3, 8), f(3, 8), f(8), f(8), outputs=4),
+    case("SimplifiedLayerNormalization", f(2, 3, 8), f(3, 8), axis=1, outputs=2),
     ms(
         "EmbedLayerNormalization",
         *(i32([4, 0, 2, 1, 1], [3, 3, 0, 1, 2]), MASK, f(5, 8), f(9, 8), f(2, 8), f(8), f(8), np.sort(MASK)[:, ::-1]),
@@ -71,6 +78,9 @@ FLOATS = [
     ms("FusedMatMul", f(4, 2, 3), f(2, 5, 4), transA=1, transB=1, transBatchA=1, alpha=0.5),
     ms("DynamicQuantizeMatMul", f(2, 3, 8), q(8, 5), abs(f(5)), q(5), f(5)),
     ms("MatMulIntegerToFloat", q(3, 8), q(8, 5, dtype=np.int8), np.float32(0.1), abs(f(5)), np.uint8(9), None, f(5)),
+    ms("MatMulIntegerToFloat", q(5, 8), q(8, 5), f(5), np.float32(0.1)),
+    ms("MatMulNBits", f(2, 32), q(0, 2, 8), f(0), None, None, f(3), K=32, N=3, block_size=16, fixed=True),
+    ms("QGemm", q(3, 8), *scale(), q(8, 5), *scale(), None, np.float32(0.1)),
     ms("QAttention", q(2, 5, 8), q(8, 24), f(24), scale()[0], scale()[0], MASK, scale()[1], scale()[1], num_heads=2),
     ms("QGemm", q(3, 8), *scale(), q(5, 8), *scale(), i32(5, -9, 0, 700, 1), transB=1),
     ms(
@@ -101,6 +111,7 @@ FLOATS = [
     case("Clip", IMAGE, version=7, min=-0.5),
     case("TopK", IMAGE, version=9, outputs=2, k=3, axis=2),
     case("BatchNormalization", IMAGE, *abs(f(4, 4, 7, 6)), version=7, spatial=0),
+    case("BatchNormalization", IMAGE, *abs(f(4, 4)), version=9, outputs=5),
     case("GroupNormalization", IMAGE, f(4), f(4), num_groups=2),
     case("ConvTranspose", IMAGE, f(4, 3, 3, 2), f(6), group=2, strides=[2, 3], dilations=[2, 1], pads=[1, 0, 2, 1]),
     case("Conv", f(1, 2, 5, 4, 6), f(3, 2, 2, 3, 2), strides=[2, 1, 3], auto_pad="SAME_LOWER"),
@@ -144,6 +155,11 @@ QUANTISED = [
     ms("QLinearConcat", *scale(), q(2, 3), *scale(0.03), q(2, 1), *scale(0.01), axis=1),
     ms("QLinearWhere", MASK > 0, q(2, 5), *scale(), q(5), *scale(0.03), *scale()),
     ms("QLinearAveragePool", q(1, 2, 5, 5), *scale(), *scale(0.01), kernel_shape=[2, 3], pads=[1, 0, 0, 1]),
+    ms(
+        "QLinearAveragePool",
+        *(q(1, 4, 6), *scale(), *scale()),
+        **{"kernel_shape": [3], "strides": [2], "pads": [1, 1], "ceil_mode": 1, "count_include_pad": 1},
+    ),
     ms("QLinearGlobalAveragePool", q(2, 3, 3, 4), *scale(), *scale(0.01), channels_last=1),
     ms("QGemm", q(3, 8), *scale(), q(8, 5), *scale(), i32(5, -9, 0, 700, 1), *scale(0.05), alpha=0.5),
     ms("QLinearConv", q(1, 5, 5, 4), *scale(), q(3, 4, 2, 2), *scale(), *scale(0.1), channels_last=1),
@@ -194,6 +210,17 @@ def test_quantised_lstm():
     assert_agrees(model, feeds, tolerance=INT8_MODEL)
 
 
+@pytest.mark.parametrize(("block", "scales"), [(16, (4, 2)), (0, (4, 1)), (0, (1, 1))])
+@pytest.mark.parametrize("dtype", [onnx.TensorProto.FLOAT8E4M3FN, onnx.TensorProto.FLOAT4E2M1])
+def test_gathering_narrow_floats(dtype, block, scales):
+    table = f(4, 32).astype(onnx.helper.tensor_dtype_to_np_dtype(dtype))
+    model, feeds = single(
+        "com.microsoft.GatherBlockQuantized", [table, [3, -4], f(*scales)], fixed=True, block_size=block
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(feeds.pop("x0"), model.graph.input.pop(0).name))
+    assert_agrees(model, feeds)
+
+
 def theirs(op, *inputs, **keywords):
     model, feeds = single(op, inputs, **keywords)
     return reference(model).run(None, feeds)[0]
@@ -232,6 +259,20 @@ def attend(*parts):
             {"groups": 3, "activation": 1},
             lambda x, *affine: silu(theirs("GroupNormalization", x.swapaxes(1, 3), *affine, num_groups=3)).swapaxes(
                 1, 3
+            ),
+        ),
+        (
+            "Attention",
+            [
+                f(2, 2, 8),
+                f(8, 24),
+                f(24),
+                q(2, 1, 7, 7, dtype=np.int32) % 2 | np.eye(7, dtype=np.int32),
+                f(2, 2, 2, 3, 4),
+            ],
+            {"num_heads": 2},
+            lambda x, w, b, mask, past: theirs(
+                "com.microsoft.Attention", x, w, b, mask[:, 0, 3:5, :5], past, outputs=2, num_heads=2
             ),
         ),
         ("MultiHeadAttention", [f(2, 5, 2, 3, 4)], {"num_heads": 2}, lambda qkv: attend(*np.moveaxis(qkv, 3, 0))),

@@ -51,6 +51,34 @@ def test_grouped_attention(attributes, past, length):
     assert_agrees(*single("com.microsoft.GroupQueryAttention", inputs, 3, num_heads=4, kv_num_heads=2, **attributes))
 
 
+def test_a_first_prompt_counts_on_from_its_first_position():
+    inputs = [f(2, 3, 32), f(2, 3, 16), f(2, 3, 16), None, None, np.int32([2, 2]), np.int32(3), f(9, 8), f(9, 8)]
+    inputs.append([[2, 0, 5], [1, 1, 3]])
+    assert_agrees(*single("com.microsoft.GroupQueryAttention", inputs, 3, num_heads=2, kv_num_heads=1, do_rotary=1))
+
+
+BORROWING = """
+g (float[1,m,64] q, float[1,m,32] k, float[1,m,32] v, float[1,0,32] none, float[1,1,n,32] keys, float[1,1,n,32] values,
+   int32[1] last, int32 total, float[16,16] cos, float[16,16] sin) => (float[1,m,64] y, float[1,1,t,32] all_keys) {
+    x, all_keys, all_values = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1, do_rotary=1>(
+        q, k, v, keys, values, last, total, cos, sin)
+    y, same_keys, same_values = com.microsoft.GroupQueryAttention<num_heads=2, kv_num_heads=1, do_rotary=1>(
+        x, none, none, all_keys, all_values, last, total, cos, sin)
+}
+"""
+
+
+def test_a_layer_attends_to_the_cache_of_another():
+    def feeds(past, length):
+        new = {"q": f(1, length, 64), "k": f(1, length, 32), "v": f(1, length, 32), "none": f(1, 0, 32)}
+        lengths = {"last": np.int32([past + length - 1]), "total": np.array(past + length, np.int32)}
+        return (
+            new | lengths | {"keys": f(1, 1, past, 32), "values": f(1, 1, past, 32), "cos": f(16, 16), "sin": f(16, 16)}
+        )
+
+    assert_agrees(parse(BORROWING), feeds(0, 5), feeds(5, 1), feeds(6, 3))
+
+
 ATTENTION = """
 g (float[b,2,m,8] q, float[b,2,8,n] k, float[b,2,n,8] v, bool[b,1,m,n] given, float[2,m,n] bias) => (float[b,2,m,8] y)
     <float low = {{-1e9}}, float zero = {{0}}, float mild = {{-3}}, int64 first = {{0}}, int64 one = {{1}},

@@ -12,20 +12,23 @@ var blockQuantisedOps = operators{
 		without("input 4: g_idx"),
 }
 
-func (n *Node) blocking(defaultBlock ...int) (bits, block int) {
-	bits, block = n.Int("bits", 4), n.Int("block_size", defaultBlock...)
+func (n *Node) blockSize(otherwise ...int) int {
+	block := n.Int("block_size", otherwise...)
 	if block < 16 || block&(block-1) != 0 {
 		invalid("block_size is %d, want a power of two from 16 up", block)
 	}
-	return bits, block
+	return block
 }
 
 func matMulNBits(n *Node) ir.Value {
 	a, depth, rows := n.Input(0), n.Int("K"), n.Int("N")
-	bits, block := n.blocking()
+	bits, block := n.Int("bits", 4), n.blockSize()
 	blocks := (depth + block - 1) / block
 	if a.Rank() == 0 || !a.Dim(-1).Equal(depth) || n.Input(1).Type != tensor.Uint8 {
 		invalid("can't multiply %v by %v weights with K=%d", a.Shape, n.Input(1).Type, depth)
+	}
+	if n.Input(1).Shape.Count().Equal(0) { // Empty weights leave a projection out, such as an adapter's.
+		return n.Plus(ir.Full(a.Type, checkShape(a.Shape.With(a.Rank()-1, rows)), 0), 5)
 	}
 	zeros := n.Optional(3)
 	if n.Has(3) && zeros.Type == tensor.Uint8 {
@@ -45,8 +48,11 @@ func matMulNBits(n *Node) ir.Value {
 
 func gatherBlockQuantized(n *Node) ir.Value {
 	data, scales := n.Input(0), n.Input(2)
-	bits, block := n.blocking(128)
-	quantised := checkAxis(n.Int("quantize_axis", 1), data.Rank())
+	quantised, axis := checkAxis(n.Int("quantize_axis", 1), data.Rank()), checkAxis(n.Int("gather_axis", 0), data.Rank())
+	if data.Type.IsFloat() {
+		return n.gatherScaledFloats(quantised, axis)
+	}
+	bits, block := n.Int("bits", 4), n.blockSize(128)
 
 	// uint8 holds several numbers to a byte along the last axis, with zero in the middle. The 4-bit types are plain.
 	shape, perElement, defaultZero := data.Shape, 1, 0
@@ -62,7 +68,6 @@ func gatherBlockQuantized(n *Node) ir.Value {
 		invalid("scales and zero points must cover blocks of shape %v", blocks)
 	}
 
-	axis := checkAxis(n.Int("gather_axis", 0), data.Rank())
 	return n.gathered(scales.Type, shape, axis, n.Input(1), func(at ...ir.Expr) ir.Expr {
 		inBlock := ir.With(at, quantised, at[quantised].Div(block))
 		zero := ir.Coord(defaultZero)
@@ -70,5 +75,21 @@ func gatherBlockQuantized(n *Node) ir.Value {
 			zero = number(n.Input(3), inBlock)
 		}
 		return number(data, at).Sub(zero).Cast(scales.Type.Compute()).Mul(scales.At(inBlock...))
+	})
+}
+
+// gatherScaledFloats serves 8-bit and 4-bit floats, whose scales broadcast, and where a block of 0 is the whole axis.
+func (n *Node) gatherScaledFloats(quantised, axis int) ir.Value {
+	data := n.Input(0)
+	block := data.Dim(quantised).Max(1)
+	if n.Int("block_size", 128) != 0 {
+		block = sym.Const(n.blockSize(128))
+	}
+	if n.Has(3) {
+		invalid("%v has no zero points", data.Type)
+	}
+	scales := n.Ranked(2, data.Rank()).Expand(data.Shape.With(quantised, data.Dim(quantised).CeilDiv(block)))
+	return n.gathered(scales.Type, data.Shape, axis, n.Input(1), func(at ...ir.Expr) ir.Expr {
+		return data.At(at...).Mul(scales.At(ir.With(at, quantised, at[quantised].Div(block))...))
 	})
 }

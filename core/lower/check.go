@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ort-cl/ort_cl/core/onnx"
@@ -130,8 +129,11 @@ func (c *checker) attribute(n *Node, op operator, name string) {
 		return
 	}
 	value := a.String
-	if a.Kind == onnx.KindInt {
-		value = strconv.FormatInt(a.Int, 10)
+	switch a.Kind {
+	case onnx.KindInt:
+		value = fmt.Sprint(a.Int)
+	case onnx.KindFloat:
+		value = fmt.Sprint(a.Float)
 	}
 	switch allowed, known := op.attributes[name]; {
 	case !known:

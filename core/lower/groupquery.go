@@ -26,19 +26,30 @@ func groupQueryAttention(n *Node) []ir.Value {
 		pastK, pastV = n.Ranked(3, 4), n.Ranked(4, 4)
 	}
 
+	// A layer with no keys of its own attends to another's cache, which already has the new tokens.
+	borrows := !k.Dim(2).Equal(length)
+	if borrows && (!k.Dim(2).Equal(0) || !pastK.Dim(2).AtLeast(total)) {
+		invalid("there are %d queries and %d keys; want as many keys, or none and a past that holds all %d",
+			length.Example(), k.Dim(2).Example(), total.Example())
+	}
+
 	// A first prompt starts at 0 however it is padded. Later tokens end at each row's own length.
-	start := ir.Full(tensor.Int32, sym.Shape{batch}, 0)
-	if !total.Equal(length) {
+	start, isPrompt := ir.Full(tensor.Int32, sym.Shape{batch}, 0), total.Equal(length)
+	if !isPrompt {
 		start = n.Input(5).Reshape(batch).Each(func(last ir.Expr) ir.Expr {
 			first := last.Sub(length.Sub(1))
 			valid := first.Within(total.Sub(length).Add(1)).And(first.AtMost(pastK.Dim(2)))
-			return ir.Select(valid, first, n.Fault(first, "seqlens_k doesn't fit total_sequence_length and the past"))
+			return n.Checked(first, valid, "seqlens_k doesn't fit total_sequence_length and the past")
 		})
 	}
 	if n.Flag("do_rotary", false) {
 		position := func(row, token ir.Expr) ir.Expr { return start.At(row).Add(token) }
 		if n.Has(9) {
-			position = n.positions(9, batch, length)
+			ids := n.Input(9)
+			if isPrompt && ids.Shape.Count().AtLeast(1) { // A first prompt counts on from the first of them.
+				ids = ids.Flat().Pick(0, 0)
+			}
+			position = tokenPositions(ids, batch, length)
 		}
 		angles := n.rotaryTable(7, position)
 		interleaved, width := n.Flag("rotary_interleaved", false), 2*n.Input(7).Dim(1).Fix()
@@ -46,8 +57,15 @@ func groupQueryAttention(n *Node) []ir.Value {
 	}
 
 	capacity := pastK.Dim(2).Max(total)
-	k, v = ir.CacheAppend(pastK, k, start, capacity), ir.CacheAppend(pastV, v, start, capacity)
-	op := ir.AttentionOp{Scale: n.scoreScale(q), SoftCap: n.Float("softcap", 0), Window: max(n.Int("local_window_size", -1), 0)}
+	if borrows {
+		k, v = pastK, pastV
+	} else {
+		k, v = ir.CacheAppend(pastK, k, start, capacity), ir.CacheAppend(pastV, v, start, capacity)
+	}
+	op := ir.AttentionOp{Scale: n.scoreScale(q), SoftCap: n.Float("softcap", 0)}
+	if n.Int("local_window_size", -1) >= 0 {
+		op.Window = n.Positive("local_window_size")
+	}
 	var bias ir.Value
 	if n.Has(10) {
 		given := n.Ranked(10, 4)

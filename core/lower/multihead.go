@@ -27,13 +27,17 @@ func (n *Node) attendMasked(q, k, v ir.Value, past sym.Dim, mask, bias ir.Value)
 	if mask.Exists() {
 		bias = addBias(bias, hiding(q, k, fill, keyMask(mask, q, k)))
 	}
-	earlier := func(_, query, key ir.Expr) ir.Expr { return key.AtMost(query.Add(past)) }
+	aligned := causal && past.Add(q.Dim(2)).Equal(k.Dim(2))
+	// However many keys there are, ONNX Runtime hides none from the last query.
+	earlier := func(_, query, key ir.Expr) ir.Expr {
+		return key.AtMost(query.Add(past)).Or(query.Equal(q.Dim(2).Sub(1)).And(!aligned))
+	}
 	var start ir.Value
 	switch {
 	case causal && mask.Exists() && fill == -math.MaxFloat32:
 		// ONNX Runtime hides later keys with this same number, so a query that has only padding before it sees them all.
 		bias = hiding(q, k, fill, earlier).Add(bias).Apply(ir.Max, fill)
-	case causal && past.Add(q.Dim(2)).AtMost(k.Dim(2)):
+	case aligned:
 		start = ir.Full(ir.Coordinate, q.Shape[:1], past)
 	case causal:
 		bias = addBias(bias, hiding(q, k, negativeInfinity, earlier))
@@ -47,14 +51,18 @@ func keyMask(mask, q, k ir.Value) func(row, query, key ir.Expr) ir.Expr {
 	switch {
 	case mask.Rank() == 2:
 		mask = mask.Unsqueeze(1)
-	case mask.Rank() == 1 && mask.Dim(0).Equal(batch):
+	case mask.Rank() == 4 && mask.Dim(1).Equal(1) && mask.Dim(2).AtLeast(k.Dim(2)) && mask.Dim(3).AtLeast(k.Dim(2)) && k.Dim(2).AtLeast(q.Dim(2)):
+		// This one is a square for the whole context.
+		mask = mask.Pick(1, 0).Slice(1, k.Dim(2).Sub(q.Dim(2)), q.Dim(2)).Slice(2, 0, k.Dim(2))
+	case mask.Rank() == 1 && (mask.Dim(0).Equal(batch) || mask.Dim(0).Equal(batch.Mul(3).Add(2))):
+		// In the longer form the lengths are followed by where each row starts, which the shapes tell too.
 		return func(row, _, key ir.Expr) ir.Expr { return key.Less(mask.At(row)) }
 	case mask.Rank() == 1 && mask.Dim(0).Equal(batch.Mul(2)):
 		return func(row, _, key ir.Expr) ir.Expr {
 			return key.Less(mask.At(row)).And(key.AtLeast(mask.At(row.Add(batch))))
 		}
 	case mask.Rank() != 3:
-		unsupported("a mask of shape %v", mask.Shape)
+		invalid("the mask has shape %v, which fits no form for queries %v and keys %v", mask.Shape, q.Shape, k.Shape)
 	}
 	flags := mask.Expand(sym.Shape{batch, q.Dim(2), k.Dim(2)})
 	return func(row, query, key ir.Expr) ir.Expr { return flags.At(row, query, key).Greater(0) }

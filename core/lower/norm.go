@@ -16,16 +16,14 @@ var normOps = operators{
 	"LayerNormalization":           many(layerNorm, "axis epsilon stash_type"),
 	"LpNormalization":              one(lpNormalization, "axis p=1|2"),
 	"MeanVarianceNormalization":    one(meanVarianceNorm, "axes epsilon"),
-	"RMSNormalization":             one(rmsNorm, "axis epsilon stash_type"),
-	"SimplifiedLayerNormalization": one(rmsNorm, "axis epsilon stash_type").without("output 1: inv_std_var"),
+	"RMSNormalization":             many(rmsNorm, "axis epsilon stash_type"),
+	"SimplifiedLayerNormalization": many(rmsNorm, "axis epsilon stash_type"),
 
 	"com.microsoft.EmbedLayerNormalization":          many(embedLayerNorm, "epsilon mask_index_type"),
 	"com.microsoft.GroupNorm":                        one(contribGroupNorm, "activation=0|1 channels_last epsilon groups"),
-	"com.microsoft.SkipLayerNormalization":           many(skipLayerNorm, "epsilon").without(statistics...),
-	"com.microsoft.SkipSimplifiedLayerNormalization": many(skipRMSNorm, "epsilon").without(statistics...),
+	"com.microsoft.SkipLayerNormalization":           many(skipLayerNorm, "epsilon"),
+	"com.microsoft.SkipSimplifiedLayerNormalization": many(skipRMSNorm, "epsilon"),
 }
-
-var statistics = []string{"output 1: mean", "output 2: inv_std_var"}
 
 // normalised treats the axes from axis on as one row. Statistics are at least float32 whatever stash_type says.
 func normalised(x ir.Value, axis int, op ir.NormOp) ir.Value {
@@ -43,34 +41,56 @@ func moments(x ir.Value, axes ...int) (mean, variance ir.Value) {
 	return mean, deviation.Mul(deviation).Mean(axes...)
 }
 
+// statistics returns the mean that a norm subtracts, and the factor that it then scales by.
+func (n *Node) statistics(x ir.Value, axis int, op ir.NormOp) (mean, factor ir.Value) {
+	axes, stash := ir.Range(axis, x.Rank()), n.Type("stash_type", tensor.Float32)
+	mean, variance := moments(x, axes...)
+	if !op.Center {
+		mean, variance = ir.Full(stash, mean.Shape, 0), x.Widen().Mul(x.Widen()).Mean(axes...)
+	}
+	return mean.Cast(stash), reciprocalRoot(variance.Add(op.Epsilon)).Cast(stash)
+}
+
 func reciprocalRoot(x ir.Value) ir.Value { return x.Like(1).Div(x.Apply(ir.Sqrt)) }
 
 func layerNorm(n *Node) []ir.Value {
 	x, op := n.Input(0), n.centring(1e-5)
 	axis := n.Axis(x.Rank(), -1)
-	results := []ir.Value{n.Plus(normalised(x, axis, op).Mul(n.Input(1)), 2)}
+	results := []ir.Value{n.Plus(normalised(x, axis, op).Mul(n.Input(1)), 2), {}, {}}
 	if n.Wants(1) || n.Wants(2) {
-		stash := n.Type("stash_type", tensor.Float32)
-		mean, variance := moments(x, ir.Range(axis, x.Rank())...)
-		results = append(results, mean.Cast(stash), reciprocalRoot(variance.Add(op.Epsilon)).Cast(stash))
+		results[1], results[2] = n.statistics(x, axis, op)
 	}
 	return results
 }
 
-func rmsNorm(n *Node) ir.Value {
-	x, scale := n.Input(0), n.Input(1)
-	y := normalised(x, n.Axis(x.Rank(), -1), ir.NormOp{Epsilon: n.Float("epsilon", 1e-5)})
-	return y.Cast(scale.Type).Mul(scale)
+func rmsNorm(n *Node) []ir.Value {
+	x, scale, op := n.Input(0), n.Input(1), ir.NormOp{Epsilon: n.Float("epsilon", 1e-5)}
+	axis := n.Axis(x.Rank(), -1)
+	results := []ir.Value{normalised(x, axis, op).Cast(scale.Type).Mul(scale), {}}
+	if n.Wants(1) {
+		_, results[1] = n.statistics(x, axis, op)
+	}
+	return results
+}
+
+// skipNorm normalises the sum of inputs 0 and 1 and an optional bias, and returns that sum as well.
+func (n *Node) skipNorm(op ir.NormOp, bias int) []ir.Value {
+	sum := n.Plus(n.Input(0).Add(n.Input(1)), bias)
+	results := []ir.Value{0: sum.Norm(op).Mul(n.Input(2)), 3: sum}
+	if n.Wants(1) || n.Wants(2) {
+		results[1], results[2] = n.statistics(sum, sum.Rank()-1, op)
+	}
+	return results
 }
 
 func skipRMSNorm(n *Node) []ir.Value {
-	sum := n.Plus(n.Input(0).Add(n.Input(1)), 3)
-	return []ir.Value{0: sum.Norm(ir.NormOp{Epsilon: n.Float("epsilon", 1e-12)}).Mul(n.Input(2)), 3: sum}
+	return n.skipNorm(ir.NormOp{Epsilon: n.Float("epsilon", 1e-12)}, 3)
 }
 
 func skipLayerNorm(n *Node) []ir.Value {
-	sum := n.Plus(n.Input(0).Add(n.Input(1)), 4)
-	return []ir.Value{0: n.Plus(sum.Norm(n.centring(1e-12)).Mul(n.Input(2)), 3), 3: sum}
+	results := n.skipNorm(n.centring(1e-12), 4)
+	results[0] = n.Plus(results[0], 3)
+	return results
 }
 
 func embedLayerNorm(n *Node) []ir.Value {
@@ -101,17 +121,20 @@ func batchNorm(n *Node) []ir.Value {
 		}
 		return along(n.Shaped(i, x.Dim(1)), 1, x.Rank()).Cast(x.Type.Compute())
 	}
-	results, mean, variance := make([]ir.Value, 3), parameter(3), parameter(4)
-	if n.Flag("training_mode", false) {
+	results, mean, variance := make([]ir.Value, 5), parameter(3), parameter(4)
+	epsilon := n.Float("epsilon", 1e-5)
+	// Before opset 14, naming the other outputs is what asks for training.
+	if n.Flag("training_mode", false) || n.Opset < 14 && len(n.source.Outputs) > 1 && n.source.Outputs[1] != "" {
 		running := func(i int, current ir.Value) ir.Value {
 			momentum := n.Float("momentum", 0.9)
 			return parameter(i).Mul(momentum).Add(current.Mul(1 - momentum)).Flat().Cast(n.Input(i).Type)
 		}
 		mean, variance = moments(x, slices.Delete(ir.Range(0, x.Rank()), 1, 2)...)
 		results[1], results[2] = running(3, mean), running(4, variance)
+		results[3], results[4] = mean.Flat().Cast(x.Type), reciprocalRoot(variance.Add(epsilon)).Flat().Cast(x.Type)
 	}
 	// Subtracting the mean first avoids cancelling two large products.
-	gain := parameter(1).Div(variance.Add(n.Float("epsilon", 1e-5)).Apply(ir.Sqrt))
+	gain := parameter(1).Div(variance.Add(epsilon).Apply(ir.Sqrt))
 	results[0] = x.Sub(mean).Mul(gain).Add(parameter(2)).Reshape(n.Input(0).Shape)
 	return results
 }

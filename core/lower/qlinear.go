@@ -15,7 +15,7 @@ var qlinearOps = operators{
 	"com.microsoft.QEmbedLayerNormalization": many(quantisedEmbedLayerNorm, "epsilon"),
 	"com.microsoft.QGemm":                    one(qGemm, "alpha transA transB"),
 	"com.microsoft.QLinearAdd":               qlinear(2, func(n *Node) ir.Value { return n.Input(0).Add(n.Input(1)) }),
-	"com.microsoft.QLinearAveragePool":       qlinear(1, channelsFirst(averagePool), averageAttributes, "channels_last"),
+	"com.microsoft.QLinearAveragePool":       qlinear(1, channelsFirst(qlinearAveragePool), averageAttributes, "channels_last"),
 	"com.microsoft.QLinearConcat":            one(qlinearConcat, "axis"),
 	"com.microsoft.QLinearConv":              one(channelsFirst(qlinearConv), convAttributes, "channels_last"),
 	"com.microsoft.QLinearGlobalAveragePool": qlinear(1, channelsFirst(globalAveragePool), "channels_last"),
@@ -57,6 +57,15 @@ func channelsFirst(lower func(*Node) ir.Value) func(*Node) ir.Value {
 		inputs[0] = inputs[0].Move(last, 1)
 		return lower(n.With(inputs...)).Move(1, last)
 	}
+}
+
+// qlinearAveragePool differs from AveragePool where it counts the padding: what ceil_mode adds counts too.
+func qlinearAveragePool(n *Node) ir.Value {
+	if !n.Flag("count_include_pad", false) {
+		return averagePool(n)
+	}
+	sums, w := n.pool(n.Input(0), summing, tensor.Float32)
+	return sums.Div(w.kernel.Count())
 }
 
 func softmaxOfOpset(n *Node) ir.Value { return n.byRows(n.Input(0), n.Int("opset"), -1, softmax) }
@@ -104,10 +113,13 @@ func qGemm(n *Node) ir.Value {
 	a, b := n.transposedIf("transA", n.Ranked(0, 2)), n.transposedIf("transB", n.Ranked(3, 2))
 	sums := n.floatBias(6).Plus(quantisedMatMul(n, tensor.Float32, a, b, n.Input(2), n.Input(5)), 0)
 	scale := n.Scalar(1).Mul(n.Input(4)).Mul(n.Float("alpha", 1))
-	if !n.Has(7) {
-		return dequantise(sums, scale, ir.Value{}, tensor.Float32)
+	switch {
+	case n.Has(8):
+		return n.rescaled(sums, scale, 7)
+	case n.Has(7):
+		scale = scale.Div(n.Scalar(7))
 	}
-	return n.rescaled(sums, scale, 7)
+	return dequantise(sums, scale, ir.Value{}, tensor.Float32)
 }
 
 // quantisedEmbedLayerNorm has five tables from input 2 on, whose scales start at input 8 and zero points at 13.

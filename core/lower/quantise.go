@@ -143,9 +143,10 @@ func quantisedConv(n *Node, t tensor.DType, x, weights, zeroX, zeroW ir.Value) i
 	return conv(n.With(centred(x, zeroX, t), centred(weights, zeroW, t)))
 }
 
+// matMulIntegerToFloat stands for a Cast and a Mul, so both scales broadcast over the result.
 func matMulIntegerToFloat(n *Node) ir.Value {
 	sums := quantisedMatMul(n, tensor.Float32, n.Input(0), n.Input(1), n.Optional(4), n.Optional(5))
-	return n.Plus(dequantise(sums, perRow(n.Input(2)).Mul(n.Input(3)), ir.Value{}, n.Input(2).Type), 6)
+	return n.Plus(dequantise(sums, n.Input(2).Mul(n.Input(3)), ir.Value{}, n.Input(2).Type), 6)
 }
 
 func dynamicQuantizeMatMul(n *Node) ir.Value {

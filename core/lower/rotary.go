@@ -10,7 +10,7 @@ import (
 var rotaryOps = operators{
 	"RotaryEmbedding": one(rotaryEmbedding, "interleaved num_heads rotary_embedding_dim"),
 
-	"com.microsoft.RotaryEmbedding": one(contribRotaryEmbedding, "interleaved is_packed_batching=0 num_heads rotary_embedding_dim"),
+	"com.microsoft.RotaryEmbedding": one(contribRotaryEmbedding, "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale=1"),
 }
 
 func rotaryEmbedding(n *Node) ir.Value {
@@ -46,16 +46,15 @@ func contribRotaryEmbedding(n *Node) ir.Value {
 		}
 		byHeads = splitHeads(x, heads)
 	}
-	angles := n.rotaryTable(2, n.positions(1, byHeads.Dim(0), byHeads.Dim(2)))
+	angles := n.rotaryTable(2, tokenPositions(n.Input(1), byHeads.Dim(0), byHeads.Dim(2)))
 	if !n.Input(2).Dim(1).AtLeast(width / 2) {
 		invalid("the cosine table %v is too narrow to rotate %d elements", n.Input(2).Shape, width)
 	}
 	return n.likeInput(rotate(byHeads, width, n.Flag("interleaved", false), angles))
 }
 
-// positions reads input i, which has a position for each token, or just the first token's.
-func (n *Node) positions(i int, batch, length sym.Dim) func(row, token ir.Expr) ir.Expr {
-	ids := n.Input(i)
+// tokenPositions reads ids, which has a position for each token, or just the first token's.
+func tokenPositions(ids ir.Value, batch, length sym.Dim) func(row, token ir.Expr) ir.Expr {
 	if ids.Shape.Count().Equal(1) {
 		return func(_, token ir.Expr) ir.Expr { return ids.Reshape().At().Add(token.Cast(ids.Type)) }
 	}
@@ -74,7 +73,7 @@ func (n *Node) rotaryTable(i int, position func(row, token ir.Expr) ir.Expr) rot
 	}
 	return func(row, token, pair ir.Expr) (ir.Expr, ir.Expr) {
 		at := position(row, token)
-		at = ir.Select(at.Within(cosines.Dim(0)), at, n.Fault(at, "a position is beyond the model's context length"))
+		at = n.Checked(at, at.Within(cosines.Dim(0)), "a position is beyond the model's context length")
 		return cosines.At(at.Cast(ir.Coordinate), pair), sines.At(at.Cast(ir.Coordinate), pair)
 	}
 }

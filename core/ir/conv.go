@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/sym"
-	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // MaxSpatial bounds the axes that a convolution slides along.
@@ -27,8 +26,6 @@ type ConvOp struct {
 	Groups int
 	// Axes has an entry for each spatial axis. The rest are zero.
 	Axes [MaxSpatial]Sliding
-	// Half allows the operands to be rounded to float16.
-	Half bool
 }
 
 // The operands of a Conv.
@@ -46,7 +43,7 @@ func Conv(x, w Value, groups int, axes []Sliding, spatial sym.Shape) Value {
 		!x.Dim(1).Equal(w.Dim(1).Mul(groups)) || !w.Dim(0).Mod(groups).Equal(0) {
 		invalid("can't convolve %v %v with %v %v in %d groups", x.Type, x.Shape, w.Type, w.Shape, groups)
 	}
-	op := ConvOp{Groups: groups, Half: x.Type == tensor.Float16}
+	op := ConvOp{Groups: groups}
 	copy(op.Axes[:], axes)
 	shape := sym.ShapeOf(x.Dim(0), w.Dim(0), spatial)
 	return New(Node{Type: x.Type, Shape: shape, Op: op, Operands: []Value{x, w}, Epilogue: Result(x.Type, 0)})

@@ -8,8 +8,8 @@ type Origin struct {
 	Op   string `json:"op"`
 }
 
-// Attribute gives an origin to the values that a node has just made, which are those that have none yet.
-func Attribute(results []Value, origin Origin) {
+// SetOrigin gives an origin to the values that a node has just made, which are those that have none yet.
+func SetOrigin(results []Value, origin Origin) {
 	var visit func(v Value, isResult bool)
 	visit = func(v Value, isResult bool) {
 		if !v.Exists() || v.IsGiven() || v.Base().origins != nil {

@@ -56,12 +56,12 @@ func (s *scope) lower(nodes []*onnx.Node, constants map[string]*tensor.Tensor, i
 			status.Throw(status.CodeOf(err), "%s: %w", describe(source), err)
 		}
 		if s.tracer.Profiling() {
-			ir.Attribute(results, originOf(source))
+			ir.SetOrigin(results, originOf(source))
 		}
 		for i, v := range results[:min(len(results), len(source.Outputs))] {
 			s.define(source.Outputs[i], v)
 		}
-		for _, name := range namesRead(source) {
+		for _, name := range source.Reads() {
 			if s.reads[name]--; s.reads[name] == 0 {
 				delete(s.values, name)
 			}
@@ -80,23 +80,13 @@ func (s *scope) countReads(nodes []*onnx.Node, outputs []string) []*onnx.Node {
 	for _, node := range slices.Backward(nodes) {
 		if slices.ContainsFunc(node.Outputs, s.wants) {
 			needed = append(needed, node)
-			for _, name := range namesRead(node) {
+			for _, name := range node.Reads() {
 				s.reads[name]++
 			}
 		}
 	}
 	slices.Reverse(needed)
 	return needed
-}
-
-func namesRead(node *onnx.Node) []string {
-	names := slices.Clone(node.Inputs)
-	for _, attribute := range node.Attributes {
-		if attribute.Graph != nil {
-			names = append(names, attribute.Graph.Captures...)
-		}
-	}
-	return names
 }
 
 func (s *scope) wants(name string) bool { return name != "" && s.reads[name] > 0 }

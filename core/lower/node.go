@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -130,14 +129,9 @@ func (n *Node) Axis(rank int, otherwise ...int) int {
 	return checkAxis(n.Int("axis", otherwise...), rank)
 }
 
-// Fault returns an expression that fails the run, naming this node.
-func (n *Node) Fault(like ir.Expr, problem string) ir.Expr {
-	return ir.Fault(like.Type(), fmt.Sprintf("%s: %s", describe(n.source), problem))
-}
-
-// Checked returns e where valid holds, and otherwise fails the run.
+// Checked returns e where valid holds, and otherwise fails the run, naming this node.
 func (n *Node) Checked(e, valid ir.Expr, problem string) ir.Expr {
-	return ir.Select(valid, e, n.Fault(e, problem))
+	return ir.Select(valid, e, ir.Fault(e.Type(), describe(n.source)+": "+problem))
 }
 
 func checkAxis(axis, rank int) int {

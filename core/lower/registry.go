@@ -26,10 +26,10 @@ var registry = operators{}
 
 func init() {
 	for _, family := range []operators{
-		activationOps, attentionOps, blockQuantisedOps, castOps, controlOps, convOps, detectionOps, elementwiseOps,
-		fillOps, gatherOps, groupQueryOps, matrixOps, mlOps, multiHeadOps, normOps, orderOps, packingOps,
-		poolOps, qlinearOps, quantiseOps, randomOps, recurrentOps, reduceOps, resizeOps, rotaryOps, sampleOps,
-		scatterOps, sequenceOps, shapeOps, signalOps, sliceOps, softmaxOps, statefulOps, stringOps,
+		activationOps, attentionOps, blockQuantisedOps, castOps, controlOps, convOps, elementwiseOps, fillOps,
+		gatherOps, ggufOps, groupQueryOps, lossOps, matrixOps, mlOps, multiHeadOps, normOps, orderOps, packingOps,
+		poolOps, qlinearOps, quantiseOps, randomOps, recurrentOps, reduceOps, resizeOps, roiOps, rotaryOps, sampleOps,
+		scatterOps, sequenceOps, shapeOps, signalOps, sliceOps, softmaxOps, statefulOps, stringOps, suppressionOps,
 	} {
 		maps.Copy(registry, family)
 	}

@@ -11,15 +11,7 @@ func (m *Model) HasLoops() bool {
 }
 
 func hasLoop(nodes []*Node) bool {
-	for _, node := range nodes {
-		if node.Op == "Loop" {
-			return true
-		}
-		for _, attribute := range node.Attributes {
-			if attribute.Graph != nil && hasLoop(attribute.Graph.Nodes) {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(nodes, func(node *Node) bool {
+		return node.Op == "Loop" || slices.ContainsFunc(node.Subgraphs(), func(g *Graph) bool { return hasLoop(g.Nodes) })
+	})
 }

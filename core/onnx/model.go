@@ -43,9 +43,7 @@ type Graph struct {
 	Nodes []*Node
 	// Inputs leaves out initialisers. Those that the file also lists as inputs are in Overridable.
 	Inputs, Overridable, Outputs []ValueInfo
-	// Values describes whichever intermediate values the exporter chose to.
-	Values       []ValueInfo
-	Initializers map[string]*tensor.Tensor
+	Initializers                 map[string]*tensor.Tensor
 	// Captures lists the values of enclosing graphs that this one or its subgraphs read, in order of first use.
 	Captures []string
 }

@@ -108,8 +108,6 @@ func (r *reader) graph(message []byte) *Graph {
 			inputs = append(inputs, r.valueInfo(f.bytes()))
 		case 12:
 			graph.Outputs = append(graph.Outputs, r.valueInfo(f.bytes()))
-		case 13:
-			graph.Values = append(graph.Values, r.valueInfo(f.bytes()))
 		case 15:
 			graph.addInitializer(r.sparseTensor(f.bytes()))
 		}

@@ -17,8 +17,8 @@ func (n *Node) Subgraphs() (graphs []*Graph) {
 	return graphs
 }
 
-// reads returns the node's inputs, then the values that its subgraphs capture.
-func (n *Node) reads() []string {
+// Reads returns the node's inputs, then the values that its subgraphs capture.
+func (n *Node) Reads() []string {
 	names := slices.Clip(n.Inputs)
 	for _, graph := range n.Subgraphs() {
 		names = append(names, graph.Captures...)
@@ -75,7 +75,7 @@ func (g *Graph) Sort() {
 			status.Throw(status.InvalidGraph, "the graph has a cycle: %v depends on its own output", node)
 		} else if !seen && node != nil {
 			placed[node] = false
-			stack = append(stack, visit{node, node.reads()})
+			stack = append(stack, visit{node, node.Reads()})
 		}
 	}
 	sorted := make([]*Node, 0, len(g.Nodes))

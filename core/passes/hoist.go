@@ -1,14 +1,10 @@
 package passes
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"io"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
-	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // hostWork is how many terms the host evaluates sooner than a device compiles a kernel.
@@ -36,13 +32,7 @@ func hasLongRecipe(v ir.Value) bool {
 }
 
 func dependsOnConstants(v ir.Value) bool {
-	symbolic := func(e ir.Expr) bool {
-		_, constant := e.Constant()
-		return !constant
-	}
-	return len(v.Inputs()) > 0 && v.Shape.Static() && v.Over.Static() &&
-		!slices.ContainsFunc(v.Inputs(), func(input ir.Value) bool { return !input.IsConstant() || !input.Shape.Static() }) &&
-		!slices.ContainsFunc(v.Body.Find(ir.KindInt), symbolic)
+	return v.IsFixed() && len(v.Inputs()) > 0 && !slices.ContainsFunc(v.Inputs(), func(input ir.Value) bool { return !input.IsConstant() })
 }
 
 // inflates reports a large value that would take more memory than its inputs: a broadcast, or dequantised weights.
@@ -97,54 +87,4 @@ func work(recipe ir.Value) int {
 		}
 	}
 	return total
-}
-
-// ConstantKey identifies a Constant or a Weight across the plans of a session.
-func ConstantKey(v ir.Value) string {
-	if weight, ok := v.Op.(ir.WeightOp); ok {
-		if weight.Key == "" {
-			return fingerprint(weight.Recipe)
-		}
-		return weight.Key
-	}
-	t := v.Op.(ir.ConstantOp).Tensor
-	if len(t.Data) > tensor.Float64.Bytes(hostWork) {
-		// Whoever keeps this key keeps the value too, so the address isn't reused.
-		return fmt.Sprintf("%p", t)
-	}
-	return fmt.Sprintf("%x", sha256.Sum256(t.Data))
-}
-
-func fingerprint(recipe ir.Value) string {
-	hash := sha256.New()
-	numbers := map[ir.Value]int{}
-	for i, v := range ir.Sorted(recipe) {
-		numbers[v] = i + 1
-		if v.IsConstant() {
-			_, _ = fmt.Fprintln(hash, v.Type, v.Shape, ConstantKey(v.Base()))
-			continue
-		}
-		_, _ = fmt.Fprintln(hash, v.Type, v.Shape, v.Over, v.Op.Name(), v.Op)
-		for _, operand := range v.Operands {
-			_, _ = fmt.Fprintln(hash, numbers[operand])
-		}
-		spell(hash, v.Body, numbers)
-		spell(hash, v.Epilogue, numbers)
-	}
-	return fmt.Sprintf("%x", hash.Sum(nil))
-}
-
-func spell(w io.Writer, e ir.Expr, values map[ir.Value]int) {
-	numbers := map[ir.Expr]int{}
-	e.Visit(func(sub ir.Expr) {
-		numbers[sub] = len(numbers)
-		words := []any{sub.Kind(), sub.Type(), sub.Dim(), sub.Index(), values[sub.Source()]}
-		if sub.Func() != nil {
-			words = append(words, sub.Func().Name)
-		}
-		for _, arg := range sub.Args() {
-			words = append(words, numbers[arg])
-		}
-		_, _ = fmt.Fprintln(w, words...)
-	})
 }

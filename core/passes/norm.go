@@ -33,19 +33,10 @@ func recogniseNorm(v ir.Value) ir.Value {
 
 // rowMean matches the mean of a term along the last axis of v.
 func rowMean(v ir.Value, term pattern) pattern {
-	last := v.Rank() - 1
-	sum := func(e ir.Expr) bool {
-		if e = opened(e); e.Kind() != ir.KindLoad || dependsOn(e, last) {
-			return false
-		}
-		r := e.Source()
-		return r.Op == ir.ReduceOp{Combine: ir.Add} && r.Epilogue.Kind() == ir.KindResult && r.Over.Equal(v.Shape[last:]) &&
-			term(r.Body.At(append(e.Args(), ir.Axis(last))...))
-	}
 	return func(e ir.Expr) bool {
 		const float32Rounding = 0x1p-23
 		var factor float64
-		length, static := v.Dim(last).Static()
-		return static && scaled(sum, &factor)(e) && math.Abs(factor*float64(length)-1) <= float32Rounding
+		length, static := v.Dim(-1).Static()
+		return static && scaled(rowTotal(v, ir.Add, term), &factor)(e) && math.Abs(factor*float64(length)-1) <= float32Rounding
 	}
 }

@@ -115,6 +115,19 @@ func rowsOf[Op ir.Primitive](shape sym.Shape, kept *ir.Value) pattern {
 	}
 }
 
+// rowTotal matches a term combined along the last axis of v.
+func rowTotal(v ir.Value, combine *ir.Func, term pattern) pattern {
+	last := v.Rank() - 1
+	return func(e ir.Expr) bool {
+		if e = opened(e); e.Kind() != ir.KindLoad || dependsOn(e, last) {
+			return false
+		}
+		r := e.Source()
+		return r.Op == ir.ReduceOp{Combine: combine} && r.Epilogue.Kind() == ir.KindResult && r.Over.Equal(v.Shape[last:]) &&
+			term(r.Body.At(append(e.Args(), ir.Axis(last))...))
+	}
+}
+
 // valueOf returns the value whose elements are e. One that only loads keeps its source's type.
 func valueOf(shape sym.Shape, e ir.Expr) ir.Value {
 	t := e.Type()

@@ -202,6 +202,32 @@ def test_every_default_in_onnx_runtimes_schemas_may_be_spelled_out():
     assert checked > 30
 
 
+def test_operators_take_just_the_inputs_and_outputs_of_their_schemas():
+    most = {}
+    for schema in [*onnx.defs.get_all_schemas_with_history(), *get_all_operator_schema()]:
+        if (schema.name, schema.since_version) != ("Tile", 1):
+            name = f"{schema.domain}.{schema.name}"
+            most[name] = np.maximum(most.get(name, 0), [schema.max_input, schema.max_output])
+
+    def refusal(name, counts):
+        inputs, outputs = np.minimum(counts, 30).tolist()
+        try:
+            load(single(name, [np.float32(0)] * inputs, outputs)[0])
+        except ort_cl.errors.NotImplemented as error:
+            return str(error)
+        return ""
+
+    checked = 0
+    for name, counts in most.items():
+        if "the operator is not supported" not in (full := refusal(name, counts)):
+            assert "at most" not in full
+            beyond = refusal(name, counts + 1)
+            for side, count in zip(["input", "output"], counts, strict=True):
+                assert count > 30 or f"{side} {count} is not supported" in beyond, name
+            checked += 1
+    assert checked > 230
+
+
 def test_quantised_lstm():
     weights = q(2, 4, 20, dtype=np.int8), q(2, 5, 20, dtype=np.int8), f(2, 40), None, None, None, None
     steps = abs(f(2)) / 100, np.zeros(2, np.int8), abs(f(2, 20)) / 100, np.zeros((2, 20), np.int8)

@@ -27,12 +27,12 @@ var activationOps = operators{
 
 	"GeGLU":  gated(approximateGelu, "approximate=none|tanh"),
 	"Gelu":   pointwise(approximateGelu, "approximate=none|tanh"),
-	"PRelu":  one(func(n *Node) ir.Value { return zip(n.Input(0), n.Input(1), leaky) }),
+	"PRelu":  one(func(n *Node) ir.Value { return zip(n.Input(0), n.Input(1), leaky) }).takes(2),
 	"SwiGLU": gated(func(n *Node, x ir.Expr) ir.Expr { return swish(x, n.Float("alpha", 1)) }, "alpha"),
 
-	"com.microsoft.BiasGelu":      one(func(n *Node) ir.Value { return n.Input(0).Add(n.Input(1)).Each(gelu) }),
-	"com.microsoft.BiasSplitGelu": one(biasSplitGelu),
-	"com.microsoft.FastGelu":      one(func(n *Node) ir.Value { return n.Plus(n.Input(0), 1).Each(tanhGelu) }),
+	"com.microsoft.BiasGelu":      one(func(n *Node) ir.Value { return n.Input(0).Add(n.Input(1)).Each(gelu) }).takes(2),
+	"com.microsoft.BiasSplitGelu": one(biasSplitGelu).takes(2),
+	"com.microsoft.FastGelu":      one(func(n *Node) ir.Value { return n.Plus(n.Input(0), 1).Each(tanhGelu) }).takes(2),
 	"com.microsoft.Gelu":          one(func(n *Node) ir.Value { return n.Input(0).Each(gelu) }),
 	"com.microsoft.QuickGelu":     pointwise(func(n *Node, x ir.Expr) ir.Expr { return swish(x, n.Float("alpha", 1.702)) }, "alpha"),
 }
@@ -156,7 +156,7 @@ func approximateGelu(n *Node, x ir.Expr) ir.Expr {
 func gated(gate func(*Node, ir.Expr) ir.Expr, attributes string) operator {
 	return one(func(n *Node) ir.Value {
 		return zip(n.Input(0), n.Shaped(1, n.Input(0).Shape), func(a, b ir.Expr) ir.Expr { return gate(n, a).Mul(b) })
-	}, attributes)
+	}, attributes).takes(2)
 }
 
 func biasSplitGelu(n *Node) ir.Value {

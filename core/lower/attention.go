@@ -11,9 +11,9 @@ import (
 
 var attentionOps = operators{
 	"Attention": many(attention, "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode=0|1|2|3",
-		"right_window_size scale softcap softmax_precision"),
+		"right_window_size scale softcap softmax_precision").takes(7).gives(4),
 
-	"ai.onnx.preview.FlexAttention": one(flexAttention, "prob_mod scale score_mod softmax_precision"),
+	"ai.onnx.preview.FlexAttention": one(flexAttention, "prob_mod scale score_mod softmax_precision").takes(3),
 }
 
 // splitHeads turns [batch, length, heads*size] into [batch, heads, length, size].

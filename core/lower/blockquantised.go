@@ -7,8 +7,8 @@ import (
 )
 
 var blockQuantisedOps = operators{
-	"com.microsoft.GatherBlockQuantized": one(gatherBlockQuantized, "bits=2|4|8 block_size gather_axis quantize_axis"),
-	"com.microsoft.MatMulNBits": one(matMulNBits, "K N accuracy_level bits=2|4|8 block_size weight_prepacked=0").
+	"com.microsoft.GatherBlockQuantized": one(gatherBlockQuantized, "bits=2|4|8 block_size gather_axis quantize_axis").takes(4),
+	"com.microsoft.MatMulNBits": one(matMulNBits, "K N accuracy_level bits=2|4|8 block_size weight_prepacked=0").takes(6).
 		without("input 4: g_idx"),
 }
 

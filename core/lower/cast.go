@@ -8,7 +8,7 @@ import (
 var castOps = operators{
 	"BitCast":  one(bitCast, "to"),
 	"Cast":     one(func(n *Node) ir.Value { return n.cast(n.Input(0), tensor.DType(n.Int("to"))) }, "to", rounding).onAnyValue(),
-	"CastLike": one(func(n *Node) ir.Value { return n.cast(n.Input(0), n.Input(1).Type) }, rounding).onAnyValue(),
+	"CastLike": one(func(n *Node) ir.Value { return n.cast(n.Input(0), n.Input(1).Type) }, rounding).takes(2).onAnyValue(),
 }
 
 const rounding = "saturate round_mode=up|down|nearest"

@@ -106,7 +106,8 @@ func (c *checker) node(s *scope, node *onnx.Node) {
 		for _, attribute := range node.Attributes {
 			c.attribute(n, op, attribute.Name)
 		}
-		c.optionals(node, op)
+		c.operands(node, op, "input", node.Inputs, op.inputs)
+		c.operands(node, op, "output", node.Outputs, op.outputs)
 	}
 }
 
@@ -149,16 +150,20 @@ func (c *checker) attribute(n *Node, op operator, name string) {
 	}
 }
 
-func (c *checker) optionals(node *onnx.Node, op operator) {
-	for _, lack := range op.lacks {
-		given := func(side string, names []string) {
-			for i, name := range names {
-				if name != "" && strings.HasPrefix(lack, fmt.Sprintf("%s %d:", side, i)) {
-					c.report(describe(node), "%s is not supported", lack)
-				}
+// operands checks the inputs or the outputs that a node names.
+func (c *checker) operands(node *onnx.Node, op operator, side string, names []string, most int) {
+	for i, name := range names {
+		if name == "" {
+			continue
+		}
+		if i >= most {
+			c.report(describe(node), "%s %d is not supported; the operator is known with at most %d", side, i, most)
+			return
+		}
+		for _, lack := range op.lacks {
+			if strings.HasPrefix(lack, fmt.Sprintf("%s %d:", side, i)) {
+				c.report(describe(node), "%s is not supported", lack)
 			}
 		}
-		given("input", node.Inputs)
-		given("output", node.Outputs)
 	}
 }

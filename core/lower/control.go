@@ -11,9 +11,9 @@ import (
 )
 
 var controlOps = operators{
-	"If":   many(branch, "else_branch then_branch").onAnyValue(),
-	"Loop": many(loopOp, "body").onAnyValue(),
-	"Scan": many(scan, "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions"),
+	"If":   many(branch, "else_branch then_branch").gives(unbounded).onAnyValue(),
+	"Loop": many(loopOp, "body").takes(unbounded).gives(unbounded).onAnyValue(),
+	"Scan": many(scan, "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions").takes(unbounded).gives(unbounded),
 }
 
 // branch lowers only the side that is taken. A run that takes the other compiles again.

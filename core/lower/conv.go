@@ -6,12 +6,12 @@ import (
 )
 
 var convOps = operators{
-	"Col2Im":        one(col2Im, "dilations pads strides"),
-	"Conv":          one(conv, convAttributes),
-	"ConvTranspose": one(convTranspose, convAttributes, "output_padding output_shape"),
-	"DeformConv":    one(deformConv, "dilations group kernel_shape offset_group pads strides"),
+	"Col2Im":        one(col2Im, "dilations pads strides").takes(3),
+	"Conv":          one(conv, convAttributes).takes(3),
+	"ConvTranspose": one(convTranspose, convAttributes, "output_padding output_shape").takes(3),
+	"DeformConv":    one(deformConv, "dilations group kernel_shape offset_group pads strides").takes(5),
 
-	"com.microsoft.FusedConv": one(fusedConv, convAttributes, "activation="+activationChoices(), "activation_params"),
+	"com.microsoft.FusedConv": one(fusedConv, convAttributes, "activation="+activationChoices(), "activation_params").takes(4),
 }
 
 const convAttributes = windowAttributes + " group"

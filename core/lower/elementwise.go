@@ -23,21 +23,21 @@ var elementwiseOps = operators{
 	"Greater": swapped(ir.Less), "GreaterOrEqual": swapped(ir.AtMost),
 	"Max": variadic(ir.Max), "Min": variadic(ir.Min), "Sum": variadic(ir.Add),
 
-	"BitShift":   one(bitShift, "direction=LEFT|RIGHT"),
+	"BitShift":   one(bitShift, "direction=LEFT|RIGHT").takes(2),
 	"BitwiseNot": pointwise(func(_ *Node, x ir.Expr) ir.Expr { return x.Apply(ir.Xor, -1) }),
-	"Clip":       one(clip, "max min"),
+	"Clip":       one(clip, "max min").takes(3),
 	"Erf":        pointwise(func(_ *Node, x ir.Expr) ir.Expr { return asFloat(x).Apply(ir.Erf) }),
 	"IsInf":      predicate(isInf, "detect_negative detect_positive"),
 	"IsNaN":      predicate(func(_ *Node, x ir.Expr) ir.Expr { return x.IsNaN() }),
-	"Mean":       one(func(n *Node) ir.Value { return fold(ir.Add, n.Inputs()).Div(len(n.inputs)) }),
-	"Mod":        one(mod, "fmod=0|1"),
+	"Mean":       one(func(n *Node) ir.Value { return fold(ir.Add, n.Inputs()).Div(len(n.inputs)) }).takes(unbounded),
+	"Mod":        one(mod, "fmod=0|1").takes(2),
 	"Not":        pointwise(func(_ *Node, x ir.Expr) ir.Expr { return x.Not() }),
-	"Pow":        one(pow),
+	"Pow":        one(pow).takes(2),
 	"Reciprocal": pointwise(func(_ *Node, x ir.Expr) ir.Expr { return x.Like(1).Div(x) }),
 	"Sign":       pointwise(sign),
-	"Where":      one(func(n *Node) ir.Value { return n.Input(0).Where(n.Input(1), n.Input(2)) }),
+	"Where":      one(func(n *Node) ir.Value { return n.Input(0).Where(n.Input(1), n.Input(2)) }).takes(3),
 
-	"com.microsoft.BiasAdd": variadic(ir.Add),
+	"com.microsoft.BiasAdd": variadic(ir.Add).takes(3),
 }
 
 var (
@@ -50,15 +50,15 @@ func unary(f *ir.Func) operator {
 }
 
 func binary(f *ir.Func) operator {
-	return one(func(n *Node) ir.Value { return n.Input(0).Apply(f, n.Input(1)) })
+	return one(func(n *Node) ir.Value { return n.Input(0).Apply(f, n.Input(1)) }).takes(2)
 }
 
 func swapped(f *ir.Func) operator {
-	return one(func(n *Node) ir.Value { return n.Input(1).Apply(f, n.Input(0)) })
+	return one(func(n *Node) ir.Value { return n.Input(1).Apply(f, n.Input(0)) }).takes(2)
 }
 
 func variadic(f *ir.Func) operator {
-	return one(func(n *Node) ir.Value { return fold(f, n.Inputs()) })
+	return one(func(n *Node) ir.Value { return fold(f, n.Inputs()) }).takes(unbounded)
 }
 
 func fold(f *ir.Func, values []ir.Value) ir.Value {

@@ -9,11 +9,11 @@ import (
 )
 
 var fillOps = operators{
-	"Constant":        one(func(n *Node) ir.Value { return ir.Constant(n.Tensor(constantForms...)) }, constantForms...),
+	"Constant":        one(func(n *Node) ir.Value { return ir.Constant(n.Tensor(constantForms...)) }, constantForms...).takes(0),
 	"ConstantOfShape": one(constantOfShape, "value"),
 	"EyeLike":         one(eyeLike, "dtype k"),
-	"OneHot":          one(oneHot, "axis"),
-	"Range":           one(rangeOf, "stash_type"),
+	"OneHot":          one(oneHot, "axis").takes(3),
+	"Range":           one(rangeOf, "stash_type").takes(3),
 }
 
 var constantForms = strings.Fields("value sparse_value value_float value_floats value_int value_ints value_string value_strings")

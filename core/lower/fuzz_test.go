@@ -139,7 +139,7 @@ func (d *dice) trial() *trial {
 	for i := range roll(d, 1, 1, 1, 2, 3) {
 		name := roll(d, roll(d, operatorGroups...)...)
 		n := node(name, "", fmt.Sprint("y", i))
-		for j := range roll(d, 1, 2, 2, 3, 3, 4, 5, 6, 7, 9, 0) {
+		for j := range min(roll(d, 1, 2, 2, 3, 3, 4, 5, 6, 7, 9, 0), registry[name].inputs) {
 			input := fmt.Sprint("x", i*10+j)
 			switch {
 			case j == 0 && i > 0:
@@ -158,6 +158,7 @@ func (d *dice) trial() *trial {
 			}
 		}
 		n.Outputs = append(n.Outputs, strings.Fields(roll(d, "", "", "", "second", "second third"))...)
+		n.Outputs = n.Outputs[:min(len(n.Outputs), registry[name].outputs)]
 		c.model.Graph.Nodes, c.text = append(c.model.Graph.Nodes, n), c.text+fmt.Sprintf("%s%q\n", name, n.Inputs)
 	}
 	c.model.Opsets[""] = roll(d, 21, newestOpset, 13, 11, 9, 7)

@@ -9,9 +9,9 @@ import (
 )
 
 var gatherOps = operators{
-	"Gather":         one(gather, "axis"),
-	"GatherElements": one(gatherElements, "axis"),
-	"GatherND":       one(gatherND, "batch_dims"),
+	"Gather":         one(gather, "axis").takes(2),
+	"GatherElements": one(gatherElements, "axis").takes(2),
+	"GatherND":       one(gatherND, "batch_dims").takes(2),
 }
 
 func gather(n *Node) ir.Value { return n.gather(n.Input(0), n.Axis(n.Input(0).Rank(), 0), n.Input(1)) }

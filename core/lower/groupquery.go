@@ -11,7 +11,7 @@ var groupQueryOps = operators{
 		"causal=1 do_rotary kv_num_heads local_window_size num_heads qk_output=0 rotary_interleaved scale smooth_softmax=-1|0 softcap",
 		// These belong to features that are refused below. ONNX Runtime and some exporters spell their defaults out.
 		"k_norm_epsilon k_quant_type=NONE q_norm_epsilon qk_norm_epsilon sliding_window_cache=0 v_quant_type=NONE",
-	).without("input 11: head_sink", "input 12: k_scale", "input 13: v_scale", "input 14: q_norm_weight",
+	).takes(17).gives(4).without("input 11: head_sink", "input 12: k_scale", "input 13: v_scale", "input 14: q_norm_weight",
 		"input 15: k_norm_weight", "input 16: query_seqlens", "output 3: output_qk"),
 }
 

@@ -8,8 +8,8 @@ import (
 )
 
 var lossOps = operators{
-	"NegativeLogLikelihoodLoss": one(func(n *Node) ir.Value { return n.likelihoodLoss(n.RankedFrom(0, 2)) }, lossAttributes),
-	"SoftmaxCrossEntropyLoss":   many(crossEntropyLoss, lossAttributes),
+	"NegativeLogLikelihoodLoss": one(func(n *Node) ir.Value { return n.likelihoodLoss(n.RankedFrom(0, 2)) }, lossAttributes).takes(3),
+	"SoftmaxCrossEntropyLoss":   many(crossEntropyLoss, lossAttributes).takes(3).gives(2),
 }
 
 const lossAttributes = "ignore_index reduction=none|sum|mean"

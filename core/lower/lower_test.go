@@ -82,6 +82,8 @@ func TestSupportsLooksInsideSubgraphsAndAtOptionalInputs(t *testing.T) {
 	for want, refused := range map[string]*onnx.Node{
 		`"Mystery"`:          node("If", "c", "y", branch),
 		"input 4: g_idx":     node("com.microsoft.MatMulNBits", "a b scales zeros groups", "y"),
+		"input 3 is not":     node("Conv", "x w b z", "y"),
+		"output 1 is not":    node("Relu", "x", "y more"),
 		`"bits" is "3"`:      node("com.microsoft.MatMulNBits", "a b scales", "y", integer("bits", 3)),
 		`"to" is complex128`: node("Cast", "x", "y", integer("to", int64(tensor.Complex128))),
 	} {

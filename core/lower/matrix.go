@@ -10,15 +10,15 @@ import (
 
 var matrixOps = operators{
 	"Det":           one(det),
-	"Einsum":        one(einsum, "equation"),
-	"Gemm":          one(gemm, gemmAttributes),
-	"GroupedMatMul": one(groupedMatMul, "transB"),
-	"MatMul":        one(func(n *Node) ir.Value { return matMul(n.Input(0), n.Input(1)) }),
+	"Einsum":        one(einsum, "equation").takes(unbounded),
+	"Gemm":          one(gemm, gemmAttributes).takes(3),
+	"GroupedMatMul": one(groupedMatMul, "transB").takes(4),
+	"MatMul":        one(func(n *Node) ir.Value { return matMul(n.Input(0), n.Input(1)) }).takes(2),
 
 	"com.microsoft.FusedGemm": one(fusedGemm, gemmAttributes, "activation="+activationChoices(),
-		"activation_alpha activation_beta activation_gamma"),
-	"com.microsoft.FusedMatMul":  one(fusedMatMul, "alpha transA transB transBatchA transBatchB"),
-	"com.microsoft.GemmFastGelu": one(func(n *Node) ir.Value { return n.Plus(matMul(n.Input(0), n.Input(1)), 2).Each(tanhGelu) }),
+		"activation_alpha activation_beta activation_gamma").takes(3),
+	"com.microsoft.FusedMatMul":  one(fusedMatMul, "alpha transA transB transBatchA transBatchB").takes(2),
+	"com.microsoft.GemmFastGelu": one(func(n *Node) ir.Value { return n.Plus(matMul(n.Input(0), n.Input(1)), 2).Each(tanhGelu) }).takes(3),
 }
 
 const gemmAttributes = "alpha beta transA transB"

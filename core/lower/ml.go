@@ -14,7 +14,7 @@ var mlOps = operators{
 	"TfIdfVectorizer": many(tfIdfVectorizer, "max_gram_length max_skip_count min_gram_length mode=TF|IDF|TFIDF",
 		"ngram_counts ngram_indexes pool_int64s pool_strings weights").onAnyValue(),
 
-	"ai.onnx.ml.ArrayFeatureExtractor": one(arrayFeatureExtractor),
+	"ai.onnx.ml.ArrayFeatureExtractor": one(arrayFeatureExtractor).takes(2),
 	"ai.onnx.ml.Binarizer":             pointwise(binarize, "threshold"),
 	"ai.onnx.ml.LabelEncoder":          many(labelEncoder, slices.Concat(keyForms, valueForms, defaultForms)...).onAnyValue(),
 	"ai.onnx.ml.TreeEnsemble": one(treeEnsemble, "aggregate_function=0|1|2|3 leaf_targetids leaf_weights membership_values",

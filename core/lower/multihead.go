@@ -9,11 +9,11 @@ import (
 )
 
 var multiHeadOps = operators{
-	"com.microsoft.Attention": many(contribAttention, multiHeadAttributes, projectingAttributes, "qkv_hidden_sizes rotary_embedding_dim").
+	"com.microsoft.Attention": many(contribAttention, multiHeadAttributes, projectingAttributes, "qkv_hidden_sizes rotary_embedding_dim").takes(7).gives(2).
 		without("input 6: past_sequence_length"),
-	"com.microsoft.MultiHeadAttention": many(multiHeadAttention, multiHeadAttributes).
+	"com.microsoft.MultiHeadAttention": many(multiHeadAttention, multiHeadAttributes).takes(10).gives(4).
 		without("input 8: past_sequence_length", "input 9: cache_indirection", "output 3: qk"),
-	"com.microsoft.QAttention": many(quantisedAttention, multiHeadAttributes, projectingAttributes),
+	"com.microsoft.QAttention": many(quantisedAttention, multiHeadAttributes, projectingAttributes).takes(9).gives(2),
 }
 
 const (

@@ -9,20 +9,20 @@ import (
 )
 
 var normOps = operators{
-	"BatchNormalization":           many(batchNorm, "epsilon momentum spatial training_mode"),
-	"GroupNormalization":           one(groupNorm, "epsilon num_groups stash_type"),
-	"InstanceNormalization":        one(instanceNorm, "epsilon"),
+	"BatchNormalization":           many(batchNorm, "epsilon momentum spatial training_mode").takes(5).gives(5),
+	"GroupNormalization":           one(groupNorm, "epsilon num_groups stash_type").takes(3),
+	"InstanceNormalization":        one(instanceNorm, "epsilon").takes(3),
 	"LRN":                          one(localResponseNorm, "alpha beta bias size"),
-	"LayerNormalization":           many(layerNorm, "axis epsilon stash_type"),
+	"LayerNormalization":           many(layerNorm, "axis epsilon stash_type").takes(3).gives(3),
 	"LpNormalization":              one(lpNormalization, "axis p=1|2"),
 	"MeanVarianceNormalization":    one(meanVarianceNorm, "axes epsilon"),
-	"RMSNormalization":             many(rmsNorm, "axis epsilon stash_type"),
-	"SimplifiedLayerNormalization": many(rmsNorm, "axis epsilon stash_type"),
+	"RMSNormalization":             many(rmsNorm, "axis epsilon stash_type").takes(2),
+	"SimplifiedLayerNormalization": many(rmsNorm, "axis epsilon stash_type").takes(2).gives(2),
 
-	"com.microsoft.EmbedLayerNormalization":          many(embedLayerNorm, "epsilon mask_index_type"),
-	"com.microsoft.GroupNorm":                        one(contribGroupNorm, "activation=0|1 channels_last epsilon groups"),
-	"com.microsoft.SkipLayerNormalization":           many(skipLayerNorm, "epsilon"),
-	"com.microsoft.SkipSimplifiedLayerNormalization": many(skipRMSNorm, "epsilon"),
+	"com.microsoft.EmbedLayerNormalization":          many(embedLayerNorm, "epsilon mask_index_type").takes(9).gives(3),
+	"com.microsoft.GroupNorm":                        one(contribGroupNorm, "activation=0|1 channels_last epsilon groups").takes(3),
+	"com.microsoft.SkipLayerNormalization":           many(skipLayerNorm, "epsilon").takes(5).gives(4),
+	"com.microsoft.SkipSimplifiedLayerNormalization": many(skipRMSNorm, "epsilon").takes(4).gives(4),
 }
 
 // normalised treats the axes from axis on as one row. Statistics are at least float32 whatever stash_type says.

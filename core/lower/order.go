@@ -7,10 +7,10 @@ import (
 )
 
 var orderOps = operators{
-	"Compress": one(compress, "axis"),
+	"Compress": one(compress, "axis").takes(2),
 	"NonZero":  one(nonZero),
-	"TopK":     many(topK, "axis k largest sorted"),
-	"Unique":   many(unique, "axis sorted"),
+	"TopK":     many(topK, "axis k largest sorted").takes(2).gives(2),
+	"Unique":   many(unique, "axis sorted").gives(4),
 }
 
 func topK(n *Node) []ir.Value {

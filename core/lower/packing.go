@@ -11,7 +11,7 @@ import (
 
 var packingOps = operators{
 	"Pack":   one(pack, "axis bits group_size output_type=2|12 radix"),
-	"Unpack": one(unpack, "axis bits group_size radix"),
+	"Unpack": one(unpack, "axis bits group_size radix").takes(2),
 }
 
 // A packing stores each group of digits as one number of some bits.

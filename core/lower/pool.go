@@ -14,8 +14,8 @@ var poolOps = operators{
 	"GlobalLpPool":      one(globalLpPool, "p"),
 	"GlobalMaxPool":     one(func(n *Node) ir.Value { return n.Input(0).Reduce(ir.Max, n.spatialAxes()...) }),
 	"LpPool":            one(lpPool, windowAttributes, "ceil_mode p"),
-	"MaxPool":           many(maxPool, windowAttributes, "ceil_mode storage_order=0|1"),
-	"MaxUnpool":         one(maxUnpool, "kernel_shape pads strides"),
+	"MaxPool":           many(maxPool, windowAttributes, "ceil_mode storage_order=0|1").gives(2),
+	"MaxUnpool":         one(maxUnpool, "kernel_shape pads strides").takes(3),
 }
 
 const averageAttributes = windowAttributes + " ceil_mode count_include_pad"

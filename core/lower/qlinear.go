@@ -9,21 +9,21 @@ import (
 )
 
 var qlinearOps = operators{
-	"QLinearConv":   one(qlinearConv, convAttributes),
-	"QLinearMatMul": one(qlinearMatMul),
+	"QLinearConv":   one(qlinearConv, convAttributes).takes(9),
+	"QLinearMatMul": one(qlinearMatMul).takes(8),
 
-	"com.microsoft.QEmbedLayerNormalization": many(quantisedEmbedLayerNorm, "epsilon"),
-	"com.microsoft.QGemm":                    one(qGemm, "alpha transA transB"),
+	"com.microsoft.QEmbedLayerNormalization": many(quantisedEmbedLayerNorm, "epsilon").takes(18).gives(2),
+	"com.microsoft.QGemm":                    one(qGemm, "alpha transA transB").takes(9),
 	"com.microsoft.QLinearAdd":               qlinear(2, func(n *Node) ir.Value { return n.Input(0).Add(n.Input(1)) }),
 	"com.microsoft.QLinearAveragePool":       qlinear(1, channelsFirst(qlinearAveragePool), averageAttributes, "channels_last"),
-	"com.microsoft.QLinearConcat":            one(qlinearConcat, "axis"),
-	"com.microsoft.QLinearConv":              one(channelsFirst(qlinearConv), convAttributes, "channels_last"),
+	"com.microsoft.QLinearConcat":            one(qlinearConcat, "axis").takes(unbounded),
+	"com.microsoft.QLinearConv":              one(channelsFirst(qlinearConv), convAttributes, "channels_last").takes(9),
 	"com.microsoft.QLinearGlobalAveragePool": qlinear(1, channelsFirst(globalAveragePool), "channels_last"),
 	"com.microsoft.QLinearLeakyRelu":         qlinear(1, func(n *Node) ir.Value { return activationOp("LeakyRelu").lower(n)[0] }, "alpha"),
 	"com.microsoft.QLinearMul":               qlinear(2, func(n *Node) ir.Value { return n.Input(0).Mul(n.Input(1)) }),
 	"com.microsoft.QLinearSigmoid":           qlinear(1, func(n *Node) ir.Value { return n.Input(0).Each(sigmoid) }),
 	"com.microsoft.QLinearSoftmax":           qlinear(1, softmaxOfOpset, "axis opset"),
-	"com.microsoft.QLinearWhere":             one(qlinearWhere),
+	"com.microsoft.QLinearWhere":             one(qlinearWhere).takes(9),
 }
 
 // dequantised returns input i by the scale and optional zero point that follow it.
@@ -45,7 +45,7 @@ func qlinear(operands int, lower func(*Node) ir.Value, attributes ...string) ope
 	return one(func(n *Node) ir.Value {
 		inputs := each(ir.Range(0, operands), func(i int) ir.Value { return n.dequantised(3 * i) })
 		return n.requantised(lower(n.With(inputs...)), 3*operands, n.Input(0).Type)
-	}, attributes...)
+	}, attributes...).takes(3*operands + 2)
 }
 
 func channelsFirst(lower func(*Node) ir.Value) func(*Node) ir.Value {

@@ -8,15 +8,15 @@ import (
 
 var quantiseOps = operators{
 	"ConvInteger":           integerProduct(quantisedConv, convAttributes),
-	"DequantizeLinear":      one(dequantizeLinear, "axis block_size output_dtype"),
-	"DynamicQuantizeLinear": many(func(n *Node) []ir.Value { return quantiseToFit(n.Input(0)) }),
+	"DequantizeLinear":      one(dequantizeLinear, "axis block_size output_dtype").takes(3),
+	"DynamicQuantizeLinear": many(func(n *Node) []ir.Value { return quantiseToFit(n.Input(0)) }).gives(3),
 	"MatMulInteger":         integerProduct(quantisedMatMul),
-	"QuantizeLinear":        one(quantizeLinear, "axis block_size output_dtype precision saturate"),
+	"QuantizeLinear":        one(quantizeLinear, "axis block_size output_dtype precision saturate").takes(3),
 
-	"com.microsoft.DequantizeLinear":      one(dequantizeLinear, "axis"),
-	"com.microsoft.DynamicQuantizeMatMul": one(dynamicQuantizeMatMul),
-	"com.microsoft.MatMulIntegerToFloat":  one(matMulIntegerToFloat),
-	"com.microsoft.QuantizeLinear":        one(quantizeLinear, "axis"),
+	"com.microsoft.DequantizeLinear":      one(dequantizeLinear, "axis").takes(3),
+	"com.microsoft.DynamicQuantizeMatMul": one(dynamicQuantizeMatMul).takes(5),
+	"com.microsoft.MatMulIntegerToFloat":  one(matMulIntegerToFloat).takes(7),
+	"com.microsoft.QuantizeLinear":        one(quantizeLinear, "axis").takes(3),
 }
 
 // spread returns input i, a scale or zero point, so that it broadcasts over input 0: as a whole, by axis or by block.
@@ -122,7 +122,7 @@ func integerProduct(multiply product, attributes ...string) operator {
 		exact := sums(tensor.Int32)
 		n.scope.asFloats[exact] = sums(tensor.Float32)
 		return exact
-	}, attributes...)
+	}, attributes...).takes(4)
 }
 
 func quantisedMatMul(_ *Node, t tensor.DType, a, b, zeroA, zeroB ir.Value) ir.Value {

@@ -11,7 +11,7 @@ import (
 
 var randomOps = operators{
 	"Bernoulli":         one(bernoulli, "dtype seed"),
-	"Dropout":           many(dropout, "ratio seed"),
+	"Dropout":           many(dropout, "ratio seed").takes(3).gives(2),
 	"Multinomial":       one(multinomial, "dtype sample_size seed"),
 	"RandomNormal":      randomShaped(normal, "mean scale"),
 	"RandomNormalLike":  randomLike(normal, "mean scale"),
@@ -67,7 +67,7 @@ func normal(n *Node, shape sym.Shape) ir.Value {
 func randomShaped(draw distribution, attributes string) operator {
 	return one(func(n *Node) ir.Value {
 		return draw(n, checkShape(sym.ShapeOf(n.Ints("shape")))).Cast(n.Type("dtype", tensor.Float32))
-	}, "dtype seed shape", attributes)
+	}, "dtype seed shape", attributes).takes(0)
 }
 
 func randomLike(draw distribution, attributes string) operator {

@@ -9,11 +9,11 @@ import (
 )
 
 var recurrentOps = operators{
-	"GRU":  many(cell{3, 1, []string{"Sigmoid", "Tanh"}, gruStep}.lower, recurrentAttributes, "layout=0|1 linear_before_reset"),
-	"LSTM": many(lstm.lower, recurrentAttributes, "input_forget layout=0|1"),
-	"RNN":  many(cell{1, 1, []string{"Tanh"}, rnnStep}.lower, recurrentAttributes, "layout=0|1"),
+	"GRU":  many(cell{3, 1, []string{"Sigmoid", "Tanh"}, gruStep}.lower, recurrentAttributes, "layout=0|1 linear_before_reset").takes(6).gives(2),
+	"LSTM": many(lstm.lower, recurrentAttributes, "input_forget layout=0|1").takes(8).gives(3),
+	"RNN":  many(cell{1, 1, []string{"Tanh"}, rnnStep}.lower, recurrentAttributes, "layout=0|1").takes(6).gives(2),
 
-	"com.microsoft.DynamicQuantizeLSTM": many(quantisedLSTM, recurrentAttributes, "input_forget"),
+	"com.microsoft.DynamicQuantizeLSTM": many(quantisedLSTM, recurrentAttributes, "input_forget").takes(12).gives(3),
 }
 
 const recurrentAttributes = "activation_alpha activation_beta activations clip direction=forward|reverse|bidirectional hidden_size"

@@ -77,7 +77,7 @@ func logarithm(n *Node) ir.Value {
 }
 
 func reduction(reduce reducer) operator {
-	return one(func(n *Node) ir.Value { return n.reduce(n.Input(0), reduce) }, "axes keepdims noop_with_empty_axes")
+	return one(func(n *Node) ir.Value { return n.reduce(n.Input(0), reduce) }, "axes keepdims noop_with_empty_axes").takes(2)
 }
 
 func (n *Node) reduce(x ir.Value, reduce reducer) ir.Value {
@@ -124,7 +124,7 @@ func cumulative(f *ir.Func) operator {
 			x = padWith(x, axis, sym.Const(1), sym.Const(-1), with.Identity)
 		}
 		return orient(x.Prefix(axis, with))
-	}, "exclusive reverse")
+	}, "exclusive reverse").takes(2)
 }
 
 func logCumSumExp(n *Node) ir.Value {

@@ -2,6 +2,7 @@ package lower
 
 import (
 	"maps"
+	"math"
 	"strings"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -11,6 +12,8 @@ import (
 // An operator is a lowering and what it understands. A node that has anything else is refused at load.
 type operator struct {
 	lower func(*Node) []ir.Value
+	// inputs and outputs are the most that a node may have. A later version of an operator may add more.
+	inputs, outputs int
 	// attributes maps each attribute to the values that it may take, or to nil for any.
 	attributes map[string][]string
 	// lacks names the optional inputs and outputs that aren't supported.
@@ -44,13 +47,28 @@ func one(lower func(*Node) ir.Value, attributes ...string) operator {
 	return many(func(n *Node) []ir.Value { return []ir.Value{lower(n)} }, attributes...)
 }
 
-// many registers a lowering with several outputs.
+// many registers a lowering that returns a list of outputs.
 func many(lower func(*Node) []ir.Value, attributes ...string) operator {
-	op := operator{lower: lower, attributes: map[string][]string{}}
+	op := operator{lower: lower, inputs: 1, outputs: 1, attributes: map[string][]string{}}
 	for _, word := range strings.Fields(strings.Join(attributes, " ")) {
 		name, values, _ := strings.Cut(word, "=")
 		op.attributes[name] = strings.FieldsFunc(values, func(r rune) bool { return r == '|' })
 	}
+	return op
+}
+
+// unbounded is the count of a variadic operator's inputs or outputs.
+const unbounded = math.MaxInt
+
+// takes gives the number of inputs, optional ones included, where that isn't 1.
+func (op operator) takes(inputs int) operator {
+	op.inputs = inputs
+	return op
+}
+
+// gives is takes for outputs.
+func (op operator) gives(outputs int) operator {
+	op.outputs = outputs
 	return op
 }
 

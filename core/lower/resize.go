@@ -14,8 +14,8 @@ var resizeOps = operators{
 	"Resize": one(resize, "antialias axes cubic_coeff_a exclude_outside extrapolation_value mode=nearest|linear|cubic",
 		"coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|"+
 			"tf_half_pixel_for_nn|tf_crop_and_resize",
-		"keep_aspect_ratio_policy=stretch|not_larger|not_smaller nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil"),
-	"Upsample": one(resize, "mode=nearest|linear scales"),
+		"keep_aspect_ratio_policy=stretch|not_larger|not_smaller nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil").takes(4),
+	"Upsample": one(resize, "mode=nearest|linear scales").takes(2),
 }
 
 // A stretch is how one axis is resized. Its expressions are float32.

@@ -8,9 +8,9 @@ import (
 )
 
 var roiOps = operators{
-	"MaxRoiPool": one(maxRoiPool, "pooled_shape spatial_scale"),
+	"MaxRoiPool": one(maxRoiPool, "pooled_shape spatial_scale").takes(2),
 	"RoiAlign": one(roiAlign, "coordinate_transformation_mode=half_pixel|output_half_pixel mode=avg|max",
-		"output_height output_width sampling_ratio spatial_scale"),
+		"output_height output_width sampling_ratio spatial_scale").takes(3),
 }
 
 // largest reads back the largest of some counts, each of which belongs to a region and to one of its two axes.

@@ -8,9 +8,9 @@ import (
 )
 
 var rotaryOps = operators{
-	"RotaryEmbedding": one(rotaryEmbedding, "interleaved num_heads rotary_embedding_dim"),
+	"RotaryEmbedding": one(rotaryEmbedding, "interleaved num_heads rotary_embedding_dim").takes(4),
 
-	"com.microsoft.RotaryEmbedding": one(contribRotaryEmbedding, "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale=1"),
+	"com.microsoft.RotaryEmbedding": one(contribRotaryEmbedding, "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale=1").takes(4),
 }
 
 func rotaryEmbedding(n *Node) ir.Value {

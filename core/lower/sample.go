@@ -10,8 +10,8 @@ import (
 )
 
 var sampleOps = operators{
-	"AffineGrid": one(affineGrid, "align_corners"),
-	"GridSample": one(gridSample, "align_corners mode=nearest|linear|bilinear|cubic|bicubic padding_mode=zeros|border|reflection"),
+	"AffineGrid": one(affineGrid, "align_corners").takes(2),
+	"GridSample": one(gridSample, "align_corners mode=nearest|linear|bilinear|cubic|bicubic padding_mode=zeros|border|reflection").takes(2),
 }
 
 // A filter weighs the pixels within a radius of a place, by their distance.

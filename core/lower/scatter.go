@@ -6,10 +6,10 @@ import (
 )
 
 var scatterOps = operators{
-	"Scatter":         one(scatterElements, "axis"),
-	"ScatterElements": one(scatterElements, "axis", scatterReductions),
-	"ScatterND":       one(scatterND, scatterReductions),
-	"TensorScatter":   one(tensorScatter, "axis mode=linear|circular"),
+	"Scatter":         one(scatterElements, "axis").takes(3),
+	"ScatterElements": one(scatterElements, "axis", scatterReductions).takes(3),
+	"ScatterND":       one(scatterND, scatterReductions).takes(3),
+	"TensorScatter":   one(tensorScatter, "axis mode=linear|circular").takes(3),
 }
 
 const scatterReductions = "reduction=none|add|mul|max|min|mean"

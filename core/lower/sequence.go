@@ -17,16 +17,16 @@ var sequenceOps = operators{
 	}).onAnyValue(),
 	"SequenceAt": onSequence(2, func(m Machine, items, args []*tensor.Tensor) *tensor.Tensor {
 		return items[position(m, args, len(items), 0)]
-	}),
-	"SequenceConstruct": one(func(n *Node) ir.Value { return n.sequenceOf(n.Inputs()...) }).onAnyValue(),
-	"SequenceEmpty":     one(func(n *Node) ir.Value { return ir.Constant(tensor.SequenceOf()) }, "dtype"),
+	}).takes(2),
+	"SequenceConstruct": one(func(n *Node) ir.Value { return n.sequenceOf(n.Inputs()...) }).takes(unbounded).onAnyValue(),
+	"SequenceEmpty":     one(func(n *Node) ir.Value { return ir.Constant(tensor.SequenceOf()) }, "dtype").takes(0),
 	"SequenceErase":     onSequence(1, sequenceErase),
 	"SequenceInsert":    onSequence(2, sequenceInsert),
 	"SequenceLength": onSequence(1, func(_ Machine, items, _ []*tensor.Tensor) *tensor.Tensor {
 		return tensor.Of(tensor.Int64, nil, len(items))
-	}),
-	"SequenceMap":     many(sequenceMap, "body").onAnyValue(),
-	"SplitToSequence": one(splitToSequence, "axis keepdims"),
+	}).takes(1),
+	"SequenceMap":     many(sequenceMap, "body").takes(unbounded).gives(unbounded).onAnyValue(),
+	"SplitToSequence": one(splitToSequence, "axis keepdims").takes(2),
 }
 
 func optional(n *Node) ir.Value {
@@ -61,7 +61,7 @@ func onSequence(required int, f func(m Machine, items, args []*tensor.Tensor) *t
 		return n.direct(func(m Machine, args []*tensor.Tensor) []*tensor.Tensor {
 			return []*tensor.Tensor{f(m, args[0].Items, args[1:])}
 		}, args...)
-	}).onAnyValue()
+	}).takes(required + 1).onAnyValue()
 }
 
 // position reads an optional position among length items, or up to extra beyond them. The default is the last.

@@ -9,19 +9,19 @@ import (
 )
 
 var shapeOps = operators{
-	"Concat":       one(concat, "axis"),
+	"Concat":       one(concat, "axis").takes(unbounded),
 	"DepthToSpace": one(depthToSpace, "blocksize mode=DCR|CRD"),
-	"Expand":       one(expand),
+	"Expand":       one(expand).takes(2),
 	"Flatten":      one(flatten, "axis"),
 	"Identity":     one(func(n *Node) ir.Value { return n.Input(0) }).onAnyValue(),
-	"Reshape":      one(reshape, "allowzero"),
+	"Reshape":      one(reshape, "allowzero").takes(2),
 	"Shape":        one(shapeOf, "start end").onAnyValue(),
 	"Size":         one(func(n *Node) ir.Value { return dimValue(n.Input(0).Shape.Count()) }).onAnyValue(),
 	"SpaceToDepth": one(spaceToDepth, "blocksize mode=DCR|CRD"),
-	"Squeeze":      one(squeeze, "axes"),
-	"Tile":         one(tile),
+	"Squeeze":      one(squeeze, "axes").takes(2),
+	"Tile":         one(tile).takes(2),
 	"Transpose":    one(transpose, "perm"),
-	"Unsqueeze":    one(unsqueeze, "axes"),
+	"Unsqueeze":    one(unsqueeze, "axes").takes(2),
 }
 
 func concat(n *Node) ir.Value { return ir.Concat(n.Axis(n.Input(0).Rank()), n.Inputs()...) }

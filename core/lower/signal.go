@@ -11,11 +11,11 @@ import (
 
 var signalOps = operators{
 	"BlackmanWindow":  cosineWindow(func(*Node) []float32 { return []float32{0.42, -0.5, 0.08} }),
-	"DFT":             one(dft, "axis inverse onesided"),
+	"DFT":             one(dft, "axis inverse onesided").takes(3),
 	"HammingWindow":   cosineWindow(hammingTerms, "alpha beta"),
 	"HannWindow":      cosineWindow(func(*Node) []float32 { return []float32{0.5, -0.5} }),
-	"MelWeightMatrix": one(melWeightMatrix, "output_datatype"),
-	"STFT":            one(stft, "onesided"),
+	"MelWeightMatrix": one(melWeightMatrix, "output_datatype").takes(5),
+	"STFT":            one(stft, "onesided").takes(4),
 }
 
 func hammingTerms(n *Node) []float32 {

@@ -10,12 +10,12 @@ import (
 )
 
 var sliceOps = operators{
-	"CenterCropPad":   one(centerCropPad, "axes"),
-	"Pad":             one(pad, "mode=constant|reflect|edge|wrap pads value"),
-	"ReverseSequence": one(reverseSequence, "batch_axis=0|1 time_axis=0|1"),
-	"Slice":           one(slice, "axes ends starts"),
-	"Split":           many(split, "axis num_outputs split"),
-	"Trilu":           one(trilu, "upper"),
+	"CenterCropPad":   one(centerCropPad, "axes").takes(2),
+	"Pad":             one(pad, "mode=constant|reflect|edge|wrap pads value").takes(4),
+	"ReverseSequence": one(reverseSequence, "batch_axis=0|1 time_axis=0|1").takes(2),
+	"Slice":           one(slice, "axes ends starts").takes(5),
+	"Split":           many(split, "axis num_outputs split").takes(2).gives(unbounded),
+	"Trilu":           one(trilu, "upper").takes(2),
 }
 
 func slice(n *Node) ir.Value {

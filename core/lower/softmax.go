@@ -7,7 +7,7 @@ var softmaxOps = operators{
 	"LogSoftmax": byRows(logSoftmax),
 	"Softmax":    byRows(softmax),
 
-	"com.microsoft.BiasSoftmax": one(biasSoftmax, "axis is_inner_broadcast"),
+	"com.microsoft.BiasSoftmax": one(biasSoftmax, "axis is_inner_broadcast").takes(2),
 }
 
 func byRows(f func(x ir.Value, axis int) ir.Value) operator {

@@ -10,9 +10,9 @@ import (
 )
 
 var statefulOps = operators{
-	"CausalConvWithState": many(causalConv, "activation=none|silu|swish dilation"),
+	"CausalConvWithState": many(causalConv, "activation=none|silu|swish dilation").takes(4).gives(2),
 	"LinearAttention": many(linearAttention, "chunk_size kv_num_heads q_num_heads scale v_num_heads",
-		"update_rule=linear|gated|delta|gated_delta"),
+		"update_rule=linear|gated|delta|gated_delta").takes(6).gives(3),
 }
 
 func causalConv(n *Node) []ir.Value {

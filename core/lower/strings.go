@@ -19,9 +19,9 @@ import (
 
 var stringOps = operators{
 	"RegexFullMatch":   many(regexFullMatch, "pattern").onAnyValue(),
-	"StringConcat":     many(stringConcat).onAnyValue(),
+	"StringConcat":     many(stringConcat).takes(2).onAnyValue(),
 	"StringNormalizer": many(stringNormalizer, "case_change_action=NONE|LOWER|UPPER is_case_sensitive locale stopwords").onAnyValue(),
-	"StringSplit":      many(stringSplit, "delimiter maxsplit").onAnyValue(),
+	"StringSplit":      many(stringSplit, "delimiter maxsplit").gives(2).onAnyValue(),
 }
 
 func textTensor(shape []int, texts ...string) *tensor.Tensor {

@@ -9,7 +9,7 @@ import (
 )
 
 var suppressionOps = operators{
-	"NonMaxSuppression": one(nonMaxSuppression, "center_point_box=0|1"),
+	"NonMaxSuppression": one(nonMaxSuppression, "center_point_box=0|1").takes(5),
 }
 
 // nonMaxSuppression picks the best remaining box of every class at once, until none remains.

@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/ort-cl/ort_cl/core/status"
-	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // Open reads a model file. It and its external data stay mapped until Close, unless they are small.
@@ -29,13 +28,6 @@ func Open(path string) (*Model, error) {
 // in externalDir, and is an error if that is empty.
 func Parse(data []byte, externalDir string) (*Model, error) {
 	return newReader(externalDir).finish(data)
-}
-
-// ParseTensor reads a serialised TensorProto, the form of ONNX's test data. The result may point into data.
-func ParseTensor(data []byte) (result *tensor.Tensor, err error) {
-	defer status.Catch(&err)
-	_, result = newReader("").tensor(data)
-	return result, nil
 }
 
 // NewModel returns an empty model, to be filled from the graph that another runtime has read from path.

@@ -80,6 +80,8 @@ FLOATS = [
     ms("MatMulIntegerToFloat", q(3, 8), q(8, 5, dtype=np.int8), np.float32(0.1), abs(f(5)), np.uint8(9), None, f(5)),
     ms("MatMulIntegerToFloat", q(5, 8), q(8, 5), f(5), np.float32(0.1)),
     ms("MatMulNBits", f(2, 32), q(0, 2, 8), f(0), None, None, f(3), K=32, N=3, block_size=16, fixed=True),
+    ms("MatMulBnb4", f(2, 3, 37), 2 * q(93) + q(93) % 2, f(12), K=37, N=5, block_size=16, quant_type=0),
+    ms("MatMulBnb4", f(3, 200), 2 * q(9600) + q(9600) % 2, f(300), K=200, N=96, block_size=64, quant_type=1),
     ms("QGemm", q(3, 8), *scale(), q(8, 5), *scale(), None, np.float32(0.1)),
     ms("QAttention", q(2, 5, 8), q(8, 24), f(24), scale()[0], scale()[0], MASK, scale()[1], scale()[1], num_heads=2),
     ms("QGemm", q(3, 8), *scale(), q(5, 8), *scale(), i32(5, -9, 0, 700, 1), transB=1),
@@ -160,6 +162,7 @@ QUANTISED = [
         *(q(1, 4, 6), *scale(), *scale()),
         **{"kernel_shape": [3], "strides": [2], "pads": [1, 1], "ceil_mode": 1, "count_include_pad": 1},
     ),
+    ms("NhwcMaxPool", q(2, 5, 6, 3), kernel_shape=[2, 3], strides=[2, 2], pads=[1, 0, 0, 1], ceil_mode=1),
     ms("QLinearGlobalAveragePool", q(2, 3, 3, 4), *scale(), *scale(0.01), channels_last=1),
     ms("QGemm", q(3, 8), *scale(), q(8, 5), *scale(), i32(5, -9, 0, 700, 1), *scale(0.05), alpha=0.5),
     ms("QLinearConv", q(1, 5, 5, 4), *scale(), q(3, 4, 2, 2), *scale(), *scale(0.1), channels_last=1),
@@ -300,6 +303,20 @@ def attend(*parts):
             lambda x, w, b, mask, past: theirs(
                 "com.microsoft.Attention", x, w, b, mask[:, 0, 3:5, :5], past, outputs=2, num_heads=2
             ),
+        ),
+        (
+            "NhwcConv",
+            [IMAGE, f(4, 3, 2, 3), f(4)],
+            {"group": 2},
+            lambda x, w, b: np.moveaxis(theirs("Conv", np.moveaxis(x, 3, 1), np.moveaxis(w, 3, 1), b, group=2), 1, 3),
+        ),
+        (
+            "SkipGroupNorm",
+            [IMAGE, f(6), f(6), f(2, 6), f(6)],
+            {"groups": 3, "activation": 0},
+            lambda x, gain, offset, skip, bias: theirs(
+                "GroupNormalization", (x + skip[:, None, None] + bias).swapaxes(1, 3), gain, offset, num_groups=3
+            ).swapaxes(1, 3),
         ),
         ("MultiHeadAttention", [f(2, 5, 2, 3, 4)], {"num_heads": 2}, lambda qkv: attend(*np.moveaxis(qkv, 3, 0))),
         (

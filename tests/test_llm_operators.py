@@ -123,3 +123,22 @@ def test_any_mask_stays_right_and_fused(mask):
 
     session = assert_agrees(parse(ATTENTION.format(MASKS[mask])), feeds(5, 9), feeds(6, 6), feeds(1, 7))
     assert any(name.endswith("attention") for name in session.stats()["implementations"])
+
+
+SPELLED_OUT = """
+g (float[2,5,8] q, float[2,8,5] k, float[2,5,8] v) => (float[2,5,8] y) <int64[1] a = {{{}}}, int64[1] b = {{{}}}> {{
+    scores = MatMul(q, k)
+    top = ReduceMax(scores, a)
+    shifted = Sub(scores, top)
+    powers = Exp(shifted)
+    total = ReduceSum(powers, b)
+    weights = Div(powers, total)
+    y = MatMul(weights, v)
+}}
+"""
+
+
+@pytest.mark.parametrize(("axes", "fused"), [((2, 2), True), ((1, 2), False), ((2, 1), False)])
+def test_a_softmax_that_is_spelled_out(axes, fused):
+    session = assert_agrees(parse(SPELLED_OUT.format(*axes)), {"q": f(2, 5, 8), "k": f(2, 8, 5), "v": f(2, 5, 8)})
+    assert any(name.endswith("attention") for name in session.stats()["implementations"]) == fused

@@ -8,6 +8,7 @@ import (
 
 var blockQuantisedOps = operators{
 	"com.microsoft.GatherBlockQuantized": one(gatherBlockQuantized, "bits=2|4|8 block_size gather_axis quantize_axis").takes(4),
+	"com.microsoft.MatMulBnb4":           one(matMulBnb4, "K N block_size quant_type=0|1 training_mode transB=1").takes(3),
 	"com.microsoft.MatMulNBits": one(matMulNBits, "K N accuracy_level bits=2|4|8 block_size weight_prepacked=0").takes(6).
 		without("input 4: g_idx"),
 }
@@ -44,6 +45,28 @@ func matMulNBits(n *Node) ir.Value {
 	y := ir.QuantisedMatMul(op, a.Reshape(a.Shape.With(a.Rank()-1, depth)),
 		n.Input(1).Reshape(rows, blocks*block*bits/8), n.Input(2).Reshape(rows, blocks), zeros)
 	return n.Plus(y, 5)
+}
+
+// bnb4Levels are the weights that bitsandbytes' codes stand for: in FP4, and in NF4.
+var bnb4Levels = [2][]float32{
+	{0, 1. / 192, 2. / 3, 1, 1. / 3, 1. / 2, 1. / 6, 1. / 4, 0, -1. / 192, -2. / 3, -1, -1. / 3, -1. / 2, -1. / 6, -1. / 4},
+	{
+		-1, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.091050036, 0,
+		0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1,
+	},
+}
+
+// matMulBnb4 has blocks that run on from row to row, and the first of two weights in a byte's high half.
+func matMulBnb4(n *Node) ir.Value {
+	a, shape, block := n.RankedFrom(0, 1), checkShape(sym.ShapeOf(n.Positive("N"), n.Positive("K"))), n.blockSize()
+	codes, scales := n.Input(1).Reshape(shape.Count().CeilDiv(2)), n.Input(2).Reshape(shape.Count().CeilDiv(block))
+	levels := ir.Constant(tensor.Of(tensor.Float32, []int{16}, bnb4Levels[n.Int("quant_type")]...))
+	weights := ir.Map(a.Type, shape, func(at []ir.Expr) ir.Expr {
+		i := ir.Flatten(at, shape)
+		code := ir.Unpack(codes, 4, []ir.Expr{i.Apply(ir.Xor, 1)})
+		return ir.Literal(a.Type, 0).Like(levels.At(code).Mul(scales.At(i.Div(block))))
+	})
+	return ir.MatMul(a, weights)
 }
 
 func gatherBlockQuantized(n *Node) ir.Value {

@@ -12,6 +12,7 @@ var convOps = operators{
 	"DeformConv":    one(deformConv, "dilations group kernel_shape offset_group pads strides").takes(5),
 
 	"com.microsoft.FusedConv": one(fusedConv, convAttributes, "activation="+activationChoices(), "activation_params").takes(4),
+	"com.microsoft.NhwcConv":  one(nhwcConv, convAttributes).takes(3),
 }
 
 const convAttributes = windowAttributes + " group"
@@ -33,6 +34,12 @@ func (n *Node) plusChannels(y ir.Value, i int) ir.Value {
 
 func fusedConv(n *Node) ir.Value {
 	return n.Plus(conv(n), 3).Each(findActivation(n.Text("activation", "Affine")).with(n.Floats("activation_params")...))
+}
+
+// nhwcConv has the channels last in its weights too.
+func nhwcConv(n *Node) ir.Value {
+	last := n.RankedFrom(0, 3).Rank() - 1
+	return conv(n.With(n.Input(0).Move(last, 1), n.Ranked(1, last+1).Move(last, 1), n.Optional(2))).Move(1, last)
 }
 
 // convTranspose turns each input pixel into a patch with a convolution of size 1, and adds the patches up.

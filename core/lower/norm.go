@@ -21,6 +21,7 @@ var normOps = operators{
 
 	"com.microsoft.EmbedLayerNormalization":          many(embedLayerNorm, "epsilon mask_index_type").takes(9).gives(3),
 	"com.microsoft.GroupNorm":                        one(contribGroupNorm, "activation=0|1 channels_last epsilon groups").takes(3),
+	"com.microsoft.SkipGroupNorm":                    many(skipGroupNorm, "activation=0|1 channels_last=1 epsilon groups").takes(5).gives(2),
 	"com.microsoft.SkipLayerNormalization":           many(skipLayerNorm, "epsilon").takes(5).gives(4),
 	"com.microsoft.SkipSimplifiedLayerNormalization": many(skipRMSNorm, "epsilon").takes(4).gives(4),
 }
@@ -165,6 +166,15 @@ func contribGroupNorm(n *Node) ir.Value {
 		return y.Each(activations["Swish"].with())
 	}
 	return y
+}
+
+func skipGroupNorm(n *Node) []ir.Value {
+	skip := n.Input(3)
+	if skip.Rank() == 2 {
+		skip = skip.Unsqueeze(1).Unsqueeze(1)
+	}
+	sum := n.Plus(n.Input(0).Add(skip), 4)
+	return []ir.Value{contribGroupNorm(n.With(sum, n.Input(1), n.Input(2))), sum}
 }
 
 func localResponseNorm(n *Node) ir.Value {

@@ -16,6 +16,8 @@ var poolOps = operators{
 	"LpPool":            one(lpPool, windowAttributes, "ceil_mode p"),
 	"MaxPool":           many(maxPool, windowAttributes, "ceil_mode storage_order=0|1").gives(2),
 	"MaxUnpool":         one(maxUnpool, "kernel_shape pads strides").takes(3),
+
+	"com.microsoft.NhwcMaxPool": one(nhwcMaxPool, windowAttributes, "ceil_mode"),
 }
 
 const averageAttributes = windowAttributes + " ceil_mode count_include_pad"
@@ -92,6 +94,11 @@ func maxPool(n *Node) []ir.Value {
 		}
 		return ir.Flatten(from, shape).Cast(tensor.Int64)
 	})}
+}
+
+func nhwcMaxPool(n *Node) ir.Value {
+	last := n.RankedFrom(0, 3).Rank() - 1
+	return maxPool(n.With(n.Input(0).Move(last, 1)))[0].Move(1, last)
 }
 
 func maxUnpool(n *Node) ir.Value {

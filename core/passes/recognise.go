@@ -5,6 +5,7 @@ import "github.com/ort-cl/ort_cl/core/ir"
 // Each of these returns the composite that a value's formula amounts to, or else the value.
 var formulas = []func(ir.Value) ir.Value{
 	recogniseNorm,
+	recogniseSoftmax,
 }
 
 // recognise turns the plain operators of an export into the composites that fused operators lower to.

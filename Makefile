@@ -33,10 +33,11 @@ help: ## List these targets
 demo: device ## Download a small model and stream an answer (MODEL=, PRECISION=, PROMPT=)
 	@$(BIN)/ort-cl generate "$(MODEL)" "$$PROMPT" $(if $(PRECISION),--precision $(PRECISION))
 
-# The Go tests and the C tests each leave a core idle much of the time.
+# The Go tests and the C tests each leave a core idle much of the time. Some Python tests need the machine to themselves.
 test: device c-tools $(VENV)/.test ## Run the Go, C and Python tests
-	$(MAKE) --no-print-directory --jobs 2 --output-sync SIDE_BY_SIDE=1 test-go test-c
-	$(MAKE) --no-print-directory test-python test-nodes
+	@echo "Running the Go, C and ONNX node tests side by side. Each reports when it ends, after some minutes."
+	@$(MAKE) --no-print-directory --jobs 3 --output-sync=line SIDE_BY_SIDE=1 test-go test-c test-nodes
+	@$(MAKE) --no-print-directory test-python
 
 # The GPU overlays' indexing is tested on a CPU runtime that has subgroups. Intel's is built for x86-64 only.
 ifeq ($(shell uname -m),x86_64)
@@ -68,15 +69,15 @@ test-c: device c-tools ## Run the C and C++ tests
 	MAKEFLAGS= ctest --test-dir build/cmake --output-on-failure --no-tests=error
 
 # The workers share what they compile and convert, and it is new for each run of test-python.
-test-python test-nodes test-long: export ORT_CL_TEST_CACHE := $(abspath build/test-cache)
-test-python: device $(VENV)/.test $(OLDEST_ORT) c-tools ## Run the Python tests, and the plugin's on the oldest ONNX Runtime too
+test-python test-long: export ORT_CL_TEST_CACHE := $(abspath build/test-cache)
+test-python: device $(VENV)/.test c-tools ## Run the Python tests, the manual's samples among them
 	rm -rf build/test-cache
 	$(PYTEST) -m 'not long'
-	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(PYTEST) tests/test_plugin*.py
 
-test-long: device $(VENV)/.test c-tools ## Run more random graphs and driver faults, and the manual's build, fuzz and soak commands
+test-long: device $(VENV)/.test $(OLDEST_ORT) c-tools ## Run the soak, more faults and random graphs, and the oldest ONNX Runtime
 	$(PYTEST) -m long
 	ORT_CL_TEST_SEEDS=6:60 $(PYTEST) tests/test_random_graphs.py
+	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(PYTEST) tests/test_plugin*.py
 
 test-installed: device $(VENV)/.test ## Run a language model, sampling and real models on the installed drivers
 	$(PYTEST) tests/test_llm.py tests/test_generation.py tests/test_models.py \

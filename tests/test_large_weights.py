@@ -23,6 +23,7 @@ def with_weights(text, **weights):
     return model
 
 
+@pytest.mark.long
 def test_an_embedding_of_500_megabytes_in_allocations_of_128(tmp_path):
     weight, ids, x = f(32000, 4096), np.array([0, 8191, 8192, 20000, 31999, -1]), f(3, 4096)
     model = with_weights(

@@ -158,10 +158,12 @@ def soak_runs():
     return growth
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("way", WAYS_IN)
 def test_memory_levels_off_over_sessions(way):
     assert_level(in_new_process(soak_sessions, way))
 
 
+@pytest.mark.long
 def test_memory_levels_off_over_runs():
     assert_level(in_new_process(soak_runs))

@@ -23,7 +23,8 @@ NOT_RUN = {
 # Commands that would take minutes run with smaller numbers.
 SHORTER = {
     r"-fuzztime \w+": "-fuzztime 1x",
-    r"ORT_CL_TEST_(SESSIONS|RUNS|CONTEXT)=\d+ ": "",
+    r"(ORT_CL_TEST_(SESSIONS|RUNS))=\d+": r"\1=8",
+    r"ORT_CL_TEST_CONTEXT=\d+ ": "",
     r"(bench/llm\.py) --models .*": r"\1 --models tiny --rows decode8 prompt8 --tokens 4 --repeats 1 --work ~/bench",
 }
 # A sample that needs its surroundings is part of a file that `make test` builds and runs.

@@ -24,4 +24,7 @@ typedef const ort_cl_sampling const_sampling;
 /* Makes a string from malloc this thread's last error. */
 __attribute__((visibility("hidden"))) void remember_error(char* message);
 
+/* Makes exit() wait for the work that cancelled calls have left behind. */
+__attribute__((visibility("hidden"))) void wait_at_exit(void);
+
 #endif

@@ -6,6 +6,9 @@ import "C"
 import (
 	"context"
 	"sync"
+	"time"
+
+	"github.com/ort-cl/ort_cl/internal/background"
 )
 
 type cancelObject struct {
@@ -64,4 +67,14 @@ func goCancelReset(handle *C.ort_cl_cancel) C.ort_cl_status {
 //export goCancelRelease
 func goCancelRelease(handle *C.ort_cl_cancel) C.ort_cl_status {
 	return enter(func(c *call) { withdraw[*cancelObject](c, handle, "cancel") })
+}
+
+// Handlers run at exit in reverse order, so this one is added late, to come before the driver's destructors.
+func init() { background.OnAbandon = sync.OnceFunc(func() { C.wait_at_exit() }) }
+
+//export goWaitForAbandoned
+func goWaitForAbandoned() {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	_ = background.All.Wait(ctx) // After that, the exit takes its chance.
 }

@@ -24,9 +24,16 @@ static ort_cl_status leave(ort_cl_status status) {
 
 #define ENTER(call) (forked ? ORT_CL_FAIL : (calls_in_progress++, leave(call)))
 
+static void wait_for_abandoned(void) {
+  if (!forked) goWaitForAbandoned();
+}
+
+void wait_at_exit(void) { atexit(wait_for_abandoned); }
+
 void ort_cl_wait_for_calls(void) {
   const struct timespec millisecond = {0, 1000 * 1000};
   for (int waited = 0; !forked && calls_in_progress > 0 && waited < 10 * 1000; waited++) nanosleep(&millisecond, NULL);
+  wait_for_abandoned();
 }
 
 const char* ort_cl_version(void) { return ORT_CL_VERSION; }

@@ -2,6 +2,7 @@ package clbackend
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -40,9 +41,9 @@ type compiled struct {
 }
 
 // Build implements device.Device.
-func (b *Backend) Build(launches []device.Launch, storage func(ir.Value) (tensor.DType, bool)) (kernels []device.Kernel, err error) {
+func (b *Backend) Build(ctx context.Context, launches []device.Launch, storage func(ir.Value) (tensor.DType, bool)) (kernels []device.Kernel, err error) {
 	if err = b.vet(launches); err == nil {
-		err = b.tune(launches)
+		err = b.tune(ctx, launches)
 	}
 	if err == nil {
 		kernels, err = b.compile(launches, storage)

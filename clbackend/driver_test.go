@@ -93,7 +93,9 @@ func TestAnImplementationThatFailsIsReplaced(t *testing.T) {
 
 func TestABaseKernelThatFailsToBuildIsAnError(t *testing.T) {
 	b := misbehave(t, standin.Settings{"find": "compute(a, first)", "replace": "no_such_name"}).open(t, cpuProfile.device, options.Options{})
-	_, err := device.Reselecting(func() (*plan.Plan, error) { return plan.Compile(b, []ir.Value{samples()[0].value}, new(plan.Checks)) })
+	_, err := device.Reselecting(func() (*plan.Plan, error) {
+		return plan.Compile(t.Context(), b, []ir.Value{samples()[0].value}, new(plan.Checks))
+	})
 	if status.CodeOf(err) != status.DeviceError || !strings.Contains(err.Error(), "generic/map") || !strings.Contains(err.Error(), "no_such_name") {
 		t.Errorf("got %v, want the implementation's name and the compiler's log", err)
 	}

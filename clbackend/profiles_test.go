@@ -186,7 +186,7 @@ func TestHalfOverlay(t *testing.T) {
 func TestDoubles(t *testing.T) {
 	c := one("sums", "", func(g *graph) ir.Value { return g.input(tensor.Float64, varying(3), 2).Reduce(ir.Max, 1).Mul(3) })
 	_, outputs := c.trace(nil)
-	if _, err := plan.Compile(cpuProfile.open(t), outputs, new(plan.Checks)); status.CodeOf(err) != status.NotImplemented || !strings.Contains(err.Error(), "cl_khr_fp64") {
+	if _, err := plan.Compile(t.Context(), cpuProfile.open(t), outputs, new(plan.Checks)); status.CodeOf(err) != status.NotImplemented || !strings.Contains(err.Error(), "cl_khr_fp64") {
 		t.Errorf("without fp64, got %v", err)
 	}
 	needs(t, "fp64", testDevice(t).Has("cl_khr_fp64"))

@@ -100,6 +100,8 @@ func (q *queue) Finish() (int, error) {
 	return fault, err
 }
 
+func (q *queue) Wait() error { return q.cl.Finish() }
+
 func (q *queue) letter(number int) []byte {
 	return q.mailbox.Bytes[number%device.MaxPosted*letterBytes:][:letterBytes]
 }

@@ -2,6 +2,7 @@ package clbackend
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -47,7 +48,9 @@ func (b *Backend) favouring(name string) *Backend {
 // try builds a graph's kernels, and puts data in its inputs. Release the trial even if this fails.
 func (b *Backend) try(outputs ...ir.Value) (t *trial, err error) {
 	t = &trial{backend: b, images: plan.Scratch{Device: b}}
-	t.plan, err = device.Reselecting(func() (*plan.Plan, error) { return plan.Compile(b, outputs, new(plan.Checks)) })
+	t.plan, err = device.Reselecting(func() (*plan.Plan, error) {
+		return plan.Compile(context.Background(), b, outputs, new(plan.Checks))
+	})
 	if err != nil {
 		return t, err
 	}

@@ -1,6 +1,8 @@
 package clbackend
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -78,7 +80,7 @@ func (b *Backend) preferTuned(builtIn []device.Launch, plan impl.Plan, uses ir.U
 }
 
 // tune searches for the products that enable_auto_tune hasn't seen, and then asks for another selection.
-func (b *Backend) tune(launches []device.Launch) error {
+func (b *Backend) tune(ctx context.Context, launches []device.Launch) error {
 	var waiting []*launch
 	for _, l := range launches {
 		if l := l.(*launch); l.untuned && !slices.ContainsFunc(waiting, func(other *launch) bool { return other.problem == l.problem }) {
@@ -91,7 +93,7 @@ func (b *Backend) tune(launches []device.Launch) error {
 	b.toTune.Add(int64(len(waiting)))
 	for _, l := range waiting {
 		err := b.findings.Learn(program.Tuning, l.problem, func() bool { return b.savedChoice(l.problem).level >= b.tuning }, func() (string, error) {
-			best, err := b.search(isolated(l.subject, map[ir.Value]ir.Value{}), l.name, l.problem)
+			best, err := b.search(ctx, isolated(l.subject, map[ir.Value]ir.Value{}), l.name, l.problem)
 			return fmt.Sprintf(choiceFormat, best.name, best.rank, b.tuning), err
 		})
 		if err != nil {
@@ -137,7 +139,7 @@ func (b *Backend) choices(v ir.Value, builtIn string) []choice {
 }
 
 // search returns the fastest choice whose result agrees with the built-in one's.
-func (b *Backend) search(v ir.Value, builtIn, problem string) (choice, error) {
+func (b *Backend) search(ctx context.Context, v ir.Value, builtIn, problem string) (choice, error) {
 	choices := b.choices(v, builtIn)
 	if len(choices) == 1 {
 		return choices[0], nil
@@ -145,7 +147,7 @@ func (b *Backend) search(v ir.Value, builtIn, problem string) (choice, error) {
 	want, first, err := b.attempt(v, choices[0], 0)
 	best, shortest := choices[0], time.Duration(clearWin*float64(first))
 	for _, c := range choices[1:] {
-		if err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			break
 		}
 		var got *tensor.Tensor

@@ -80,7 +80,8 @@ const char* ort_cl_last_error(void);
 void ort_cl_free(char* text);
 
 /* Waits, for about ten seconds at most, until no thread is in this library. Call it before exiting with threads that
- * can't be joined: a driver may crash if exit() destroys it while it is compiling. */
+ * can't be joined: a driver may crash if exit() destroys it while it is compiling. It waits as long again for
+ * what cancelled calls have left behind. */
 void ort_cl_wait_for_calls(void);
 
 /* Hides messages below a level, for the whole process. The log goes to standard error. */
@@ -230,8 +231,9 @@ ort_cl_status ort_cl_tensor_release(ort_cl_tensor* tensor);
 
 ort_cl_status ort_cl_cancel_create(ort_cl_cancel** cancel);
 
-/* Makes the calls and streams that were given this handle return ORT_CL_CANCELLED soon, and later ones at once. Call
- * it from another thread, not from a signal handler. */
+/* Makes the calls and streams that were given this handle return ORT_CL_CANCELLED within a second, and later ones at
+ * once. Call it from another thread, not from a signal handler. A kernel or a compilation that has begun ends in the
+ * background. It touches none of the caller's host memory, and releasing the session or exiting waits for it. */
 ort_cl_status ort_cl_cancel_request(ort_cl_cancel* cancel);
 
 /* Lets later calls run again. */

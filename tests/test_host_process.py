@@ -1,5 +1,6 @@
 """What the library leaves alone in the process around it. Each test needs a process of its own."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -103,6 +104,26 @@ size = 128
 assert run()[0] == 0
 """
     assert float(run(script, saved(tmp_path / "long.onnx", graph))) < 1
+
+
+@pytest.mark.parametrize("way", ["session", "plugin", "generator"])
+def test_cancelling_leaves_a_slow_driver_call_behind(way, random_model, tmp_path):
+    standin = tmp_path / "libstandin.so"
+    subprocess.run([ROOT / "internal" / "standin" / "driver" / "build", standin], check=True)
+    runtime = os.environ.get("ORT_CL_LIBRARY") or os.environ.get("ORT_CL_TEST_SUBGROUP_LIBRARY") or "libOpenCL.so.1"
+    settings = {"ORT_CL_LIBRARY": str(standin), "WRAPPED": runtime}
+    line = [sys.executable, ROOT / "tests" / "cancelling.py", way, random_model(num_hidden_layers=1)]
+    done = subprocess.run(line, env=os.environ | settings, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+def test_exit_during_an_abandoned_compilation(random_model):
+    script = """
+generator = ort_cl.Generator(sys.argv[1], {"cache_dir": ""})
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(generator))
+print(seconds_to_stop(lambda: list(generator.tokens([1, 2, 3], 5))))
+"""
+    assert float(run(script, random_model())) < 1
 
 
 @pytest.mark.parametrize("daemon_is_running", [False, True])

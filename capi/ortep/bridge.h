@@ -39,13 +39,23 @@ tensor_view view_value(ref value);
 tensor_view view_input(ref context, size_t index);
 tensor_view view_output(ref context, size_t index, const int64_t* shape, size_t rank);
 
+/* ---- cancel.c ---- */
+
+bool find_terminate_flag(void);
+/* Says which OrtRunOptions this thread is running a provider's session with, or 0. */
+void note_run(uintptr_t provider, ref options);
+/* Returns that run's flag, or NULL. */
+char* terminate_flag(uintptr_t provider);
+/* Reports whether this is Python's main thread, and KeyboardInterrupt is waiting for it. */
+bool python_is_interrupted(void);
+
 /* ---- tables.c: the objects that ORT calls. A handle is a cgo.Handle. ---- */
 
 extern our_OrtEpFactory factory;
 extern const our_OrtNodeFusionOptions fusion_options;
 
 ref new_provider(uintptr_t handle);
-ref new_compute_info(uintptr_t handle);
+ref new_compute_info(uintptr_t handle, uintptr_t provider);
 ref new_allocator(uintptr_t handle, ref memory_info);
 ref create_copy_kernel(void* state, ref info, our_OrtKernelImpl** kernel);
 

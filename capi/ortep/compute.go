@@ -54,14 +54,14 @@ func (f *fused) close() {
 func epCompile(handle C.uintptr_t, graphs, nodes *ref, count C.size_t, results *ref) ref {
 	return enter(func() {
 		for i, graph := range unsafe.Slice(graphs, count) {
-			unsafe.Slice(results, count)[i] = objectOf[*provider](handle).compile(graph, unsafe.Slice(nodes, count)[i])
+			unsafe.Slice(results, count)[i] = compile(handle, graph, unsafe.Slice(nodes, count)[i])
 		}
 	})
 }
 
 // compile returns an OrtNodeComputeInfo for the node that replaces a graph.
-func (p *provider) compile(graph, node ref) (result ref) {
-	t := newTranslator(graph, true)
+func compile(owner C.uintptr_t, graph, node ref) (result ref) {
+	p, t := objectOf[*provider](owner), newTranslator(graph, true)
 	f := &fused{provider: p, model: t.model}
 	p.users.Retain()
 	defer func() {
@@ -74,15 +74,15 @@ func (p *provider) compile(graph, node ref) (result ref) {
 		status.Throw(status.Fail, "ONNX Runtime made a partition without its inputs %q", missing)
 	}
 	f.engine = must(session.New(t.model, p.backend, p.options))
-	return allocated(C.new_compute_info(C.uintptr_t(cgo.NewHandle(f))))
+	return allocated(C.new_compute_info(C.uintptr_t(cgo.NewHandle(f)), owner))
 }
 
 //export epCompute
-func epCompute(handle C.uintptr_t, kernelContext ref) ref {
-	return enter(func() { objectOf[*fused](handle).run(kernelContext) })
+func epCompute(handle C.uintptr_t, kernelContext ref, terminate *C.char) ref {
+	return enter(func() { objectOf[*fused](handle).run(newRunContext(terminate), kernelContext) })
 }
 
-func (f *fused) run(kernelContext ref) {
+func (f *fused) run(ctx context.Context, kernelContext ref) {
 	graph := f.model.Graph
 	inputs := make(map[string]*session.Value, len(graph.Inputs))
 	for i, input := range graph.Inputs {
@@ -105,7 +105,7 @@ func (f *fused) run(kernelContext ref) {
 			return &session.Value{Tensor: v.Tensor, Region: v.region}, nil
 		}}
 	}
-	must(f.engine.Run(context.Background(), inputs, outputs))
+	must(f.engine.Run(ctx, inputs, outputs))
 	for _, deliver := range afterwards {
 		deliver()
 	}

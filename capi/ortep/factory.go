@@ -112,6 +112,7 @@ func epCreateProvider(hardware *ref, count C.size_t, sessionOptions ref, result 
 		} else {
 			opts.Device, opts.DeviceID = "", -1
 		}
+		lookForTerminateFlag()
 		p := newProvider(must(choose(selected, opts)).memory, opts)
 		*result = allocated(C.new_provider(C.uintptr_t(cgo.NewHandle(p))))
 	})

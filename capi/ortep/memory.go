@@ -16,6 +16,7 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/options"
+	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/internal/system"
 )
@@ -112,6 +113,7 @@ func (m *memory) newBackend(opts options.Options) *clbackend.Backend {
 
 // transfer queues copies, and waits for them, since the next user may be on any queue.
 func (m *memory) transfer(enqueue func(device.Queue) error) {
+	session.AwaitAbandonedKernels()
 	m.lock.Lock()
 	defer m.lock.Unlock()
 	err := enqueue(m.queue)
@@ -127,6 +129,7 @@ func sizeClass(bytes int) int {
 
 func (m *memory) allocate(bytes int) uintptr {
 	b := m.take(bytes)
+	session.AwaitAbandonedKernels() // A spare block may have been a cancelled run's output.
 	live.Lock()
 	defer live.Unlock()
 	live.blocks = slices.Insert(live.blocks, position(b.start()), b)

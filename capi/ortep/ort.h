@@ -15,6 +15,9 @@ enum {
   OrtApi_CreateStatus = 0,
   OrtApi_GetErrorMessage = 2,
   OrtApi_CreateEnv = 3,
+  OrtApi_CreateRunOptions = 39,
+  OrtApi_RunOptionsSetTerminate = 46,
+  OrtApi_RunOptionsUnsetTerminate = 47,
   OrtApi_CastTypeInfoToTensorInfo = 55,
   OrtApi_GetOnnxTypeFromTypeInfo = 56,
   OrtApi_GetTensorElementType = 60,
@@ -24,9 +27,9 @@ enum {
   OrtApi_MemoryInfoGetId = 72,
   OrtApi_KernelContext_GetInput = 90,
   OrtApi_KernelContext_GetOutput = 91,
-  OrtApi_ReleaseEnv = 92,
   OrtApi_ReleaseStatus = 93,
   OrtApi_ReleaseValue = 96,
+  OrtApi_ReleaseRunOptions = 97,
   OrtApi_ReadOpAttr = 272,
   OrtApi_GetValueInfoName = 289,
   OrtApi_GetValueInfoTypeInfo = 290,
@@ -146,7 +149,7 @@ typedef struct {
 
 typedef struct {
   uint32_t ort_version_supported;
-  function GetName, GetCapability, Compile, ReleaseNodeComputeInfos, unused_a[5];
+  function GetName, GetCapability, Compile, ReleaseNodeComputeInfos, unused_a[3], OnRunStart, OnRunEnd;
   function CreateAllocator, unused_b[2], GetKernelRegistry, unused_c;
 } our_OrtEp;
 

@@ -15,7 +15,8 @@ typedef struct {
     our_OrtAllocator allocator;
   };
   uintptr_t handle;
-  ref memory_info;
+  uintptr_t owner; /* a partition's provider */
+  ref memory_info; /* an allocator's */
 } object;
 
 static ref new_object(object value) {
@@ -90,12 +91,14 @@ static ref create_state(object* self, ref context, void** state) {
   return 0;
 }
 
-static ref compute(object* self, void* state, ref context) { return ENTER(epCompute(self->handle, context)); }
+static ref compute(object* self, void* state, ref context) {
+  return ENTER(epCompute(self->handle, context, terminate_flag(self->owner)));
+}
 
-ref new_compute_info(uintptr_t handle) {
+ref new_compute_info(uintptr_t handle, uintptr_t provider) {
   const our_OrtNodeComputeInfo table = {OLDEST_API, .CreateState = (function)create_state, .Compute = (function)compute,
                                         .ReleaseState = keep};
-  return new_object((object){.compute_info = table, .handle = handle});
+  return new_object((object){.compute_info = table, .handle = handle, .owner = provider});
 }
 
 /* ---- A session's provider ---- */
@@ -116,6 +119,13 @@ static ref session_allocator(object* self, ref info, ref* result) {
   return ENTER(epAllocator(self->handle, info, result));
 }
 
+static ref start_run(object* self, ref options) {
+  note_run(self->handle, options);
+  return 0;
+}
+
+static ref end_run(object* self, ref options, bool synchronise) { return start_run(self, 0); }
+
 static ref kernel_registry(object* self, ref* result) { return ENTER(epKernelRegistry(result)); }
 
 ref new_provider(uintptr_t handle) {
@@ -124,6 +134,8 @@ ref new_provider(uintptr_t handle) {
                            .GetCapability = (function)claim,
                            .Compile = (function)compile,
                            .ReleaseNodeComputeInfos = (function)release_compute_infos,
+                           .OnRunStart = (function)start_run,
+                           .OnRunEnd = (function)end_run,
                            .CreateAllocator = (function)session_allocator,
                            .GetKernelRegistry = (function)kernel_registry};
   return new_object((object){.provider = table, .handle = handle});

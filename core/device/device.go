@@ -2,6 +2,7 @@
 package device
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -22,8 +23,9 @@ type Device interface {
 	NewQueue() (Queue, error)
 	// Select returns the launches that compute v, or an error that says why every implementation declined.
 	Select(v ir.Value, uses ir.Uses) ([]Launch, error)
-	// Build compiles launches, with each operand stored as storage says. It may return ErrReselect.
-	Build(launches []Launch, storage func(ir.Value) (t tensor.DType, image bool)) ([]Kernel, error)
+	// Build compiles launches, with each operand stored as storage says. It may return ErrReselect. ctx ends a
+	// search for the fastest kernels.
+	Build(ctx context.Context, launches []Launch, storage func(ir.Value) (t tensor.DType, image bool)) ([]Kernel, error)
 	Counters() Counters
 }
 
@@ -104,10 +106,13 @@ type Queue interface {
 	Read(from Region, data []byte) error
 	Copy(to, from Region, bytes int) error
 	Zero(at Region, bytes int) error
-	// Record prepares steps for replay.
+	// Record prepares steps for replay. Another goroutine may be using the queue. A recording holds nothing that needs
+	// releasing until it has been used.
 	Record(steps []Step) (Recording, error)
 	// Finish waits for all queued work. It returns the number of a check that failed, or 0, and forgets it.
 	Finish() (fault int, err error)
+	// Wait only waits for the queued work. Another goroutine may be using the queue.
+	Wait() error
 	// Post queues a read of at most MaxPost bytes, and submits all queued work. At most MaxPosted wait at once.
 	Post(from Region, bytes int) error
 	// Collect waits for the oldest read that was posted, and says whether a check had failed by then.
@@ -144,8 +149,8 @@ type Frame struct {
 type Recording interface {
 	// Replay queues the launches and returns without waiting. It allocates nothing.
 	Replay(frame Frame) error
-	// Pace is Replay that waits for each launch, and stops when proceed returns an error.
-	Pace(frame Frame, proceed func() error) error
+	// Pace is Replay that calls wait after each launch, and stops when that returns an error.
+	Pace(frame Frame, wait func() error) error
 	// Profile is Replay that waits, and returns the device's time for each step.
 	Profile(frame Frame) ([]time.Duration, error)
 	// Launches counts a replay's launches by implementation. Don't change the result.

@@ -52,6 +52,9 @@ func (g *Generator) readPrompts(ctx context.Context, prompts [][]int32, more int
 		shared++
 	}
 	g.held = nil
+	if err := g.lane.Begin(ctx); err != nil {
+		return err
+	}
 	err := cmp.Or(
 		g.reserve(len(prompts), min(int(slices.Max(lengths))+more, g.context), shared),
 		g.resize(&g.lengths, tensor.Int32, len(prompts)), g.resize(&g.tokens, tensor.Int32, len(prompts), 1))
@@ -66,12 +69,11 @@ func (g *Generator) readPrompts(ctx context.Context, prompts [][]int32, more int
 			err = g.lane.Queue.Copy(g.logits.Part(row, len(prompts)), g.lastLogits.Region, g.lastLogits.Bytes())
 		}
 	}
+	g.lane.Unpaced = true // Decoding queues its steps ahead.
 	return err
 }
 
 func (g *Generator) readPrompt(ctx context.Context, row int, prompt []int32, done int) error {
-	g.lane.SetContext(ctx)
-	defer g.lane.SetContext(context.Background()) // Decoding is cancelled between its steps, which it queues ahead.
 	caches := g.cache.row(row)
 	for chunk := range slices.Chunk(prompt[done:], promptChunk) {
 		done += len(chunk)

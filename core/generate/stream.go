@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/session"
@@ -26,6 +27,8 @@ type Stream struct {
 	queued, taken int
 	chosen        *tensor.Tensor
 	tokens        []int32
+	// slow says that the last step took so long that queueing ahead gains nothing, and would hold up cancelling.
+	slow bool
 }
 
 // Ended stands for a token of a row that has met an end token.
@@ -139,14 +142,22 @@ func (s *Stream) NextBatch() (tokens []int32, ok bool, err error) {
 	case s.taken == room:
 		return nil, false, status.Errorf(status.InvalidArgument, "the model's context of %d tokens is full; start again with a shorter prompt", g.context)
 	}
+	inFlight, start := stepsInFlight, time.Now()
+	if s.slow {
+		inFlight = 1
+	}
 	err = cancelled(s.ctx)
 	// The first token isn't kept waiting behind the next step, which may have to be compiled.
-	for err == nil && s.taken > 0 && s.queued < min(s.taken+stepsInFlight, wanted, room) {
+	for err == nil && s.taken > 0 && s.queued < min(s.taken+inFlight, wanted, room) {
 		err = s.queue()
+	}
+	if err == nil && s.slow {
+		err = g.lane.Wait()
 	}
 	if err == nil {
 		err = s.collect()
 	}
+	s.slow = time.Since(start) > session.MostAhead
 	if err != nil {
 		return nil, false, g.abandon(err)
 	}

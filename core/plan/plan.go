@@ -2,6 +2,7 @@
 package plan
 
 import (
+	"context"
 	"math"
 
 	"github.com/ort-cl/ort_cl/core/device"
@@ -50,7 +51,7 @@ func (t *Tensor) Needs(env sym.Env) int {
 }
 
 // Compile selects and builds the launches that compute outputs.
-func Compile(dev device.Device, outputs []ir.Value, checks *Checks) (*Plan, error) {
+func Compile(ctx context.Context, dev device.Device, outputs []ir.Value, checks *Checks) (*Plan, error) {
 	outputs = separate(outputs)
 	if err := ir.Verify(outputs); err != nil {
 		return nil, err
@@ -74,7 +75,7 @@ func Compile(dev device.Device, outputs []ir.Value, checks *Checks) (*Plan, erro
 	if images := dev.Images(); images != (device.Images{}) {
 		p.chooseImages(images)
 	}
-	kernels, err := dev.Build(launches, func(v ir.Value) (tensor.DType, bool) {
+	kernels, err := dev.Build(ctx, launches, func(v ir.Value) (tensor.DType, bool) {
 		t := &p.Tensors[p.places[v]]
 		return t.Storage, t.Image
 	})

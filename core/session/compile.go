@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/device"
@@ -26,7 +27,11 @@ type home struct {
 }
 
 // compile optimises and plans a graph. aliases has the input whose memory each output is written to, or -1, or is nil.
-func (s *Session) compile(outputs []ir.Value, aliases []int) (*work, error) {
+func (l *Lane) compile(outputs []ir.Value, aliases []int) (*work, error) {
+	return abandonable(l, func(ctx context.Context) (*work, error) { return l.session.compile(ctx, outputs, aliases) })
+}
+
+func (s *Session) compile(ctx context.Context, outputs []ir.Value, aliases []int) (*work, error) {
 	defer s.pageIn(outputs)()
 	rewrite := passes.Optimise
 	if s.options.NoPasses {
@@ -39,14 +44,16 @@ func (s *Session) compile(outputs []ir.Value, aliases []int) (*work, error) {
 		outputs = passes.Halve(outputs)
 	}
 	refused := refusals{}
-	w, err := device.Reselecting(func() (*work, error) { return s.newWork(s.split(rewrite(outputs, refused.noting(s))), aliases) })
+	w, err := device.Reselecting(func() (*work, error) {
+		return s.newWork(ctx, s.split(rewrite(outputs, refused.noting(s))), aliases)
+	})
 	if err != nil {
 		return nil, err
 	}
 	if s.options.Profile {
 		w.describeSteps(refused)
 	}
-	return w, s.loadWeights(w)
+	return w, s.loadWeights(ctx, w)
 }
 
 // split divides the weights that no buffer can hold.
@@ -78,8 +85,8 @@ func appendInPlace(outputs []ir.Value, aliases []int) []ir.Value {
 }
 
 // newWork plans a graph. Its constants have no homes yet.
-func (s *Session) newWork(outputs []ir.Value, aliases []int) (*work, error) {
-	compiled, err := plan.Compile(s.device, outputs, &s.checks)
+func (s *Session) newWork(ctx context.Context, outputs []ir.Value, aliases []int) (*work, error) {
+	compiled, err := plan.Compile(ctx, s.device, outputs, &s.checks)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"testing"
 
 	"github.com/ort-cl/ort_cl/core/device"
@@ -31,7 +32,7 @@ func (*idleDevice) Images() device.Images                             { return d
 func (*idleDevice) NewQueue() (device.Queue, error)                   { return idleQueue{}, nil }
 func (*idleDevice) Select(ir.Value, ir.Uses) ([]device.Launch, error) { return nil, nil }
 
-func (*idleDevice) Build([]device.Launch, func(ir.Value) (tensor.DType, bool)) ([]device.Kernel, error) {
+func (*idleDevice) Build(context.Context, []device.Launch, func(ir.Value) (tensor.DType, bool)) ([]device.Kernel, error) {
 	return nil, nil
 }
 

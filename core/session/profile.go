@@ -84,11 +84,8 @@ func (w *work) describeSteps(refused refusals) {
 	}
 }
 
-// launch queues an instance whose frame is ready. Under the option profile it also waits, and notes the times.
-func (l *Lane) launch(in *instance, env sym.Env) error {
-	if in.kernels == nil || len(l.profile) >= longestProfile {
-		return l.queueLaunches(in)
-	}
+// launchProfiled waits for the launches, and notes their times.
+func (l *Lane) launchProfiled(in *instance, env sym.Env) error {
 	times, err := in.recording.Profile(in.frame)
 	for i, time := range times {
 		kernel, launch := in.kernels[i], in.plan.Launches[i]

@@ -9,6 +9,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
+	"github.com/ort-cl/ort_cl/internal/background"
 )
 
 // Program is a function of tensors, and the variants of it that have been compiled for one session.
@@ -146,7 +147,9 @@ func (p *Program) variantFor(r *run, previous *variant, outputs []Output) (*vari
 	if v, err := p.find(r, previous, outputs); v != nil || err != nil {
 		return v, err
 	}
-	p.tracing.Lock()
+	if background.Until(r.lane.ctx, p.tracing.TryLock) != nil {
+		return nil, cancellation(r.lane.ctx)
+	}
 	defer p.tracing.Unlock()
 	if v, err := p.find(r, previous, outputs); v != nil || err != nil {
 		return v, err

@@ -1,8 +1,8 @@
 package session
 
 import (
+	"context"
 	"sync"
-	"sync/atomic"
 
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -43,23 +43,23 @@ func batchRecipes(values []ir.Value, regions []device.Region) (batches []*recipe
 
 // planAhead plans the batches in the background, while earlier ones are uploaded, until stop is called.
 func (s *Session) planAhead(batches []*recipeBatch) (stop func()) {
-	var stopped atomic.Bool
+	ctx, cancel := context.WithCancel(context.Background())
 	var planner sync.WaitGroup
 	planner.Go(func() {
-		for i := 0; i < len(batches) && !stopped.Load(); i++ {
-			err := batches[i].plan(s)
+		for i := 0; i < len(batches) && ctx.Err() == nil; i++ {
+			err := batches[i].plan(ctx, s)
 			if batches[i].planned <- err; err != nil {
 				return
 			}
 		}
 	})
 	return func() {
-		stopped.Store(true)
+		cancel()
 		planner.Wait()
 	}
 }
 
-func (b *recipeBatch) plan(s *Session) (err error) {
+func (b *recipeBatch) plan(ctx context.Context, s *Session) (err error) {
 	defer status.Catch(&err)
 	asInputs := func(_, v ir.Value) ir.Value {
 		constant, ok := plain(v).Op.(ir.ConstantOp)
@@ -71,7 +71,7 @@ func (b *recipeBatch) plan(s *Session) (err error) {
 	}
 	b.work, err = device.Reselecting(func() (*work, error) {
 		b.inputs = nil
-		return s.newWork(ir.Rewrite(s.split(passes.Legalise(b.recipes, s.accepts)), asInputs), nil)
+		return s.newWork(ctx, ir.Rewrite(s.split(passes.Legalise(b.recipes, s.accepts)), asInputs), nil)
 	})
 	return err
 }

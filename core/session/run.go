@@ -55,9 +55,8 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []O
 		}
 	}
 	filled := slices.Clone(outputs)
-	err = s.withLane(func(lane *Lane) error {
+	err = s.withLane(ctx, func(lane *Lane) error {
 		defer lane.EndRun()
-		lane.ctx = ctx
 		return lane.runModel(program, given, filled)
 	})
 	results := make([]*Value, len(outputs))
@@ -70,13 +69,6 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []O
 		return nil, err
 	}
 	return results, nil
-}
-
-func cancellation(ctx context.Context) error {
-	if ctx != nil && ctx.Err() != nil {
-		return status.Errorf(status.Cancelled, "the run was cancelled: %w", ctx.Err())
-	}
-	return nil
 }
 
 // withEmptyOptionals fills in the optional inputs that were left out.

@@ -3,6 +3,7 @@
 package session
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/plan"
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/background"
 )
 
 // Session is a model on a device. It is safe for concurrent use, except for Close.
@@ -22,6 +24,8 @@ type Session struct {
 	options options.Options
 	checks  plan.Checks
 	draws   atomic.Int64
+	// abandoned counts the compilations that cancelled runs have left behind.
+	abandoned background.Group
 
 	// compiling guards weights.
 	compiling sync.Mutex
@@ -44,8 +48,9 @@ func New(model *onnx.Model, dev device.Device, opts options.Options) (*Session, 
 // Model returns the session's model.
 func (s *Session) Model() *onnx.Model { return s.model }
 
-// Close frees the device's memory, apart from the values that callers hold.
+// Close frees the device's memory, apart from the values that callers hold. It waits for what cancelled runs have left.
 func (s *Session) Close() {
+	_ = s.abandoned.Wait(context.Background())
 	for _, lane := range s.idle {
 		lane.Release()
 	}
@@ -54,7 +59,7 @@ func (s *Session) Close() {
 }
 
 // withLane lends a lane, so that concurrent runs share nothing that changes.
-func (s *Session) withLane(use func(*Lane) error) (err error) {
+func (s *Session) withLane(ctx context.Context, use func(*Lane) error) (err error) {
 	var lane *Lane
 	s.lock.Lock()
 	if last := len(s.idle) - 1; last >= 0 {
@@ -69,11 +74,13 @@ func (s *Session) withLane(use func(*Lane) error) (err error) {
 	defer func() {
 		s.lock.Lock()
 		defer s.lock.Unlock()
-		s.idle = append(s.idle, lane)
+		lane.ctx, s.idle = context.Background(), append(s.idle, lane)
 	}()
-	// Queued work may read the caller's memory, so it must end even after a failure.
+	if err := lane.Begin(ctx); err != nil {
+		return err
+	}
+	// Queued work may use the caller's memory, so it must end even after a failure.
 	err = lane.attempt(use)
-	lane.ctx = nil
 	if finished := lane.Finish(); err == nil {
 		err = finished
 	}

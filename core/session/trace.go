@@ -100,7 +100,7 @@ func (t *Trace) last(results []ir.Value, outputs []Output) *segment {
 		t.aliases = append(t.aliases, aliasOf(outputs[i], t.run.slots[:t.run.inputs]))
 	}
 	var err error
-	s.work, err = t.run.lane.session.compile(numbers, t.aliases)
+	s.work, err = t.run.lane.compile(numbers, t.aliases)
 	check(err)
 	for i, opaque := range s.sources {
 		s.work.outputs[i] = cmp.Or(opaque, s.work.outputs[i])

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/device"
@@ -53,7 +54,7 @@ func (s *Session) Upload(t *tensor.Tensor) (*Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.withLane(func(l *Lane) error { return l.Queue.Write(v.Region, t.Data) }); err != nil {
+	if err := s.withLane(context.Background(), func(l *Lane) error { return l.Queue.Write(v.Region, t.Data) }); err != nil {
 		v.Release()
 		return nil, err
 	}
@@ -62,7 +63,7 @@ func (s *Session) Upload(t *tensor.Tensor) (*Value, error) {
 
 // Download copies a device value to the host.
 func (s *Session) Download(v *Value) (host *tensor.Tensor, err error) {
-	err = s.withLane(func(l *Lane) error {
+	err = s.withLane(context.Background(), func(l *Lane) error {
 		if v.store != nil {
 			if v, err = l.denseCopy(v); err != nil {
 				return err

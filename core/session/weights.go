@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -34,7 +35,7 @@ func (w *weightStore) release() {
 func bytesOf(v ir.Value) int { return v.Type.Bytes(v.Shape.Count().Example()) }
 
 // loadWeights puts a segment's constants on the device, unless they are there, and gives them their homes.
-func (s *Session) loadWeights(v *work) error {
+func (s *Session) loadWeights(ctx context.Context, v *work) error {
 	s.compiling.Lock()
 	defer s.compiling.Unlock()
 	keys, missing := map[int]string{}, map[string]int{}
@@ -51,7 +52,7 @@ func (s *Session) loadWeights(v *work) error {
 		keys[place] = key
 	}
 	if len(values) > 0 {
-		regions, err := s.storeWeights(values)
+		regions, err := s.storeWeights(ctx, values)
 		if err != nil {
 			return err
 		}
@@ -66,7 +67,7 @@ func (s *Session) loadWeights(v *work) error {
 }
 
 // storeWeights keeps nothing if it fails.
-func (s *Session) storeWeights(values []ir.Value) (regions []device.Region, err error) {
+func (s *Session) storeWeights(ctx context.Context, values []ir.Value) (regions []device.Region, err error) {
 	sizes := make([]int, len(values))
 	for i, v := range values {
 		sizes[i] = plan.Align(max(bytesOf(v), 1), device.Alignment)
@@ -93,17 +94,20 @@ func (s *Session) storeWeights(values []ir.Value) (regions []device.Region, err 
 		return nil, err
 	}
 	defer lane.Release()
-	if err := lane.fillWeights(values, regions); err != nil {
+	if err := lane.fillWeights(ctx, values, regions); err != nil {
 		return nil, err
 	}
 	s.weights.slabs, fresh.slabs = append(s.weights.slabs, fresh.slabs...), nil
 	return regions, nil
 }
 
-func (l *Lane) fillWeights(values []ir.Value, regions []device.Region) error {
+func (l *Lane) fillWeights(ctx context.Context, values []ir.Value, regions []device.Region) error {
 	batches := batchRecipes(values, regions)
 	defer l.session.planAhead(batches)()
 	for i, v := range values {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
 		if constant, ok := plain(v).Op.(ir.ConstantOp); ok {
 			if err := l.Queue.Write(regions[i], constant.Tensor.Data); err != nil {
 				return err
@@ -111,7 +115,7 @@ func (l *Lane) fillWeights(values []ir.Value, regions []device.Region) error {
 		}
 	}
 	for _, b := range batches {
-		if err := <-b.planned; err != nil {
+		if err := cmp.Or(<-b.planned, ctx.Err()); err != nil {
 			return err
 		}
 		if err := l.replay(b.work, nil, b.inputs, b.outputs); err != nil {

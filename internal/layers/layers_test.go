@@ -13,39 +13,40 @@ import (
 
 const module = "github.com/ort-cl/ort_cl"
 
-// leaves import nothing of the module's, and anyone may import them.
-var leaves = []string{"core/status", "internal/refcount", "internal/system"}
+// leaves import nothing of the module's but each other, and anyone may import them.
+var leaves = []string{"core/status", "internal/refcount", "internal/system", "internal/background"}
 
 // allowed gives each package's imports, which are transitive. A pattern serves packages that have no entry of their own.
 var allowed = map[string]string{
-	"core/status":       "",
-	"internal/refcount": "",
-	"internal/hostenv":  "",
-	"internal/system":   "",
-	"internal/standin":  "",
-	"internal/layers":   "",
-	"core/tensor":       "",
-	"core/sym":          "",
-	"core/options":      "",
-	"core/onnx":         "core/tensor",
-	"core/ir":           "core/tensor core/sym",
-	"core/lower":        "core/onnx core/ir core/interp",
-	"core/interp":       "core/ir",
-	"core/passes":       "core/interp",
-	"core/device":       "core/ir core/options",
-	"core/plan":         "core/device",
-	"core/session":      "core/lower core/passes core/plan",
-	"core/generate":     "core/session",
-	"clbackend/cl":      "",
-	"clbackend/emit":    "core/ir",
-	"clbackend/impl":    "clbackend/emit",
-	"clbackend/mem":     "clbackend/cl",
-	"clbackend/program": "clbackend/cl",
-	"clbackend/*":       "clbackend/impl", // generic, and an overlay for each vendor
-	"clbackend":         "clbackend/* clbackend/mem clbackend/program core/plan core/interp",
-	".":                 "core/generate clbackend",
-	"capi/ortep":        ". internal/hostenv",
-	"capi":              "capi/ortep",
+	"core/status":         "",
+	"internal/refcount":   "",
+	"internal/background": "core/status",
+	"internal/hostenv":    "",
+	"internal/system":     "",
+	"internal/standin":    "",
+	"internal/layers":     "",
+	"core/tensor":         "",
+	"core/sym":            "",
+	"core/options":        "",
+	"core/onnx":           "core/tensor",
+	"core/ir":             "core/tensor core/sym",
+	"core/lower":          "core/onnx core/ir core/interp",
+	"core/interp":         "core/ir",
+	"core/passes":         "core/interp",
+	"core/device":         "core/ir core/options",
+	"core/plan":           "core/device",
+	"core/session":        "core/lower core/passes core/plan",
+	"core/generate":       "core/session",
+	"clbackend/cl":        "",
+	"clbackend/emit":      "core/ir",
+	"clbackend/impl":      "clbackend/emit",
+	"clbackend/mem":       "clbackend/cl",
+	"clbackend/program":   "clbackend/cl",
+	"clbackend/*":         "clbackend/impl", // generic, and an overlay for each vendor
+	"clbackend":           "clbackend/* clbackend/mem clbackend/program core/plan core/interp",
+	".":                   "core/generate clbackend",
+	"capi/ortep":          ". internal/hostenv",
+	"capi":                "capi/ortep",
 }
 
 // entry returns the key of allowed that serves a package.

@@ -120,11 +120,9 @@ class Generator:
         starts = (ctypes.c_void_p * len(rows))(*(row.ctypes.data for row in rows))
         lengths = (ctypes.c_size_t * len(rows))(*map(len, rows))
         start, stream = api().generator_start_batch, Handle(api().stream_release)
-        interruptible(
-            lambda cancel: start(self._handle, starts, lengths, len(rows), sampling, cancel, stream),
-            run_options._cancel if run_options else new_cancel(),
-        )
-        return _drain(stream, len(rows))
+        cancel = run_options._cancel if run_options else new_cancel()
+        interruptible(lambda _: start(self._handle, starts, lengths, len(rows), sampling, cancel, stream), cancel)
+        return _drain(stream, len(rows), cancel)
 
     def stream(
         self,
@@ -195,11 +193,11 @@ class Generator:
         self.close()
 
 
-def _drain(stream: Handle, rows: int) -> Iterator[list[int | None]]:
+def _drain(stream: Handle, rows: int, cancel: Handle) -> Iterator[list[int | None]]:
     next_batch, tokens = api().stream_next_batch, (ctypes.c_int32 * rows)()
     with closing(stream):
         while True:
-            next_batch(stream, tokens, rows)
+            interruptible(lambda _: next_batch(stream, tokens, rows), cancel)
             step = [None if token == abi.END_OF_STREAM else token for token in tokens]
             if step.count(None) == rows:
                 return

@@ -1,4 +1,4 @@
-// Passing calls on, counting them, and failing one.
+// Passing calls on, counting them, stalling them, and failing one.
 //
 //   fail_at    the number of the call that fails, counted from standin_reset
 //   fail_only  a function's name: only its calls count toward fail_at
@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
 #define WORDS word a0, word a1, word a2, word a3, word a4, word a5, word a6, word a7, word a8, word a9, word a10, word a11
@@ -19,6 +20,7 @@ word (*overrides[FUNCTIONS])(word *a);
 static function *originals[FUNCTIONS];
 static atomic_long counts[FUNCTIONS], counted, objects, since_failure;
 static const char *_Atomic failed;
+static atomic_int stalls = FUNCTIONS, stalls_after, stalled;
 
 // Settings change only while no call is running.
 enum { MOST_SETTINGS = 32 };
@@ -51,6 +53,10 @@ static word dispatch(int id, const char *name, int change, int status_at, word *
   int fails = (!only || !strcmp(only, name)) && ++counted == (at ? atol(at) : 0);
   word result = 0;
   counts[id]++;
+  if (id == stalls && counts[stalls_after]) {
+    for (stalled++; id == stalls;) usleep(1000);
+    stalled--;
+  }
   since_failure += failed && change >= 0;
   // A release that fails still releases, since its caller could do no more.
   if (!fails || change < 0) {
@@ -106,6 +112,14 @@ EXPORT void standin_reset(void) {
   counted = since_failure = 0;
   failed = NULL;
 }
+
+// Makes a function's calls hang once another has been called, from now until the name is "". Any thread may call it.
+EXPORT void standin_stall(const char *name, const char *after) {
+  if (*name) counts[stalls_after = find(after)] = 0;
+  stalls = find(name);
+}
+
+EXPORT int standin_stalled(void) { return stalled; }
 
 // Counts a function's calls, or "calls" toward fail_at, live "objects", or the calls "since_failure" except releases.
 EXPORT long standin_count(const char *name) {

@@ -1,0 +1,117 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/background"
+)
+
+// A device can't withdraw what has been queued, or stop a kernel. So a run that may be cancelled queues slow work a
+// launch at a time, and when it is cancelled, leaves the last one behind.
+
+const (
+	// MostAhead is about the most work that a run which may be cancelled waits for at once.
+	MostAhead = 200 * time.Millisecond
+	// Work on fewer bytes than this is quick on any device.
+	leastPacedBytes = 4 << 20
+)
+
+// abandonedKernels may still write to device tensors, which can pass between sessions.
+var abandonedKernels background.Group
+
+// AwaitAbandonedKernels comes before any use of a device tensor that doesn't go through a lane.
+func AwaitAbandonedKernels() { _ = abandonedKernels.Wait(context.Background()) }
+
+func cancellation(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return status.Errorf(status.Cancelled, "the run was cancelled: %w", err)
+	}
+	return nil
+}
+
+// Begin says what cancels the lane's work from now on. It waits for the kernels that cancelled runs have left behind.
+func (l *Lane) Begin(ctx context.Context) error {
+	l.ctx, l.Unpaced = ctx, false
+	if abandonedKernels.Wait(ctx) != nil {
+		return cancellation(ctx)
+	}
+	if !l.abandoned {
+		return nil
+	}
+	l.abandoned, l.ahead = false, 0
+	_, err := l.Queue.Finish() // A check that failed belongs to the cancelled run.
+	return err
+}
+
+// Wait waits for the queued launches, or abandons them if the run is cancelled. The lane then needs another Begin.
+// Nothing that is queued may use the caller's host memory.
+func (l *Lane) Wait() error {
+	_, err := background.Do(l.ctx, &abandonedKernels, func(context.Context) (any, error) { return nil, l.Queue.Wait() })
+	if l.abandoned = status.CodeOf(err) == status.Cancelled; l.abandoned {
+		return cancellation(l.ctx)
+	}
+	return err
+}
+
+// abandonable does work that may compile. If the run is cancelled it is left behind, and Close waits for it.
+func abandonable[T any](l *Lane, work func(context.Context) (T, error)) (T, error) {
+	result, err := background.Do(l.ctx, &l.session.abandoned, work)
+	if status.CodeOf(err) == status.Cancelled {
+		err = cancellation(l.ctx)
+	}
+	return result, err
+}
+
+// A footprint is the bytes of an instance's scratch, and of the inputs and outputs that it is given on the device.
+// They are kept apart because a large cache would hide the growth of a prompt.
+type footprint struct{ scratch, given int }
+
+// A timing is how long an instance's launches took when they were last paced, and its footprint then.
+type timing struct {
+	total, longest time.Duration
+	size           footprint
+}
+
+// launchCancellably queues work that isn't known to be quick a launch at a time. That also times it, so on a GPU only
+// the first run at about each size pays for the waits.
+func (l *Lane) launchCancellably(in *instance) error {
+	size, first := in.size, !in.launched
+	in.launched = true
+	if l.Unpaced || size.scratch+size.given+in.weightBytes < leastPacedBytes {
+		if err := in.recording.Replay(in.frame); err != nil || !first {
+			return err
+		}
+		return l.Wait() // Some drivers finish compiling a kernel at its first launch.
+	}
+	known := in.timed.total > 0 && size.scratch <= 2*in.timed.size.scratch && size.given <= 2*in.timed.size.given
+	quick := known && in.timed.total < MostAhead
+	if !quick || l.ahead > MostAhead {
+		if err := l.Finish(); err != nil {
+			return err
+		}
+	}
+	if quick {
+		l.ahead += in.timed.total
+		return in.recording.Replay(in.frame)
+	}
+	// A wait that can be abandoned costs a change of thread, which short launches aren't worth.
+	wait := l.Wait
+	if known && in.timed.longest < MostAhead {
+		wait = l.Queue.Wait
+	}
+	timed, start := timing{size: size}, time.Now()
+	err := in.recording.Pace(in.frame, func() error {
+		if err := wait(); err != nil {
+			return err
+		}
+		sofar := time.Since(start)
+		timed.total, timed.longest = sofar, max(timed.longest, sofar-timed.total)
+		return cancellation(l.ctx)
+	})
+	if err == nil {
+		in.timed = timed
+	}
+	return err
+}

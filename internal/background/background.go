@@ -1,0 +1,83 @@
+// Package background lets a cancelled caller walk away from work that can't be interrupted, such as a driver's
+// compilation or a running kernel.
+//
+// Contexts are polled, on the caller's goroutine. So one whose Done never fires still works, if it isn't nil.
+package background
+
+import (
+	"context"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/ort-cl/ort_cl/core/status"
+)
+
+const pollInterval = 10 * time.Millisecond
+
+// Group counts work that has been abandoned and hasn't ended.
+type Group struct{ running atomic.Int64 }
+
+// All is the work of every group.
+var All Group
+
+// OnAbandon is called whenever work is abandoned. Set it before any begins.
+var OnAbandon = func() {}
+
+// Do returns what work does, or else ctx's error soon after there is one. The work then goes on with a context that is
+// cancelled, and its result is dropped. So it must not touch the caller's memory, or return what needs releasing.
+func Do[T any](ctx context.Context, g *Group, work func(context.Context) (T, error)) (T, error) {
+	var zero T
+	if ctx.Done() == nil {
+		return work(ctx)
+	}
+	own, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	var result T
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer status.Catch(&err)
+		debug.SetPanicOnFault(true) // as on the caller's goroutine, for a mapped file that has been cut short
+		result, err = work(own)
+	}()
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-done:
+			return result, err
+		case <-ticker.C:
+		}
+	}
+	g.abandon(done)
+	return zero, ctx.Err()
+}
+
+func (g *Group) abandon(done <-chan struct{}) {
+	g.running.Add(1)
+	All.running.Add(1)
+	OnAbandon()
+	go func() {
+		<-done
+		All.running.Add(-1)
+		g.running.Add(-1)
+	}()
+}
+
+// Wait returns once the group is empty, which it nearly always is.
+func (g *Group) Wait(ctx context.Context) error {
+	return Until(ctx, func() bool { return g.running.Load() == 0 })
+}
+
+// Until returns once ready does, or else with ctx's error.
+func Until(ctx context.Context, ready func() bool) error {
+	for !ready() {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		time.Sleep(pollInterval)
+	}
+	return nil
+}

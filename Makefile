@@ -17,6 +17,8 @@ PYTEST        := $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 8
 PIP_INSTALL   := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 GOLANGCI_LINT := build/tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 OLDEST_ORT    := build/tools/onnxruntime-$(OLDEST_ORT_VERSION)
+# Intel's runtime is built for x86-64 only. A target that sets ORT_CL_LIBRARY to it must list it before `device`.
+INTEL         := $(if $(filter x86_64,$(shell uname -m)),$(VENV)/.intel)
 
 export CGO_ENABLED := 1
 export PROMPT
@@ -34,20 +36,19 @@ demo: device ## Download a small model and stream an answer (MODEL=, PRECISION=,
 	@$(BIN)/ort-cl generate "$(MODEL)" "$$PROMPT" $(if $(PRECISION),--precision $(PRECISION))
 
 # The Go tests and the C tests each leave a core idle much of the time. Some Python tests need the machine to themselves.
-test: device c-tools $(VENV)/.test ## Run the Go, C and Python tests
+test: device $(INTEL) c-tools $(VENV)/.test ## Run the Go, C and Python tests
 	@echo "Running the Go, C and ONNX node tests side by side. Each reports when it ends, after some minutes."
 	@$(MAKE) --no-print-directory --jobs 3 --output-sync=line SIDE_BY_SIDE=1 test-go test-c test-nodes
 	@$(MAKE) --no-print-directory test-python
 
-# The GPU overlays' indexing is tested on a CPU runtime that has subgroups. Intel's is built for x86-64 only.
-ifeq ($(shell uname -m),x86_64)
-test test-go test-nodes test-python test-long: $(VENV)/.intel
-# It also compiles several times faster than PoCL. ORT_CL_LIBRARY=libOpenCL.so.1 tests the installed drivers instead.
+# The GPU overlays' indexing is tested on a CPU runtime that has subgroups.
+ifdef INTEL
+# Intel's also compiles several times faster than PoCL. ORT_CL_LIBRARY=libOpenCL.so.1 tests the installed drivers instead.
 test-nodes test-python test-long: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 test-go test-python test-long test-devices test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
 test-go test-devices test-all: export ORT_CL_TEST_TALLY := $(abspath build/tally)
-test-go: device ## Run the Go tests
+test-go: device $(INTEL) ## Run the Go tests
 	@[ -n "$$ORT_CL_TEST_SUBGROUP_LIBRARY" ] || echo "Skipping the overlay tests: they need Intel's x86-64 CPU runtime"
 	rm -f build/tally
 	go test -count 1 -timeout 30m ./...
@@ -70,11 +71,11 @@ test-c: device c-tools ## Run the C and C++ tests
 
 # The workers share what they compile and convert, and it is new for each run of test-python.
 test-python test-long: export ORT_CL_TEST_CACHE := $(abspath build/test-cache)
-test-python: device $(VENV)/.test c-tools ## Run the Python tests, the manual's samples among them
+test-python: $(INTEL) device $(VENV)/.test c-tools ## Run the Python tests, the manual's samples among them
 	rm -rf build/test-cache
 	$(PYTEST) -m 'not long'
 
-test-long: device $(VENV)/.test $(OLDEST_ORT) c-tools ## Run the soak, more faults and random graphs, and the oldest ONNX Runtime
+test-long: $(INTEL) device $(VENV)/.test $(OLDEST_ORT) c-tools ## Run the soak, more faults and random graphs, and the oldest ONNX Runtime
 	$(PYTEST) -m long
 	ORT_CL_TEST_SEEDS=6:60 $(PYTEST) tests/test_random_graphs.py
 	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(PYTEST) tests/test_plugin*.py
@@ -83,7 +84,7 @@ test-installed: device $(VENV)/.test ## Run a language model, sampling and real 
 	$(PYTEST) tests/test_llm.py tests/test_generation.py tests/test_models.py \
 	  -k 'generators_logits and qwen2_int4_cuda or exact_distribution or standalone and (magika or tiny_gpt2 or case_that)'
 
-test-nodes: device $(VENV)/.test ## Run ONNX's node tests
+test-nodes: $(INTEL) device $(VENV)/.test ## Run ONNX's node tests
 	$(PYTEST) tests/onnx_nodes.py
 
 test-ray: device $(VENV)/.test $(VENV)/.ray ## Run the tests of scaling out, on a local Ray cluster

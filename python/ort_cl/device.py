@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import abi
-from .native import Options, api, create_options, read_json
+from .native import Options, api, call_for_json, create_options
 
 _TEXTS = ("name", "vendor", "type", "uuid", "platform", "driver", "version")
 _NUMBERS = ("global_memory", "max_alloc", "local_memory", "compute_units", "max_work_group", "compute_capability")
@@ -46,7 +46,7 @@ def self_test(device: Device, options: Options | None = None) -> dict[str, str]:
 
 def _report(index: int, options: Options, *, test: bool) -> dict[str, Any]:
     chosen = create_options({**options, "device": index, "device_id": 0})
-    return read_json(lambda handle, text: api().device_report(handle, test, text), chosen)
+    return call_for_json(lambda handle, text: api().device_report(handle, test, text), chosen)
 
 
 def _describe(index: int, options: Options) -> Device:

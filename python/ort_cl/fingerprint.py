@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from . import errors
-from .native import api, c_text, read_json
+from .native import api, c_text, call_for_json
 
 # SHA-256 digests, by path relative to the model's folder. The model itself is "".
 Fingerprint = dict[str, str]
@@ -20,7 +20,7 @@ _CHUNK_BYTES = 1 << 20
 
 def fingerprint(model: Path, companions: Iterable[str] = ()) -> Fingerprint:
     """Covers the model, its external data, and the companions that exist."""
-    names = read_json(api().model_files, c_text(str(model)))["external_data"]
+    names = call_for_json(api().model_files, c_text(str(model)))["external_data"]
     names += [name for name in companions if (model.parent / name).is_file()]
     return {name: _digest(_path(model, name)) for name in ["", *names]}
 

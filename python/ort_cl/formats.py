@@ -5,6 +5,7 @@ FORMAT_VERSION = 1
 
 PRECISIONS = ("fp32", "fp16", "int4")
 
+# What a checkpoint has beside its weights, which a conversion copies.
 COMPANION_FILES = (
     "config.json",
     "generation_config.json",
@@ -13,3 +14,5 @@ COMPANION_FILES = (
     "special_tokens_map.json",
     "chat_template.jinja",
 )
+# What an ONNX model may have beside it.
+ONNX_COMPANION_FILES = (*COMPANION_FILES, "genai_config.json")

@@ -18,9 +18,9 @@ from numpy.typing import ArrayLike, NDArray
 from . import abi, errors, hub
 from .assignment import with_assigned_gpu
 from .fingerprint import Fingerprint, fingerprint, unversioned, verify, versioned
-from .formats import COMPANION_FILES
+from .formats import ONNX_COMPANION_FILES
 from .interrupt import interruptible, new_cancel
-from .native import Handle, Options, api, c_text, create_options, read_json
+from .native import Handle, Options, api, c_text, call_for_json, create_options
 from .resolve import resolve_model
 from .settings import RunOptions
 from .value import OrtValue, new_handle
@@ -168,7 +168,7 @@ class Generator:
 
     def stats(self) -> dict[str, Any]:
         """Returns counted facts, where the last run is the last token."""
-        return read_json(api().generator_stats, self._handle)
+        return call_for_json(api().generator_stats, self._handle)
 
     def close(self) -> None:
         """Frees the device's memory without waiting for the garbage collector."""
@@ -178,9 +178,8 @@ class Generator:
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
         if self._fingerprint is None:
-            names = (*COMPANION_FILES, "genai_config.json")
-            above = [f"../{name}" for name in names if self.path.parent.name == "onnx"]
-            self._fingerprint = fingerprint(self.path, [*names, *above])
+            above = [f"../{name}" for name in ONNX_COMPANION_FILES if self.path.parent.name == "onnx"]
+            self._fingerprint = fingerprint(self.path, [*ONNX_COMPANION_FILES, *above])
         return versioned({k: value for k, value in vars(self).items() if k not in _NOT_PICKLED})
 
     def __setstate__(self, pickled: tuple[int, dict[str, Any]]) -> None:

@@ -12,7 +12,7 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
 from .extras import llm_extra
-from .formats import COMPANION_FILES
+from .formats import COMPANION_FILES, ONNX_COMPANION_FILES
 
 _TIMEOUT_SECONDS = 30
 _log = logging.getLogger("ort_cl")
@@ -55,8 +55,8 @@ class Repository:
 
     def download_onnx(self, model: str) -> Path:
         """Fetches one ONNX file with its external data, configs and tokenizer, and returns its path."""
-        names = (*COMPANION_FILES, "genai_config.json")
-        companions = {*names, *(str(PurePosixPath(model).with_name(name)) for name in names)}
+        beside = (str(PurePosixPath(model).with_name(name)) for name in ONNX_COMPANION_FILES)
+        companions = {*ONNX_COMPANION_FILES, *beside}
         return self._download([file for file in self.files if file in companions or file.startswith(model)]) / model
 
     def _download(self, files: list[str]) -> Path:
@@ -78,7 +78,7 @@ class Repository:
     def _cached_folder(self, cause: Exception) -> Path:
         import huggingface_hub
 
-        for file in (*COMPANION_FILES, "genai_config.json"):
+        for file in ONNX_COMPANION_FILES:
             if isinstance(path := huggingface_hub.try_to_load_from_cache(self.name, file), str):
                 return Path(path).parent
         raise ConnectionError(

@@ -15,7 +15,7 @@ from .binding import IOBinding
 from .element_types import is_plain
 from .interrupt import interruptible
 from .loaded import LoadedModel
-from .native import Handle, api, read_json
+from .native import Handle, api, call_for_json
 from .value import from_array
 
 Arrays = list[NDArray[Any]]
@@ -34,7 +34,7 @@ class Repeater:
         self._last_shapes: object = None
         self._idle: list[_Staged] = []  # a thread takes one out while it uses it
         self._shapes_follow_data = False
-        self._may_not_end = read_json(api().session_metadata, model._handle)["has_loops"]
+        self._may_not_end = call_for_json(api().session_metadata, model._handle)["has_loops"]
 
     def run(self, names: Sequence[str], feeds: Mapping[str, Any], cancel: Handle | None) -> Arrays:
         try:

@@ -19,7 +19,7 @@ from .binding import IOBinding
 from .fingerprint import Fingerprint, fingerprint, unversioned, verify, versioned
 from .interrupt import interruptible
 from .loaded import LoadedModel, NodeArg
-from .native import Handle, Options, api, read_json
+from .native import Handle, Options, api, call_for_json
 from .profiling import Trace
 from .repeat import Repeater
 from .settings import EXTERNAL_DATA_FOLDER, PROVIDER, Providers, RunOptions, SessionOptions, chosen_options
@@ -132,7 +132,7 @@ class InferenceSession:
 
     def stats(self) -> dict[str, Any]:
         """Returns counted facts about the session and its last run."""
-        return read_json(api().session_stats, self._handle)
+        return call_for_json(api().session_stats, self._handle)
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._loaded.inputs)
@@ -145,7 +145,7 @@ class InferenceSession:
         return list(self._loaded.overridable)
 
     def get_modelmeta(self) -> ModelMetadata:
-        metadata = read_json(api().session_metadata, self._handle)
+        metadata = call_for_json(api().session_metadata, self._handle)
         return ModelMetadata(**{name: metadata[name] for name in ModelMetadata.__annotations__})
 
     def get_session_options(self) -> SessionOptions:

@@ -14,11 +14,11 @@ import numpy as np
 import onnxruntime
 
 import ort_cl
-from text_models import text_model
+from graphs import parse
 
 driver = ctypes.CDLL(os.environ["ORT_CL_LIBRARY"])
 GRAPH = "g (float[n] x) => (float[n] y) <float[3] w = {1, 2, 4}> { i = Cast<to = 7>(x) y = Gather(w, i) }"
-MODEL = text_model(GRAPH).SerializeToString()
+MODEL = parse(GRAPH).SerializeToString()
 BUILD, UPLOAD = (b"clBuildProgram",) * 2, (b"clEnqueueWriteBuffer",) * 2
 KERNEL = (b"clFinish", b"clEnqueueNDRangeKernel")
 

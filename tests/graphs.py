@@ -8,10 +8,25 @@ import onnxruntime
 import ort_cl
 from matching import FP16_OPERATOR, FP32_OPERATOR, assert_matches
 
+AFFINE = """
+affine (float[batch, 2] x, float[2] bias) => (float[batch, 2] y, float[batch, 2] negated)
+    <float[2, 2] w = {1, 2, 3, 4}, float[2] bias = {10, 20}>
+{
+    product = MatMul(x, w)
+    y = Add(product, bias)
+    negated = Neg(y)
+}
+"""
+
 
 def parse(text, opset=21):
     imports = f'"" : {opset}, "com.microsoft" : 1, "ai.onnx.ml" : 5, "local" : 1'
     return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> {text}")
+
+
+def saved(path, text):
+    onnx.save(parse(text), path)
+    return path
 
 
 def typed(name, array, fixed=False):

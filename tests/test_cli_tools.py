@@ -7,8 +7,8 @@ import onnx
 import pytest
 
 from command import ort_cl_command
+from graphs import AFFINE, saved
 from ort_cl.compare import relative_error
-from text_models import AFFINE, saved
 
 X = np.array([[1, 10], [2, 20], [3, 30]], np.float32)
 PRODUCT = X @ np.array([[1, 2], [3, 4]], np.float32)

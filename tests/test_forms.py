@@ -5,9 +5,9 @@ import pytest
 
 import ort_cl
 from decoding import Decoder, DeviceDecoder, random_ids, reference_session
+from graphs import saved
 from matching import FP16_MODEL, FP32_MODEL, INT8_MODEL, assert_matches
 from plain import write_plain
-from text_models import saved
 
 # The fused forms are in test_llm.py. They can't be padded.
 PLAIN_FORMS = {

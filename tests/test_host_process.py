@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from conftest import ROOT
-from text_models import saved
+from graphs import saved
 
 PRELUDE = f"""
 import ctypes, os, signal, sys, threading, time, numpy as np, ort_cl

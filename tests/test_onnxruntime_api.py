@@ -12,8 +12,7 @@ import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state
 
 import ort_cl
-from graphs import parse
-from text_models import AFFINE, saved
+from graphs import AFFINE, parse, saved
 
 X = np.array([[1, 10], [2, 20], [3, 30]], np.float32)
 W = np.array([[1, 2], [3, 4]], np.float32)

@@ -11,8 +11,7 @@ import pytest
 
 import ort_cl
 from decoding import reference_greedy
-from graphs import parse
-from text_models import AFFINE
+from graphs import AFFINE, parse
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import onnx.parser
 import pytest
 
 from conftest import ROOT
-from text_models import saved
+from graphs import saved
 
 PRELUDE = f"""
 import gc, os, sys, numpy as np, onnxruntime, ort_cl

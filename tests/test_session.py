@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import ort_cl
-from graphs import parse
-from text_models import AFFINE, saved
+from graphs import AFFINE, parse, saved
 
 X = np.array([[1, 10], [2, 20], [3, 30]], np.float32)
 ENDLESS = """

@@ -12,11 +12,11 @@ import pytest
 import ray
 
 import ort_cl
+from graphs import AFFINE, saved
 from matching import FP32_MODEL, assert_matches
 from ort_cl.hub import Repository
 from ort_cl.ray import Predictor
 from ray_embed import REPOSITORY, Embedder, embed
-from text_models import AFFINE, saved
 
 pytestmark = pytest.mark.usefixtures("cluster")
 

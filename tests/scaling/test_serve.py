@@ -13,9 +13,9 @@ from ray import serve
 
 import ort_cl
 from decoding import reference_greedy
+from graphs import saved
 from ort_cl.ray import GeneratorServer, SessionServer
 from ort_cl.text.tokenizer import Tokenizer
-from text_models import saved
 
 # The second output tells each row how many it ran with.
 LOOKUP = """

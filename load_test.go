@@ -2,16 +2,19 @@ package ortcl_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"runtime"
 	"runtime/debug"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/ort-cl/ort_cl/clbackend"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/session"
+	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -116,6 +119,42 @@ func TestThreadsGetTheSerialBits(t *testing.T) {
 		})
 	}
 	running.Wait()
+}
+
+// Runs are cancelled at ever later moments, beside one another, until one gets through.
+func TestThreadsThatCancelLeaveTheSessionRight(t *testing.T) {
+	model := stack(func(b *builder, x string) string { return layers["residual"](b, layers["sizes read back"](b, x)) }, 1)
+	cache := t.TempDir() + "/cache"
+	opts := must(options.Parse(map[string]string{"cache_dir": cache}))
+	backend := must(clbackend.Open(opts))
+	defer backend.Close()
+	s := must(session.New(model, backend, opts))
+	defer s.Close()
+	got := make([][]byte, 4)
+	var running sync.WaitGroup
+	for thread := range got {
+		running.Go(func() {
+			for patience := time.Microsecond; got[thread] == nil; patience *= 2 {
+				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				inputs := map[string]*session.Value{"x": {Tensor: *ramp(2, 2, 8)}}
+				results, err := s.Run(ctx, inputs, []session.Output{{Name: model.Graph.Outputs[0].Name}})
+				if cancel(); err == nil {
+					got[thread] = results[0].Data
+				} else if status.CodeOf(err) != status.Cancelled {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	running.Wait()
+	serial, release := load(t, model, cache)
+	defer release()
+	for thread, data := range got {
+		if !bytes.Equal(data, serial(2)) {
+			t.Errorf("thread %d got other bits", thread)
+		}
+	}
 }
 
 // Allocation stands for time, which BenchmarkFirstRun measures.

@@ -16,7 +16,7 @@ import (
 
 // OpenCL is a program's own cl_context, and an in-order cl_command_queue in it. A model that is loaded through it
 // runs on that queue, whatever device the options name, and holds its own references to both. The zero value gives
-// each model a context to itself.
+// each model the context that the process keeps for its device.
 type OpenCL struct {
 	Context, Queue uintptr
 }
@@ -29,6 +29,34 @@ func (c OpenCL) Open(path string, opts Options) (*Session, error) {
 // OpenBytes is the function OpenBytes, in this context.
 func (c OpenCL) OpenBytes(data []byte, externalDir string, opts Options) (*Session, error) {
 	return c.open(opts, func() (*onnx.Model, error) { return onnx.Parse(data, externalDir) })
+}
+
+func (c OpenCL) open(opts Options, read func() (*onnx.Model, error)) (*Session, error) {
+	parsed, err := options.Parse(opts)
+	if err != nil {
+		return nil, err
+	}
+	model, err := read()
+	if err != nil {
+		return nil, err
+	}
+	model.Graph.FixDimensions(parsed.Dimensions.Sizes())
+	backend, err := c.backend(parsed)
+	if err != nil {
+		model.Close()
+		return nil, err
+	}
+	engine, err := session.New(model, backend, parsed)
+	if err != nil {
+		backend.Close()
+		model.Close()
+		return nil, err
+	}
+	return &Session{model, backend, engine, refcount.New(func() {
+		engine.Close()
+		backend.Close()
+		model.Close()
+	})}, nil
 }
 
 func (c OpenCL) backend(opts options.Options) (*clbackend.Backend, error) {
@@ -55,21 +83,15 @@ func (s *Session) Wrap(dtype DType, shape []int, memory uintptr, offset int) (*T
 	if offset < 0 || offset%Alignment != 0 {
 		return nil, status.Errorf(InvalidArgument, "the offset %d must be a multiple of %d, from 0", offset, Alignment)
 	}
-	if !s.users.Acquire() {
-		return nil, errClosed("session")
-	}
-	buffer, err := s.backend.Adopt(memory)
-	if err == nil && size > buffer.Size()-offset {
-		err = status.Errorf(InvalidArgument, "%v %v needs %d bytes from offset %d, but the cl_mem has %d", dtype, shape, size, offset, buffer.Size())
-		buffer.Release()
-	}
-	if err != nil {
-		s.users.Release()
-		return nil, err
-	}
-	value := &session.Value{Tensor: tensor.Tensor{Type: dtype, Shape: slices.Clone(shape)}, Region: device.Region{Buffer: buffer, Offset: offset}}
-	return &Tensor{value, s, refcount.New(func() {
-		buffer.Release()
-		s.users.Release()
-	})}, nil
+	return s.create(func() (*session.Value, error) {
+		buffer, err := s.backend.Adopt(memory)
+		if err != nil {
+			return nil, err
+		}
+		if size > buffer.Size()-offset {
+			defer buffer.Release()
+			return nil, status.Errorf(InvalidArgument, "%v %v needs %d bytes from offset %d, but the cl_mem has %d", dtype, shape, size, offset, buffer.Size())
+		}
+		return &session.Value{Tensor: tensor.Tensor{Type: dtype, Shape: slices.Clone(shape)}, Region: device.Region{Buffer: buffer, Offset: offset}}, nil
+	})
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend"
 	"github.com/ort-cl/ort_cl/core/onnx"
-	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/internal/refcount"
@@ -49,32 +48,14 @@ func OpenBytes(data []byte, externalDir string, opts Options) (*Session, error) 
 	return OpenCL{}.OpenBytes(data, externalDir, opts)
 }
 
-func (c OpenCL) open(opts Options, read func() (*onnx.Model, error)) (*Session, error) {
-	parsed, err := options.Parse(opts)
+// ExternalFiles lists the files that hold a model's external data, relative to its folder. It needs no device.
+func ExternalFiles(path string) ([]string, error) {
+	model, err := onnx.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	model, err := read()
-	if err != nil {
-		return nil, err
-	}
-	model.Graph.FixDimensions(parsed.Dimensions.Sizes())
-	backend, err := c.backend(parsed)
-	if err != nil {
-		model.Close()
-		return nil, err
-	}
-	engine, err := session.New(model, backend, parsed)
-	if err != nil {
-		backend.Close()
-		model.Close()
-		return nil, err
-	}
-	return &Session{model, backend, engine, refcount.New(func() {
-		engine.Close()
-		backend.Close()
-		model.Close()
-	})}, nil
+	defer model.Close()
+	return model.ExternalFiles(), nil
 }
 
 // Close refuses further runs. It frees the model once running ones have ended, and its device tensors are closed.
@@ -137,7 +118,7 @@ func (s *Session) create(newValue func() (*session.Value, error)) (*Tensor, erro
 
 // adopt wraps a new value. One on the device keeps the session alive.
 func (s *Session) adopt(value *session.Value) *Tensor {
-	if value.Region.Buffer == nil {
+	if !value.OnDevice() {
 		return &Tensor{value: value}
 	}
 	s.users.Retain()

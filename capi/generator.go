@@ -22,16 +22,6 @@ func (o *generatorObject) destroy() {
 	o.memory.free()
 }
 
-type streamObject struct {
-	*ortcl.Stream
-	generator shared[*generatorObject]
-}
-
-func (o *streamObject) destroy() {
-	o.Close()
-	o.generator.release()
-}
-
 func (c *call) generator(handle *C.ort_cl_generator) *generatorObject {
 	return borrow[*generatorObject](c, handle, "generator").object
 }
@@ -57,19 +47,6 @@ func shareGenerator(generator *ortcl.Generator) shared[*generatorObject] {
 		end_token_count:    C.size_t(len(defaults.EndTokens)),
 	}
 	return share(o)
-}
-
-func samplingOf(s *C.ort_cl_sampling) ortcl.Sampling {
-	checkStruct(s, "sampling")
-	return ortcl.Sampling{
-		MaxNewTokens:      int(s.max_new_tokens),
-		TopK:              int(s.top_k),
-		Temperature:       float32(s.temperature),
-		TopP:              float32(s.top_p),
-		RepetitionPenalty: float32(s.repetition_penalty),
-		Seed:              uint64(s.seed),
-		EndTokens:         view[int32](s.end_tokens, s.end_token_count, "sampling.end_tokens"),
-	}
 }
 
 //export goGeneratorCreate
@@ -106,16 +83,6 @@ func goGeneratorDefaults(handle *C.ort_cl_generator, sampling *C.ort_cl_sampling
 	})
 }
 
-//export goGeneratorStart
-func goGeneratorStart(handle *C.ort_cl_generator, prompt *C.const_int32, promptCount C.size_t, given *C.const_sampling,
-	cancel *C.ort_cl_cancel, result **C.ort_cl_stream,
-) C.ort_cl_status {
-	return enter(func(c *call) {
-		clearResult(result, "stream")
-		publish(result, c.start(handle, [][]int32{view[int32](prompt, promptCount, "prompt")}, given, cancel))
-	})
-}
-
 //export goGeneratorLogits
 func goGeneratorLogits(handle *C.ort_cl_generator, prompt *C.const_int32, promptCount C.size_t, steps *C.const_int32,
 	stepCount C.size_t, cancel *C.ort_cl_cancel, result **C.ort_cl_tensor,
@@ -139,21 +106,4 @@ func goGeneratorStats(handle *C.ort_cl_generator, result **C.char) C.ort_cl_stat
 //export goGeneratorRelease
 func goGeneratorRelease(handle *C.ort_cl_generator) C.ort_cl_status {
 	return enter(func(c *call) { withdraw[*generatorObject](c, handle, "generator") })
-}
-
-//export goStreamNext
-func goStreamNext(handle *C.ort_cl_stream, result *C.int32_t) C.ort_cl_status {
-	return enter(func(c *call) {
-		clearResult(result, "token")
-		*result = C.ORT_CL_END_OF_STREAM
-		token, ok, err := borrow[*streamObject](c, handle, "stream").object.Next()
-		if check(err); ok {
-			*result = C.int32_t(token)
-		}
-	})
-}
-
-//export goStreamRelease
-func goStreamRelease(handle *C.ort_cl_stream) C.ort_cl_status {
-	return enter(func(c *call) { withdraw[*streamObject](c, handle, "stream") })
 }

@@ -8,10 +8,8 @@ package main
 import "C"
 
 import (
-	"runtime/debug"
 	"strconv"
 	"strings"
-	"sync"
 
 	ortcl "github.com/ort-cl/ort_cl"
 	_ "github.com/ort-cl/ort_cl/capi/ortep" // The same library is ONNX Runtime's plugin.
@@ -23,7 +21,11 @@ func main() {}
 
 // enter runs the body of a public function.
 func enter(body func(*call)) C.ort_cl_status {
-	err := attempt(body)
+	err := status.Attempt(func() {
+		var c call
+		defer c.finish()
+		body(&c)
+	})
 	if err != nil {
 		// An export runs on its caller's thread, so this is the caller's last error.
 		C.remember_error(C.CString(strings.ReplaceAll(err.Error(), "\x00", `\0`)))
@@ -31,24 +33,8 @@ func enter(body func(*call)) C.ort_cl_status {
 	return C.ort_cl_status(ortcl.CodeOf(err))
 }
 
-func attempt(body func(*call)) (err error) {
-	// A wild pointer, or a mapped model that was truncated on disk, then costs an error and not the process.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer status.Catch(&err)
-	var c call
-	defer c.finish()
-	body(&c)
-	return nil
-}
-
-func check(err error) {
-	if err != nil {
-		status.Throw(ortcl.CodeOf(err), "%w", err)
-	}
-}
-
 func must[T any](value T, err error) T {
-	check(err)
+	status.Check(err)
 	return value
 }
 
@@ -58,66 +44,6 @@ func reject(format string, args ...any) { status.Throw(ortcl.InvalidArgument, fo
 func goSetLogLevel(level C.ort_cl_log_level) C.ort_cl_status {
 	return enter(func(*call) {
 		hostenv.Refresh() // Or a later one would put ORT_CL_LOG back.
-		check(ortcl.SetLogLevel(strconv.Itoa(int(level))))
-	})
-}
-
-func devices() ([]C.ort_cl_device_info, error) {
-	hostenv.Refresh()
-	if _, err := ortcl.Devices(); err != nil {
-		return nil, err
-	}
-	return described(), nil
-}
-
-// Once found, devices don't change, so they are described once, in memory that is never freed.
-var described = sync.OnceValue(func() []C.ort_cl_device_info {
-	found, _ := ortcl.Devices()
-	infos := make([]C.ort_cl_device_info, len(found))
-	for i, d := range found {
-		infos[i] = C.ort_cl_device_info{
-			struct_size:        C.sizeof_ort_cl_device_info,
-			name:               C.CString(d.Name),
-			vendor:             C.CString(d.Vendor),
-			platform:           C.CString(d.Platform),
-			driver:             C.CString(d.Driver),
-			version:            C.CString(d.Version),
-			uuid:               C.CString(d.UUID),
-			_type:              C.CString(d.Type),
-			extensions:         C.CString(strings.Join(d.Extensions, " ")),
-			global_memory:      C.uint64_t(d.GlobalMem),
-			max_alloc:          C.uint64_t(d.MaxAlloc),
-			local_memory:       C.uint64_t(d.LocalMem),
-			compute_units:      C.uint32_t(d.ComputeUnits),
-			max_work_group:     C.uint32_t(d.MaxWorkGroup),
-			compute_capability: C.uint32_t(d.ComputeCapability),
-			has_images:         flag(d.Images),
-		}
-	}
-	return infos
-})
-
-//export goDeviceCount
-func goDeviceCount(count *C.size_t) C.ort_cl_status {
-	return enter(func(*call) {
-		clearResult(count, "count")
-		*count = C.size_t(len(must(devices())))
-	})
-}
-
-//export goDeviceDescribe
-func goDeviceDescribe(index C.size_t, info *C.ort_cl_device_info) C.ort_cl_status {
-	return enter(func(*call) {
-		checkStruct(info, "info")
-		*info = element(must(devices()), index, "devices")
-	})
-}
-
-//export goDeviceReport
-func goDeviceReport(options *C.ort_cl_options, selfTest C.int32_t, result **C.char) C.ort_cl_status {
-	return enter(func(c *call) {
-		clearResult(result, "json")
-		_, opts := c.options(options)
-		*result = toJSON(must(ortcl.Report(opts, selfTest != 0)))
+		status.Check(ortcl.SetLogLevel(strconv.Itoa(int(level))))
 	})
 }

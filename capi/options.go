@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	ortcl "github.com/ort-cl/ort_cl"
+	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/internal/hostenv"
 )
 
@@ -46,7 +47,7 @@ func goOptionsSet(handle *C.ort_cl_options, name, value *C.const_char) C.ort_cl_
 	return enter(func(c *call) {
 		o := borrow[*optionsObject](c, handle, "options").object
 		key, setting := text(name, "name"), text(value, "value")
-		check(ortcl.CheckOption(key, setting))
+		status.Check(ortcl.CheckOption(key, setting))
 		o.lock.Lock()
 		defer o.lock.Unlock()
 		o.values[strings.ToLower(strings.TrimSpace(key))] = setting

@@ -107,6 +107,14 @@ func goSessionCreateFromMemory(data C.const_data, size C.size_t, externalDir *C.
 	})
 }
 
+//export goModelFiles
+func goModelFiles(path *C.const_char, result **C.char) C.ort_cl_status {
+	return enter(func(*call) {
+		clearResult(result, "json")
+		*result = toJSON(map[string][]string{"external_data": append([]string{}, must(ortcl.ExternalFiles(text(path, "path")))...)})
+	})
+}
+
 //export goSessionCount
 func goSessionCount(handle *C.ort_cl_session, role C.ort_cl_role, count *C.size_t) C.ort_cl_status {
 	return enter(func(c *call) {

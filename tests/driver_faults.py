@@ -25,7 +25,9 @@ HEADER = Path(__file__).parent.parent / "internal" / "standin" / "driver" / "sta
 CALLS = re.findall(r"F\((cl\w+),", HEADER.read_text())
 STATUSES = {-4: "CL_MEM_OBJECT_ALLOCATION_FAILURE", -5: "CL_OUT_OF_RESOURCES", -6: "CL_OUT_OF_HOST_MEMORY"}
 # A cached program can be compiled again, a recording has its list, and nobody could act on a failed release.
-SURVIVABLE = r"cl(CreateProgramWithBinary|BuildProgram|(Create|Finalize)?Command(B|ND)|Release|EnqueueUnmap|Finish)"
+SURVIVABLE = (
+    r"cl(CreateProgramWithBinary|BuildProgram|(Create|Finalize)?Command(B|ND)|Re(lease|tainMem)|EnqueueUnmap|Finish)"
+)
 
 driver = ctypes.CDLL(os.environ["ORT_CL_LIBRARY"])
 driver.standin_failed.restype = ctypes.c_char_p

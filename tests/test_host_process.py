@@ -107,9 +107,7 @@ assert run()[0] == 0
 
 
 @pytest.mark.parametrize("way", ["session", "plugin", "generator"])
-def test_cancelling_leaves_a_slow_driver_call_behind(way, random_model, tmp_path):
-    standin = tmp_path / "libstandin.so"
-    subprocess.run([ROOT / "internal" / "standin" / "driver" / "build", standin], check=True)
+def test_cancelling_leaves_a_slow_driver_call_behind(way, random_model, standin):
     runtime = os.environ.get("ORT_CL_LIBRARY") or os.environ.get("ORT_CL_TEST_SUBGROUP_LIBRARY") or "libOpenCL.so.1"
     settings = {"ORT_CL_LIBRARY": str(standin), "WRAPPED": runtime}
     line = [sys.executable, ROOT / "tests" / "cancelling.py", way, random_model(num_hidden_layers=1)]

@@ -257,3 +257,25 @@ def test_a_failed_run_raises_and_the_session_carries_on():
         session.run(None, {"i": np.array([3])})
     assert session.get_providers()[0] == PROVIDER
     assert session.run(None, {"i": np.array([2, 0])})[0].tolist() == [6, 4]
+
+
+def test_a_subgraph_that_lists_its_initialisers_as_inputs_is_taken():
+    model = onnx.parser.parse_model("""<ir_version: 3, opset_import: ["" : 11]>
+    g (int64 n, bool go, float[2] x) => (float[2] y) {
+        y = Loop(n, go, x) <body = body (int64 i, bool more, float[2] a, float[2] w) => (bool again, float[2] b)
+            <float[2] w = {1, 2}>
+        {
+            again = Identity(more)
+            b = Add(a, w)
+        }>
+    }""")
+    feeds = {"n": np.array(3), "go": np.array(True), "x": np.ones(2, np.float32)}
+    assert load(model.SerializeToString()).run(None, feeds)[0].tolist() == [4, 7]
+
+
+def test_asking_for_a_precompiled_model_is_an_error(tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("ep.context_enable", "1")
+    options.add_session_config_entry("ep.context_file_path", str(tmp_path / "compiled.onnx"))
+    with pytest.raises(Exception, match="EPContext models can't be made"):
+        load(parse(SQUARE), options=options)

@@ -42,9 +42,9 @@ func epClaim(handle C.uintptr_t, graph, claims ref) ref {
 
 // judge returns the reason why a node must be left to ORT, or nil.
 func (t translator) judge(node ref) error {
-	return attempt(func() {
+	return status.Attempt(func() {
 		translated := t.node(t.model.Graph, node)
-		check(lower.Supports(t.model, translated))
+		status.Check(lower.Supports(t.model, translated))
 		for _, name := range namesOf(capturesOf(node)) {
 			if bool(C.host_is_before(27, 0)) && t.model.Graph.Initializers[name] == nil && !slices.Contains(translated.Inputs, name) {
 				status.Throw(status.NotImplemented, "%v: before 1.27 a partition isn't given %q, which only a subgraph reads", translated, name)

@@ -26,11 +26,13 @@ type provider struct {
 	// users counts the partitions too, which ORT may release before or after their provider.
 	users    *refcount.Count
 	reported map[string]bool
+	// precompiling says that ORT wants an EPContext node for each partition.
+	precompiling bool
 }
 
 func newProvider(m *memory, opts options.Options) *provider {
 	backend := m.newBackend(opts)
-	return &provider{opts, m, backend, refcount.New(backend.Close), map[string]bool{}}
+	return &provider{options: opts, memory: m, backend: backend, users: refcount.New(backend.Close), reported: map[string]bool{}}
 }
 
 func (p *provider) close() { p.users.Close() }
@@ -53,6 +55,9 @@ func (f *fused) close() {
 //export epCompile
 func epCompile(handle C.uintptr_t, graphs, nodes *ref, count C.size_t, results *ref) ref {
 	return enter(func() {
+		if objectOf[*provider](handle).precompiling {
+			status.Throw(status.NotImplemented, "EPContext models can't be made; unset ep.context_enable, as compiled programs are kept in cache_dir")
+		}
 		for i, graph := range unsafe.Slice(graphs, count) {
 			unsafe.Slice(results, count)[i] = compile(handle, graph, unsafe.Slice(nodes, count)[i])
 		}

@@ -96,7 +96,8 @@ func (o *offer) describe() ref {
 func epCreateProvider(hardware *ref, count C.size_t, sessionOptions ref, result *ref) ref {
 	return enter(func() {
 		hostenv.Refresh()
-		given := providerOptions(sessionOptions)
+		config := configOf(sessionOptions)
+		given := providerOptions(config)
 		opts := must(options.Parse(given))
 		var selected []*cl.Device
 		for _, o := range offers() {
@@ -114,15 +115,20 @@ func epCreateProvider(hardware *ref, count C.size_t, sessionOptions ref, result 
 		}
 		lookForTerminateFlag()
 		p := newProvider(must(choose(selected, opts)).memory, opts)
+		p.precompiling = config["ep.context_enable"] == "1"
 		*result = allocated(C.new_provider(C.uintptr_t(cgo.NewHandle(p))))
 	})
 }
 
-func providerOptions(sessionOptions ref) map[string]string {
+func configOf(sessionOptions ref) map[string]string {
 	entries := get[ref](C.OrtApi_GetSessionOptionsConfigEntries, sessionOptions)
 	defer invoke(C.OrtApi_ReleaseKeyValuePairs, entries)
+	return readPairs(entries)
+}
+
+func providerOptions(config map[string]string) map[string]string {
 	given := map[string]string{}
-	for key, value := range readPairs(entries) {
+	for key, value := range config {
 		if name, ours := strings.CutPrefix(strings.ToLower(key), "ep."+strings.ToLower(C.PROVIDER_NAME)+"."); ours {
 			given[strings.TrimSpace(name)] = value
 		}
@@ -142,7 +148,7 @@ func epAppend(sessionOptions ref, useFP16, autoTune C.int) ref {
 		if sessionOptions == 0 {
 			status.Throw(status.InvalidArgument, "the session options are NULL")
 		}
-		check(options.Check("enable_auto_tune", strconv.Itoa(int(autoTune))))
+		status.Check(options.Check("enable_auto_tune", strconv.Itoa(int(autoTune))))
 		host.Lock()
 		defer host.Unlock()
 		if host.environment == 0 {

@@ -13,7 +13,6 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/cgo"
-	"runtime/debug"
 	"unsafe"
 
 	"github.com/ort-cl/ort_cl/core/status"
@@ -26,7 +25,7 @@ type (
 )
 
 func enter(body func()) ref {
-	err := attempt(body)
+	err := status.Attempt(body)
 	if err == nil {
 		return 0
 	}
@@ -38,22 +37,8 @@ func enter(body func()) ref {
 	return invoke(C.OrtApi_CreateStatus, code, "ort_cl: "+err.Error())
 }
 
-func attempt(body func()) (err error) {
-	// A weights file that was truncated on disk then costs an error and not the process.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer status.Catch(&err)
-	body()
-	return nil
-}
-
-func check(err error) {
-	if err != nil {
-		status.Throw(status.CodeOf(err), "%w", err)
-	}
-}
-
 func must[T any](value T, err error) T {
-	check(err)
+	status.Check(err)
 	return value
 }
 
@@ -85,7 +70,7 @@ func call(f slot, args ...any) { checkStatus(invoke(f, args...)) }
 func checkStatus(failure ref) {
 	if failure != 0 {
 		defer invoke(C.OrtApi_ReleaseStatus, failure)
-		check(errors.New(text(invoke(C.OrtApi_GetErrorMessage, failure))))
+		status.Check(errors.New(text(invoke(C.OrtApi_GetErrorMessage, failure))))
 	}
 }
 
@@ -154,7 +139,7 @@ func epRelease(handle C.uintptr_t) {
 
 // logFailure is enter for the calls that ORT gives no way to fail.
 func logFailure(body func()) {
-	if err := attempt(body); err != nil {
+	if err := status.Attempt(body); err != nil {
 		status.Logf(status.Errors, "%v", err)
 	}
 }

@@ -68,7 +68,7 @@ func locate(address uintptr, bytes int) (*memory, device.Region) {
 	if i := position(address); i > 0 {
 		b := live.blocks[i-1]
 		if offset := int(address - b.start()); offset+bytes <= len(b.addresses) {
-			check(b.context.Lost())
+			status.Check(b.context.Lost())
 			return b.memory, device.Region{Buffer: b.buffer, Offset: offset}
 		}
 	}
@@ -118,7 +118,7 @@ func (m *memory) transfer(enqueue func(device.Queue) error) {
 	defer m.lock.Unlock()
 	err := enqueue(m.queue)
 	_, finished := m.queue.Finish()
-	check(errors.Join(err, finished))
+	status.Check(errors.Join(err, finished))
 }
 
 // sizeClass rounds up by at most a sixteenth, so that a tensor that grows by a token can usually reuse a block.
@@ -189,7 +189,7 @@ func (m *memory) trim(bytes int) {
 		b := m.spare[0]
 		m.spare, m.spareBytes = slices.Delete(m.spare, 0, 1), m.spareBytes-len(b.addresses)
 		b.buffer.Release()
-		check(system.Unmap(b.addresses))
+		status.Check(system.Unmap(b.addresses))
 	}
 }
 

@@ -1,5 +1,7 @@
 /* The functions that ORT calls. Whatever outlives a session is never freed, as ORT lets a program unregister the
  * library while sessions and tensors are still using it. */
+#include <string.h>
+
 #include "../../include/opencl_provider_factory.h"
 #include "../bridge.h"
 #include "../fork.h"
@@ -35,7 +37,7 @@ static const char* name(void) { return PROVIDER_NAME; }
 
 /* ---- Memory ---- */
 
-static uintptr_t allocate(object* self, size_t bytes) { return forked ? 0 : epAllocate(self->handle, bytes); }
+static uintptr_t allocate(object* self, size_t bytes) { return forked || !bytes ? 0 : epAllocate(self->handle, bytes); }
 static ref memory_info(object* self) { return self->memory_info; }
 
 static void deallocate(object* self, uintptr_t address) {
@@ -105,14 +107,20 @@ ref new_compute_info(uintptr_t handle, uintptr_t provider) {
 
 static ref claim(object* self, ref graph, ref claims) { return ENTER(epClaim(self->handle, graph, claims)); }
 
-static ref compile(object* self, ref* graphs, ref* fused, size_t count, ref* infos, ref* context_nodes) {
-  return ENTER(epCompile(self->handle, graphs, fused, count, infos));
-}
-
 static void release_compute_infos(object* self, object** infos, size_t count) {
   for (size_t i = 0; i < count; i++) {
     if (infos[i]) release_object(infos[i]);
   }
+}
+
+static ref compile(object* self, ref* graphs, ref* fused, size_t count, object** infos, ref* context_nodes) {
+  memset(infos, 0, count * sizeof *infos);
+  const ref status = ENTER(epCompile(self->handle, graphs, fused, count, (ref*)infos));
+  if (status) { /* ORT doesn't promise to release the partitions that were made before a failure. */
+    release_compute_infos(self, infos, count);
+    memset(infos, 0, count * sizeof *infos);
+  }
+  return status;
 }
 
 static ref session_allocator(object* self, ref info, ref* result) {

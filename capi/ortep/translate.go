@@ -106,8 +106,9 @@ func (t translator) node(g *onnx.Graph, node ref) *onnx.Node {
 	call(C.OrtApi_Node_GetSubgraphs, node, subgraphs, count, names)
 	for i, graph := range subgraphs {
 		inner := newGraph(graph)
-		t.fill(inner, graph, list(C.OrtApi_Graph_GetNumInputs, C.OrtApi_Graph_GetInputs, graph),
-			list(C.OrtApi_Graph_GetNumOutputs, C.OrtApi_Graph_GetOutputs, graph))
+		// Before IR version 4, a graph's initialisers are among its inputs.
+		inputs := slices.DeleteFunc(list(C.OrtApi_Graph_GetNumInputs, C.OrtApi_Graph_GetInputs, graph), isConstant)
+		t.fill(inner, graph, inputs, list(C.OrtApi_Graph_GetNumOutputs, C.OrtApi_Graph_GetOutputs, graph))
 		result.Attributes = append(result.Attributes, &onnx.Attribute{Name: text(names[i]), Kind: onnx.KindGraph, Graph: inner})
 	}
 	return result

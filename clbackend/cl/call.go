@@ -137,7 +137,6 @@ func (o object) launch(kernel object, first, global, local int, wantEvent bool) 
 	if address == 0 {
 		return Event{}, o.unavailable(enqueueNDRangeKernel)
 	}
-	launches.Add(1)
 	result := C.launch(C.word(address), C.word(o.handle), C.word(kernel.handle), C.size_t(first), C.size_t(global), C.size_t(local), flag(wantEvent))
 	return o.enqueued(enqueueNDRangeKernel, result)
 }

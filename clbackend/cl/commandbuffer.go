@@ -56,7 +56,11 @@ func (c *Context) CanRecord() bool {
 
 // CommandBuffer is launches that the driver has recorded. Drivers differ in when they read a kernel's arguments, so
 // give each launch a Kernel of its own, and release the command buffer before changing them.
-type CommandBuffer struct{ object }
+type CommandBuffer struct {
+	object
+	// arguments are the memory objects that its kernels take. They must outlive it, and the driver needn't retain them.
+	arguments map[uintptr]object
+}
 
 // Record records what launch does to the queue that it is given, which takes nothing but Launch and LaunchFrom.
 func (q *Queue) Record(launch func(*Queue) error) (*CommandBuffer, error) {
@@ -70,14 +74,29 @@ func (q *Queue) Record(launch func(*Queue) error) (*CommandBuffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = launch(&Queue{recording: &created}); err == nil {
+	b := &CommandBuffer{created, map[uintptr]object{}}
+	if err = launch(&Queue{recording: b}); err == nil {
 		err = created.call(finalizeCommandBuffer)
 	}
 	if err != nil {
-		created.release(releaseCommandBuffer)
+		b.Release()
 		return nil, err
 	}
-	return &CommandBuffer{created}, nil
+	return b, nil
+}
+
+func (b *CommandBuffer) add(k *Kernel, first, global, local int) error {
+	for _, handle := range k.buffers {
+		if _, held := b.arguments[handle]; held || handle == 0 {
+			continue
+		}
+		retained, err := object{b.library, handle}.retain(retainMemObject)
+		if err != nil {
+			return err
+		}
+		b.arguments[handle] = retained
+	}
+	return b.record(k.object, first, global, local)
 }
 
 // Pipelined reports whether Enqueue may be called again before the queue has finished.
@@ -87,4 +106,10 @@ func (b *CommandBuffer) Pipelined() bool { return b.library.device.commandBuffer
 func (b *CommandBuffer) Enqueue() error { return b.replay() }
 
 // Release drops the command buffer. If it is queued, it still runs.
-func (b *CommandBuffer) Release() { b.release(releaseCommandBuffer) }
+func (b *CommandBuffer) Release() {
+	b.release(releaseCommandBuffer)
+	for _, argument := range b.arguments {
+		argument.release(releaseMemObject)
+	}
+	b.arguments = nil
+}

@@ -102,6 +102,8 @@ type Kernel struct {
 	object
 	name   string
 	device *Device
+	// buffers has the handle of each argument that is a memory object, and 0 for the others.
+	buffers []uintptr
 }
 
 // NewKernel returns a kernel with no argument set.
@@ -110,18 +112,25 @@ func (p *Program) NewKernel(name string) (*Kernel, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", name, err)
 	}
-	return &Kernel{created, name, p.device}, nil
+	return &Kernel{object: created, name: name, device: p.device}, nil
 }
 
 // SetBuffer sets argument i to a buffer, or to NULL if b is nil.
 func (k *Kernel) SetBuffer(i int, b *Buffer) error {
-	switch {
-	case b == nil:
-		return k.set(i, 0, unsafe.Sizeof(k.handle))
-	case b.handle == 0:
-		return b.unavailable(setKernelArg)
+	var handle uintptr
+	if b != nil {
+		if handle = b.handle; handle == 0 {
+			return b.unavailable(setKernelArg)
+		}
 	}
-	return k.set(i, uint64(b.handle), unsafe.Sizeof(b.handle))
+	if err := k.set(i, uint64(handle), unsafe.Sizeof(handle)); err != nil {
+		return err
+	}
+	for len(k.buffers) <= i {
+		k.buffers = append(k.buffers, 0)
+	}
+	k.buffers[i] = handle
+	return nil
 }
 
 // SetUint64 sets argument i, a ulong or a long.

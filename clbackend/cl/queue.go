@@ -2,22 +2,16 @@ package cl
 
 import (
 	"fmt"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/ort-cl/ort_cl/core/status"
 )
 
-var launches atomic.Int64
-
-// Launches returns how many times this process has called clEnqueueNDRangeKernel through this package.
-func Launches() int64 { return launches.Load() }
-
 // Queue runs commands in order. A command of no bytes or no work-items does nothing, where OpenCL would refuse it.
 type Queue struct {
 	object
 	// recording, if set, is the command buffer that takes launches. There is then no object, so any other call fails.
-	recording *object
+	recording *CommandBuffer
 }
 
 // NewQueue returns a queue. With profiling, its events have times.
@@ -126,7 +120,7 @@ func (q *Queue) run(k *Kernel, first, global, local int, wantEvent bool) (event 
 		err = status.Errorf(status.InvalidArgument, "%v: the work-items must make whole groups", enqueueNDRangeKernel)
 	case global == 0:
 	case q.recording != nil:
-		err = q.recording.record(k.object, first, global, local)
+		err = q.recording.add(k, first, global, local)
 	default:
 		event, err = q.launch(k.object, first, global, local, wantEvent)
 	}

@@ -89,7 +89,6 @@ func exercise(t *testing.T, r rig) {
 	if limit := try(kernel.MaxWorkGroup()).must(t); limit < rampGroup || limit > 1<<16 {
 		t.Errorf("the kernel's work-group limit is %d", limit)
 	}
-	before := Launches()
 	launched := try(r.queue.LaunchEvent(kernel, rampLength, rampGroup)).must(t)
 	pinned := try(r.context.NewPinned(r.queue, 8*rampLength)).must(t)
 	read := try(r.queue.ReadEvent(r.buffer, 0, pinned.Bytes)).must(t)
@@ -101,9 +100,6 @@ func exercise(t *testing.T, r rig) {
 	}
 	if start, end, err := launched.Times(); err != nil || start == 0 || end < start {
 		t.Errorf("the launch ran from %d to %d, %v", start, end, err)
-	}
-	if count := Launches() - before; count != 1 {
-		t.Errorf("counted %d launches, want 1", count)
 	}
 
 	other, got := try(r.context.NewBuffer(32)).must(t), make([]byte, 12)
@@ -137,11 +133,11 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 }
 
 func TestEmptyCommandsDoNothing(t *testing.T) {
-	r, before := defaultRig(t), Launches()
+	r := defaultRig(t)
 	succeed(t, r.queue.Launch(r.kernel, 0, rampGroup), r.queue.Write(r.buffer, 0, nil, true), r.queue.Zero(r.buffer, 0, 0),
 		r.queue.Copy(r.buffer, 0, r.buffer, 0, 0), try(r.queue.ReadEvent(r.buffer, 0, nil)).must(t).Wait())
-	if Launches() != before {
-		t.Error("an empty launch was counted")
+	if try(r.queue.LaunchEvent(r.kernel, 0, rampGroup)).must(t) != (Event{}) {
+		t.Error("an empty launch reached the driver")
 	}
 }
 

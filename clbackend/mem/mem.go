@@ -68,6 +68,9 @@ func (a *Allocator) alloc(bytes, width int, create func(bytes int) (*cl.Buffer, 
 	return slab, nil
 }
 
+// Adopt takes over a buffer that was allocated elsewhere, and so counts against no limit.
+func Adopt(buffer *cl.Buffer) *Slab { return &Slab{Buffer: buffer, release: buffer.Release} }
+
 // Release frees the slab once queued work no longer needs it.
 func (s *Slab) Release() { s.release() }
 

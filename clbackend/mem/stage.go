@@ -1,9 +1,6 @@
 package mem
 
 import (
-	"runtime"
-	"sync"
-
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 )
 
@@ -11,8 +8,6 @@ const (
 	smallestStage = 256 << 10
 	// The device copies one chunk while the host fills the next.
 	chunkBytes, largestStage = 16 << 20, 64 << 20
-	// One core copies about a fifth as fast as the bus, and less from a file that it has only just mapped.
-	bytesPerCopier, mostCopiers = 1 << 20, 8
 )
 
 // Stage moves data through pinned memory, which the device reaches several times faster, and without waiting.
@@ -38,7 +33,9 @@ func (s *Stage) Write(to *cl.Buffer, offset int, data []byte) error {
 		if err != nil {
 			return err
 		}
-		copyFast(room, data)
+		if err := copyFast(room, data); err != nil {
+			return err
+		}
 		if err := s.Queue.Write(to, offset, room, false); err != nil {
 			return err
 		}
@@ -81,7 +78,7 @@ func (s *Stage) Finish() error {
 	err := s.Queue.Finish()
 	for _, d := range s.waiting {
 		if err == nil {
-			copyFast(d.to, d.from)
+			err = copyFast(d.to, d.from)
 		}
 	}
 	clear(s.waiting)
@@ -120,22 +117,4 @@ func (s *Stage) Release() {
 		s.pinned.Release()
 		s.pinned = nil
 	}
-}
-
-func copyFast(to, from []byte) {
-	copiers := min(len(to)/bytesPerCopier, mostCopiers)
-	if copiers < 2 {
-		copy(to, from)
-		return
-	}
-	copyTogether(to, from, min(copiers, runtime.GOMAXPROCS(0)))
-}
-
-func copyTogether(to, from []byte, copiers int) {
-	var done sync.WaitGroup
-	for i := range copiers {
-		start, end := len(to)*i/copiers, len(to)*(i+1)/copiers
-		done.Go(func() { copy(to[start:end], from[start:]) })
-	}
-	done.Wait()
 }

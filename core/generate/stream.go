@@ -16,7 +16,7 @@ import (
 // Stream is the continuation of a batch of prompts.
 type Stream struct {
 	generator *Generator
-	ctx       context.Context //nolint:containedctx // It spans the calls to Next.
+	ctx       context.Context //nolint:containedctx // It spans the calls to NextBatch.
 	sampling  Sampling
 	sampler   *session.Program
 	arguments step
@@ -27,31 +27,24 @@ type Stream struct {
 	queued, taken int
 	chosen        *tensor.Tensor
 	tokens        []int32
-	// slow says that the last step took so long that queueing ahead gains nothing, and would hold up cancelling.
-	slow bool
 }
 
 // Ended stands for a token of a row that has met an end token.
 const Ended = -1
 
 const (
-	// MaxBatch is the most prompts in a batch.
-	MaxBatch = device.MaxPost / 4
+	// One posted read holds a token of each prompt.
+	maxBatch = device.MaxPost / 4
 	// The next step is queued before this one's token is read, so the device never waits for the host.
 	stepsInFlight = 2
 	// Room for this many new tokens is made at once, and for more when they come.
 	expectedTokens = 1024
 )
 
-// Start continues one prompt.
-func (g *Generator) Start(ctx context.Context, prompt []int32, sampling Sampling) (*Stream, error) {
-	return g.StartBatch(ctx, [][]int32{prompt}, sampling)
-}
-
 // StartBatch continues prompts of any lengths together.
 func (g *Generator) StartBatch(ctx context.Context, prompts [][]int32, sampling Sampling) (*Stream, error) {
-	if len(prompts) == 0 || len(prompts) > MaxBatch {
-		return nil, status.Errorf(status.InvalidArgument, "got %d prompts, want from 1 to %d", len(prompts), MaxBatch)
+	if len(prompts) == 0 || len(prompts) > maxBatch {
+		return nil, status.Errorf(status.InvalidArgument, "got %d prompts, want from 1 to %d", len(prompts), maxBatch)
 	}
 	s := &Stream{generator: g, ctx: ctx, sampling: sampling, chosen: tensor.New(tensor.Int32, len(prompts)), tokens: make([]int32, len(prompts))}
 	for _, prompt := range prompts {
@@ -122,15 +115,6 @@ func (s *Stream) queue() error {
 	return g.lane.Queue.Post(g.tokens.Region, g.tokens.Bytes())
 }
 
-// Next is NextBatch for one prompt.
-func (s *Stream) Next() (token int32, ok bool, err error) {
-	tokens, ok, err := s.NextBatch()
-	if !ok {
-		return 0, false, err
-	}
-	return tokens[0], true, nil
-}
-
 // NextBatch waits for a token of each row, in a slice that the next call overwrites. ok is false once every row has
 // ended, or after a failure. Running out of context is one.
 func (s *Stream) NextBatch() (tokens []int32, ok bool, err error) {
@@ -142,8 +126,8 @@ func (s *Stream) NextBatch() (tokens []int32, ok bool, err error) {
 	case s.taken == room:
 		return nil, false, status.Errorf(status.InvalidArgument, "the model's context of %d tokens is full; start again with a shorter prompt", g.context)
 	}
-	inFlight, start := stepsInFlight, time.Now()
-	if s.slow {
+	inFlight := stepsInFlight
+	if g.slow {
 		inFlight = 1
 	}
 	err = cancelled(s.ctx)
@@ -151,13 +135,16 @@ func (s *Stream) NextBatch() (tokens []int32, ok bool, err error) {
 	for err == nil && s.taken > 0 && s.queued < min(s.taken+inFlight, wanted, room) {
 		err = s.queue()
 	}
-	if err == nil && s.slow {
+	start := time.Now()
+	if err == nil && g.slow {
 		err = g.lane.Wait()
 	}
 	if err == nil {
 		err = s.collect()
 	}
-	s.slow = time.Since(start) > session.MostAhead
+	if s.taken > 1 { // The first token has waited for the prompt, and not for a step.
+		g.slow = time.Since(start) > session.MostAhead
+	}
 	if err != nil {
 		return nil, false, g.abandon(err)
 	}

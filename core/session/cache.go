@@ -91,8 +91,8 @@ func (g *growth) applies(inputs []*Value, outputs []Output) bool {
 	})
 }
 
-// runModel is Run for a caller's values, which may be in stores.
-func (l *Lane) runModel(p *Program, inputs []*Value, outputs []Output) error {
+// runWithStores is Run for a caller's values, which may be in stores.
+func (l *Lane) runWithStores(p *Program, inputs []*Value, outputs []Output) error {
 	for _, output := range outputs {
 		if into := output.Into; into != nil && into.store != nil {
 			own, err := l.denseCopy(into)

@@ -90,7 +90,7 @@ func (s *Session) newWork(ctx context.Context, outputs []ir.Value, aliases []int
 	if err != nil {
 		return nil, err
 	}
-	v := &work{plan: compiled, outputs: outputs}
+	w := &work{plan: compiled, outputs: outputs}
 	for place, t := range compiled.Tensors {
 		h := home{input: -1, output: slices.Index(compiled.Outputs, place)}
 		if input, ok := t.Value.Op.(ir.InputOp); ok {
@@ -100,7 +100,7 @@ func (s *Session) newWork(ctx context.Context, outputs []ir.Value, aliases []int
 		if h.output >= 0 && aliases != nil && aliases[h.output] >= 0 && t.Value.Op != (ir.CacheAppendOp{InPlace: true}) {
 			h.output = -1
 		}
-		v.homes = append(v.homes, h)
+		w.homes = append(w.homes, h)
 	}
-	return v, nil
+	return w, nil
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -25,7 +26,7 @@ func (t *Trace) cut(wanted, live []ir.Value, question bool) *segment {
 		}
 		var err error
 		s.work, err = t.run.lane.compile(t.fromSlots(outputs), nil)
-		check(err)
+		status.Check(err)
 		for i, v := range slices.Concat(computed, shared) {
 			if t.stored[v] = t.nextSlot(outputs[i].Type, v.Shape); outputs[i].Type != v.Type {
 				t.stored[v] = ir.Zip(v.Type, func(x ...ir.Expr) ir.Expr { return x[0] }, t.stored[v])

@@ -53,7 +53,7 @@ func (r *run) fetchAll(sources []ir.Value) []*tensor.Tensor {
 	tensors := make([]*tensor.Tensor, len(sources))
 	for i, source := range sources {
 		v, err := r.fetch(source)
-		check(err)
+		status.Check(err)
 		tensors[i] = tensorOf(v)
 	}
 	return tensors
@@ -64,7 +64,7 @@ func (m *machine) uploadLarge(args []*tensor.Tensor) {
 	for i, arg := range args {
 		if len(arg.Data) > 0 && arg.Len() > longestShape {
 			v := m.take(arg.Type, arg.Shape)
-			check(m.lane.Queue.Write(v.Region, arg.Data))
+			status.Check(m.lane.Queue.Write(v.Region, arg.Data))
 			args[i] = tensorOf(v)
 		}
 	}
@@ -72,7 +72,7 @@ func (m *machine) uploadLarge(args []*tensor.Tensor) {
 
 func (m *machine) take(t tensor.DType, shape []int) *Value {
 	v, err := m.lane.pool.take(t, shape)
-	check(err)
+	status.Check(err)
 	return v
 }
 
@@ -82,9 +82,9 @@ const mostQueued = 64
 // Run implements lower.Machine.
 func (m *machine) Run(f lower.Function, args ...*tensor.Tensor) []*tensor.Tensor {
 	l := m.lane
-	check(cancellation(l.ctx))
+	status.Check(cancellation(l.ctx))
 	if l.calls++; l.calls%mostQueued == 0 {
-		check(l.Finish())
+		status.Check(l.Finish())
 	}
 	inputs := make([]*Value, len(args))
 	for i, arg := range args {
@@ -93,8 +93,8 @@ func (m *machine) Run(f lower.Function, args ...*tensor.Tensor) []*tensor.Tensor
 	first, r := len(l.pool.taken), l.begin(inputs)
 	defer l.end(r)
 	v, err := r.reachLast(f.(*Program), nil)
-	check(err)
-	check(r.queue(v.segments[r.done].work))
+	status.Check(err)
+	status.Check(r.queue(v.segments[r.done].work))
 	results := r.fetchAll(v.segments[r.done].sources)
 	l.pool.sweep(first, results)
 	return results
@@ -103,7 +103,7 @@ func (m *machine) Run(f lower.Function, args ...*tensor.Tensor) []*tensor.Tensor
 // Read implements lower.Machine.
 func (m *machine) Read(t *tensor.Tensor) *tensor.Tensor {
 	host, err := m.lane.contents(valueOf(t))
-	check(err)
+	status.Check(err)
 	return host
 }
 
@@ -125,9 +125,9 @@ func (m *machine) Stack(parts []*tensor.Tensor) *tensor.Tensor {
 		case bytes == 0:
 			stacked.Strings = append(stacked.Strings, part.Strings...)
 		case from.OnDevice():
-			check(m.lane.Queue.Copy(to, from.Region, bytes))
+			status.Check(m.lane.Queue.Copy(to, from.Region, bytes))
 		default:
-			check(m.lane.Queue.Write(to, part.Data))
+			status.Check(m.lane.Queue.Write(to, part.Data))
 		}
 	}
 	return tensorOf(stacked)

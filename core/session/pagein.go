@@ -2,12 +2,12 @@ package session
 
 import (
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/status"
 )
 
 const (
@@ -21,9 +21,9 @@ const (
 // The first touch of a mapped file costs more than copying it, and so it overlaps with compiling.
 func (s *Session) pageIn(outputs []ir.Value) (stop func()) {
 	var pieces [][]byte
-	s.compiling.Lock()
+	s.loading.Lock()
 	first := len(s.weights.places) == 0
-	s.compiling.Unlock()
+	s.loading.Unlock()
 	if first {
 		for _, v := range ir.Sorted(outputs...) {
 			if constant, ok := v.Op.(ir.ConstantOp); ok && len(constant.Tensor.Data) >= pageInBytes {
@@ -36,13 +36,13 @@ func (s *Session) pageIn(outputs []ir.Value) (stop func()) {
 	for range min(len(pieces), mostReaders, runtime.GOMAXPROCS(0)-1) {
 		readers.Go(func() {
 			// A file that has been cut short is the upload's to report.
-			debug.SetPanicOnFault(true)
-			defer func() { _ = recover() }()
-			for i := taken.Add(1); i <= int64(len(pieces)); i = taken.Add(1) {
-				for page := range slices.Chunk(pieces[i-1], pageBytes) {
-					runtime.KeepAlive(page[0])
+			_ = status.Attempt(func() {
+				for i := taken.Add(1); i <= int64(len(pieces)); i = taken.Add(1) {
+					for page := range slices.Chunk(pieces[i-1], pageBytes) {
+						runtime.KeepAlive(page[0])
+					}
 				}
-			}
+			})
 		})
 	}
 	return func() {

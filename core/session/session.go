@@ -1,10 +1,13 @@
 // Package session binds tensors to a model and runs it. A graph is compiled at its first run, and again only for
 // inputs that break an assumption made then.
+//
+// A run goes from Session.Run, which checks it against the model (model.go), to a Lane. That finds a variant of the
+// Program (program.go) or traces one (trace.go, compile.go), goes through its segments (segment.go), and queues each
+// one's launches (replay.go).
 package session
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -13,7 +16,6 @@ import (
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/plan"
-	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/internal/background"
 )
 
@@ -27,9 +29,9 @@ type Session struct {
 	// abandoned counts the compilations that cancelled runs have left behind.
 	abandoned background.Group
 
-	// compiling guards weights.
-	compiling sync.Mutex
-	weights   weightStore
+	// loading guards weights.
+	loading sync.Mutex
+	weights weightStore
 
 	lock     sync.Mutex
 	programs recent[namedProgram]
@@ -56,64 +58,4 @@ func (s *Session) Close() {
 	}
 	s.idle = nil
 	s.weights.release()
-}
-
-// withLane lends a lane, so that concurrent runs share nothing that changes.
-func (s *Session) withLane(ctx context.Context, use func(*Lane) error) (err error) {
-	var lane *Lane
-	s.lock.Lock()
-	if last := len(s.idle) - 1; last >= 0 {
-		lane, s.idle = s.idle[last], s.idle[:last]
-	}
-	s.lock.Unlock()
-	if lane == nil {
-		if lane, err = s.NewLane(); err != nil {
-			return err
-		}
-	}
-	defer func() {
-		s.lock.Lock()
-		defer s.lock.Unlock()
-		lane.ctx, s.idle = context.Background(), append(s.idle, lane)
-	}()
-	if err := lane.Begin(ctx); err != nil {
-		return err
-	}
-	// Queued work may use the caller's memory, so it must end even after a failure.
-	err = lane.attempt(use)
-	if finished := lane.Finish(); err == nil {
-		err = finished
-	}
-	return err
-}
-
-func (l *Lane) attempt(use func(*Lane) error) (err error) {
-	defer status.Catch(&err)
-	return use(l)
-}
-
-// recent is a bounded list, with the most recently used entry first.
-type recent[T any] []T
-
-const mostRecent = 64
-
-// mostInstances is higher, because one run may replay many segments.
-const mostInstances = 512
-
-func (r recent[T]) find(matches func(T) bool) (entry T, found bool) {
-	i := slices.IndexFunc(r, matches)
-	if i < 0 {
-		return entry, false
-	}
-	entry = r[i]
-	copy(r[1:], r[:i])
-	r[0] = entry
-	return entry, true
-}
-
-// add returns the entries that no longer fit.
-func (r *recent[T]) add(entry T, limit int) []T {
-	all := slices.Insert(*r, 0, entry)
-	*r = all[:min(len(all), limit)]
-	return all[len(*r):]
 }

@@ -23,16 +23,10 @@ type Trace struct {
 	answered map[ir.Value]sym.Shape
 }
 
-func check(err error) {
-	if err != nil {
-		status.Throw(status.CodeOf(err), "%w", err)
-	}
-}
-
 // trace makes a variant for a run. The segments that the run has done in previous are compiled, but not run again.
 func (p *Program) trace(r *run, previous *variant, outputs []Output) (_ *variant, err error) {
 	defer status.Catch(&err)
-	check(r.lane.session.model.CheckFiles())
+	status.Check(r.lane.session.model.CheckFiles())
 	v := &variant{scope: sym.NewScope(), inputs: signatureOf(r.slots[:r.inputs], p.declared)}
 	if previous != nil {
 		v.inputs = previous.inputs
@@ -84,7 +78,7 @@ func (t *Trace) pass(s *segment) outcome {
 	t.add(s)
 	if r := t.run; r.done < len(t.segments) {
 		r.env = append(r.env[:0], t.scope.Examples()...)
-		check(r.complete(s))
+		status.Check(r.complete(s))
 	}
 	return t.run.outcomes[len(t.segments)]
 }
@@ -96,12 +90,12 @@ func (t *Trace) last(results []ir.Value, outputs []Output) *segment {
 		if !v.Type.IsNumeric() {
 			s.sources[i], numbers[i] = v, ir.Full(tensor.Uint8, sym.ShapeOf(0), 0)
 		}
-		check(outputs[i].place(v.Shape, t.scope.Examples()))
+		status.Check(outputs[i].place(v.Shape, t.scope.Examples()))
 		t.aliases = append(t.aliases, aliasOf(outputs[i], t.run.slots[:t.run.inputs]))
 	}
 	var err error
 	s.work, err = t.run.lane.compile(numbers, t.aliases)
-	check(err)
+	status.Check(err)
 	for i, opaque := range s.sources {
 		s.work.outputs[i] = cmp.Or(opaque, s.work.outputs[i])
 	}
@@ -141,7 +135,7 @@ func (t *Trace) Call(call lower.Call, live []ir.Value) []ir.Value {
 }
 
 // Proceed implements lower.Tracer.
-func (t *Trace) Proceed() { check(cancellation(t.run.lane.ctx)) }
+func (t *Trace) Proceed() { status.Check(cancellation(t.run.lane.ctx)) }
 
 // Function implements lower.Tracer.
 func (t *Trace) Function(body lower.Body) lower.Function {

@@ -35,12 +35,12 @@ func (w *weightStore) release() {
 func bytesOf(v ir.Value) int { return v.Type.Bytes(v.Shape.Count().Example()) }
 
 // loadWeights puts a segment's constants on the device, unless they are there, and gives them their homes.
-func (s *Session) loadWeights(ctx context.Context, v *work) error {
-	s.compiling.Lock()
-	defer s.compiling.Unlock()
+func (s *Session) loadWeights(ctx context.Context, w *work) error {
+	s.loading.Lock()
+	defer s.loading.Unlock()
 	keys, missing := map[int]string{}, map[string]int{}
 	var values []ir.Value
-	for place, t := range v.plan.Tensors {
+	for place, t := range w.plan.Tensors {
 		if !t.Value.IsConstant() {
 			continue
 		}
@@ -61,7 +61,7 @@ func (s *Session) loadWeights(ctx context.Context, v *work) error {
 		}
 	}
 	for place, key := range keys {
-		v.homes[place].constant = s.weights.places[key].region
+		w.homes[place].constant = s.weights.places[key].region
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 )
 
 // Code classifies an error. The numbers are part of the C API.
@@ -57,6 +58,22 @@ func CodeOf(err error) Code {
 // readable. Every caller of such code defers Catch.
 func Throw(code Code, format string, args ...any) {
 	panic(Errorf(code, format, args...))
+}
+
+// Check throws err, unless it is nil.
+func Check(err error) {
+	if err != nil {
+		Throw(CodeOf(err), "%w", err)
+	}
+}
+
+// Attempt returns what body throws. A wild pointer, or a mapped file that was cut short, also costs an error and not
+// the process. That doesn't extend to the goroutines that body starts.
+func Attempt(body func()) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer Catch(&err)
+	body()
+	return nil
 }
 
 // Catch, when deferred, stores a thrown error in *err. Any other panic is a bug, and becomes an error that says so.

@@ -6,7 +6,6 @@ package background
 
 import (
 	"context"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -38,9 +37,9 @@ func Do[T any](ctx context.Context, g *Group, work func(context.Context) (T, err
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		defer status.Catch(&err)
-		debug.SetPanicOnFault(true) // as on the caller's goroutine, for a mapped file that has been cut short
-		result, err = work(own)
+		if thrown := status.Attempt(func() { result, err = work(own) }); thrown != nil {
+			err = thrown
+		}
 	}()
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()

@@ -5,23 +5,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/status"
 )
-
-// A candidate is an implementation, with what has been learnt of it on this device.
-type candidate struct {
-	impl.Implementation
-	// standard is the version of OpenCL C that it needs, if not 1.2.
-	standard string
-	// reserved keeps one that is probably slower here for those who ask for it.
-	reserved bool
-	// workGroup, unless 0, is what its kernels have turned out to allow.
-	workGroup int
-	// dropped says why it can't be used, or is nil.
-	dropped error
-}
 
 // An unfit is an implementation whose kernel the driver won't run as it is.
 type unfit struct {
@@ -36,13 +22,6 @@ func (u *unfit) Unwrap() error { return u.reason }
 
 // isBase reports the implementations that every other falls back to.
 func isBase(name string) bool { return name == "generic/map" || name == "generic/reduce" }
-
-// candidates returns the dispatch list, which is replaced and never changed.
-func (b *Backend) candidates() []candidate { return *b.list.Load() }
-
-func (b *Backend) candidate(name string) candidate {
-	return b.candidates()[slices.IndexFunc(b.candidates(), func(c candidate) bool { return c.Name == name })]
-}
 
 // restrict shrinks or drops an implementation, and asks for another selection.
 func (b *Backend) restrict(u *unfit) error {

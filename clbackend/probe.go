@@ -4,44 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/ort-cl/ort_cl/clbackend/emit"
-	"github.com/ort-cl/ort_cl/clbackend/generic"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/device"
 )
-
-// overlaysFor returns those that a device can run under the option overlays.
-func overlaysFor(dev impl.Device, wanted string) []impl.Overlay {
-	return slices.DeleteFunc(slices.Clone(overlays), func(o impl.Overlay) bool { return wanted == "none" || !o.Serves(dev) })
-}
-
-func reserved(overlay impl.Overlay, dev impl.Device, wanted string) bool {
-	return wanted != "all" && overlay.Pays != nil && !overlay.Pays(dev)
-}
-
-// listImplementations puts the overlays that serve the device ahead of the generic kernels.
-func (b *Backend) listImplementations(wanted string) {
-	var list []candidate
-	for _, overlay := range overlaysFor(b.capabilities, wanted) {
-		c := candidate{reserved: reserved(overlay, b.capabilities, wanted)}
-		if overlay.Standard != nil {
-			c.standard = overlay.Standard(b.capabilities)
-		}
-		for _, c.Implementation = range overlay.Implementations {
-			list = append(list, c)
-		}
-		if overlay.Probe != nil {
-			b.probe(overlay)
-		}
-	}
-	for _, implementation := range generic.Implementations {
-		list = append(list, candidate{Implementation: implementation})
-	}
-	b.list.Store(&list)
-}
 
 // passedProbes saves later sessions from repeating a probe.
 var passedProbes sync.Map

@@ -1,6 +1,7 @@
 package clbackend
 
 import (
+	"math/rand/v2"
 	"sync"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -57,3 +58,23 @@ var samples = sync.OnceValue(func() []sample {
 		{"sampling", ir.Cutoff(data(f32, 2, 70), stored(tensor.Int32, 20), stored(f32, 0.8))},
 	}
 })
+
+// madeUp returns numbers that depend only on the type and shape. Integers wider than a byte may be indices, and are 0.
+func madeUp(dtype tensor.DType, shape ...int) *tensor.Tensor {
+	// Repeating after a prime number of elements is quick, and no row is like its neighbours.
+	const period = 10007
+	t := tensor.New(dtype, shape...)
+	random := rand.New(rand.NewPCG(uint64(t.Len()), uint64(dtype)))
+	fresh := min(t.Len(), 8*period)
+	for i := range fresh {
+		if dtype.IsFloat() {
+			t.SetFloat(i, random.Float64()-0.5)
+		} else if dtype.Bits() <= 8 && dtype != tensor.Bool {
+			t.SetInt(i, int64(random.IntN(256)))
+		}
+	}
+	for done := dtype.Bytes(fresh); done < len(t.Data); {
+		done += copy(t.Data[done:], t.Data[:done])
+	}
+	return t
+}

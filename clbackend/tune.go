@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/ort-cl/ort_cl/clbackend/impl"
@@ -45,18 +46,23 @@ func (b *Backend) savedChoice(problem string) (c choice) {
 
 // problemOf names the products that share a choice, and returns "" for what isn't tuned. Any variant is right at any
 // size, so sizes that vary are rounded, and not guarded.
-func problemOf(v ir.Value, builtIn string, plan impl.Plan) (name string) {
+func problemOf(v ir.Value, builtIn string, plan impl.Plan) string {
+	op, isProduct := v.Op.(ir.MatMulOp)
 	// A step of a resident kernel is worth more there than its own time shows.
-	if plan[0].Chain != nil {
+	if !isProduct || plan[0].Chain != nil {
+		return ""
+	}
+	p, err := impl.AsMatMul(impl.Problem[ir.MatMulOp]{Value: v, Op: op})
+	if err != nil {
 		return ""
 	}
 	size := func(d sym.Dim) int { return d.Factor() * impl.PowerOfTwo(d.Example()/d.Factor()) }
-	_, _ = impl.ForMatMul("", func(p impl.MatMul, _ impl.Device) (impl.Plan, error) {
-		name = fmt.Sprintf("%s %v %dx%dx%dx%d %v loads=%d", builtIn, p.A.Type, size(p.Batch), size(p.M), size(p.N), size(p.K),
-			p.Op, p.A.Load(ir.Axes(p.A.Shape)...).Cost())
-		return nil, nil
-	}).Plan(v, ir.Uses{}, impl.Device{})
-	return name
+	rows := strconv.Itoa(size(p.M))
+	if p.VaryingImage {
+		rows = "any"
+	}
+	return fmt.Sprintf("%s %v %dx%sx%dx%d %v loads=%d", builtIn, p.A.Type, size(p.Batch), rows, size(p.N), size(p.K),
+		op, p.A.Load(ir.Axes(p.A.Shape)...).Cost())
 }
 
 // preferTuned returns the launches of a saved choice for v, or else the built-in ones.
@@ -145,24 +151,24 @@ func (b *Backend) search(ctx context.Context, v ir.Value, builtIn, problem strin
 		return choices[0], nil
 	}
 	want, first, err := b.attempt(v, choices[0], 0)
-	best, shortest := choices[0], time.Duration(clearWin*float64(first))
+	best, bestTime, toBeat := choices[0], first, time.Duration(clearWin*float64(first))
 	for _, c := range choices[1:] {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			break
 		}
 		var got *tensor.Tensor
 		var took time.Duration
-		if got, took, err = b.attempt(v, c, shortest); got == nil || want == nil {
+		if got, took, err = b.attempt(v, c, toBeat); got == nil || want == nil {
 			continue
 		}
 		if wrong := differences(got, want, roundsToHalf(v)); wrong != nil {
 			b.warnOnce("tuning "+c.name, "tuning passes over variant %d of %s for %s, whose %v", c.rank, c.name, problem, wrong)
-		} else if took < shortest {
-			best, shortest = c, took
+		} else if took < toBeat {
+			best, bestTime, toBeat = c, took, took
 		}
 	}
 	status.Logf(status.Info, "tuned %s among %d kernels: %s variant %d takes %v, and the built-in choice %v",
-		problem, len(choices), best.name, best.rank, map[bool]time.Duration{true: first, false: shortest}[best == choices[0]], first)
+		problem, len(choices), best.name, best.rank, bestTime, first)
 	return best, err
 }
 

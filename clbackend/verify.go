@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/clbackend/emit"
@@ -13,6 +14,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // passed is the finding for an implementation that is right. Any other says what is wrong.
@@ -115,4 +117,24 @@ func roundsToHalf(v ir.Value) bool {
 	product, _ := v.Op.(ir.MatMulOp)
 	attention, _ := v.Op.(ir.AttentionOp)
 	return product.Half || attention.Half
+}
+
+// differences describes the first element that rounding can't explain, or returns nil.
+func differences(got, want *tensor.Tensor, roundsToHalf bool) error {
+	tolerance, largest := 1e-4, 0.0
+	if roundsToHalf || want.Type.Bits() < 32 {
+		tolerance = 1e-2
+	}
+	for i := range want.Len() {
+		if x := math.Abs(want.Float(i)); x <= math.MaxFloat64 && want.Type.IsFloat() {
+			largest = max(largest, x)
+		}
+	}
+	for i := range want.Len() {
+		x, y := got.Float(i), want.Float(i)
+		if x != y && !(math.Abs(x-y) <= tolerance*largest) && !(math.IsNaN(x) && math.IsNaN(y)) {
+			return fmt.Errorf("element %d is %g, and should be %g", i, x, y)
+		}
+	}
+	return nil
 }

@@ -43,10 +43,5 @@ func loadPacked(k *emit.Kernel, p impl.MatMul) {
 	weights, zeros := p.Operands[ir.MatMulB], p.Operands[ir.MatMulZeros]
 	k.Raw("WEIGHTS", "uchar", weights)
 	k.Define(emit.Macros{"ROW_BYTES": weights.Dim(1), "WHOLE_ZEROS": !zeros.Exists() || zeros.Type.IsInteger()})
-	k.Load("load_scale", p.Operands[ir.MatMulScales], 1)
-	zero := ir.Literal(impl.Float, 1<<(p.Op.Bits-1))
-	if zeros.Exists() {
-		zero = zeros.Load(ir.Axes(zeros.Shape)...).Cast(impl.Float)
-	}
-	k.Function("load_zero", 2, 1, zero)
+	p.LoadBlocks(k)
 }

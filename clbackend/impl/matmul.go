@@ -1,6 +1,9 @@
 package impl
 
 import (
+	"errors"
+	"fmt"
+
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
@@ -28,22 +31,31 @@ func (p MatMul) RowClass(most int) int {
 	return Class(p.M, 1, most, 4)
 }
 
+// AsMatMul returns a product as kernels see it, or the reason why they don't take it.
+func AsMatMul(p Problem[ir.MatMulOp]) (MatMul, error) {
+	a, b := p.Operands[ir.MatMulA], p.Op.Weights(p.Value)
+	if a.Type.Compute() != Float {
+		return MatMul{}, fmt.Errorf("it multiplies floats, not %v", a.Type)
+	}
+	leading := b.Rank() - 2
+	m := MatMul{Problem: p, Batch: b.Shape[:leading].Count(), M: a.Shape[leading : a.Rank()-1].Count(), N: b.Dim(-2), K: b.Dim(-1)}
+	if m.K.Equal(0) {
+		return MatMul{}, errors.New("there is nothing to add up")
+	}
+	m.A, m.B = a.Reshape(m.Batch, m.M, m.K), b.Reshape(m.Batch, m.N, m.K)
+	if leading == 0 && a.Rank() > 3 {
+		_, static := a.Shape[1 : a.Rank()-1].Count().Static()
+		m.VaryingImage = !static
+	}
+	return m, nil
+}
+
 // ForMatMul makes an Implementation of products.
 func ForMatMul(name string, plan func(MatMul, Device) (Plan, error)) Implementation {
 	return For(name, func(p Problem[ir.MatMulOp], dev Device) (Plan, error) {
-		a, b := p.Operands[ir.MatMulA], p.Op.Weights(p.Value)
-		if a.Type.Compute() != Float {
-			return Decline("it multiplies floats, not %v", a.Type)
-		}
-		leading := b.Rank() - 2
-		m := MatMul{Problem: p, Batch: b.Shape[:leading].Count(), M: a.Shape[leading : a.Rank()-1].Count(), N: b.Dim(-2), K: b.Dim(-1)}
-		if m.K.Equal(0) {
-			return Decline("there is nothing to add up")
-		}
-		m.A, m.B = a.Reshape(m.Batch, m.M, m.K), b.Reshape(m.Batch, m.N, m.K)
-		if leading == 0 && a.Rank() > 3 {
-			_, static := a.Shape[1 : a.Rank()-1].Count().Static()
-			m.VaryingImage = !static
+		m, err := AsMatMul(p)
+		if err != nil {
+			return nil, err
 		}
 		return plan(m, dev)
 	})
@@ -61,6 +73,16 @@ func (p MatMul) DescribeWith(k *emit.Kernel, storeWidth int, rest ir.Expr) {
 	}
 	k.Define(emit.Macros{"STORE(batch, m, n, result, second)": "store(a, batch, m, n, " + results + ")"})
 	k.StoreWith("store", p.Value, sym.Shape{p.Batch, p.M, p.Dim(-1)}, storeWidth, rest)
+}
+
+// LoadBlocks defines load_scale and load_zero(a, n, block), for quantised weights.
+func (p MatMul) LoadBlocks(k *emit.Kernel) {
+	zero := ir.Literal(Float, 1<<(p.Op.Bits-1))
+	if zeros := p.Operands[ir.MatMulZeros]; zeros.Exists() {
+		zero = zeros.Load(ir.Axes(zeros.Shape)...).Cast(Float)
+	}
+	k.Load("load_scale", p.Operands[ir.MatMulScales], 1)
+	k.Function("load_zero", 2, 1, zero)
 }
 
 // A Norm is what a product needs to normalise A itself.

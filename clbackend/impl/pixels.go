@@ -18,14 +18,8 @@ func (p MatMul) DescribeFours(k *emit.Kernel) {
 	p.Describe(k, width)
 }
 
-// LoadNibbles defines the accessors of 4-bit weights: load_bytes(a, n, byte), which gives eight of them in a uchar4,
-// and load_scale and load_zero(a, n, block).
+// LoadNibbles is LoadBlocks for 4-bit weights, with load_bytes(a, n, byte), which gives eight of them in a uchar4.
 func (p MatMul) LoadNibbles(k *emit.Kernel) {
-	zero := ir.Literal(Float, 8)
-	if zeros := p.Operands[ir.MatMulZeros]; zeros.Exists() {
-		zero = zeros.Load(ir.Axes(zeros.Shape)...).Cast(Float)
-	}
 	k.Load("load_bytes", p.Operands[ir.MatMulB], emit.PixelWidth)
-	k.Load("load_scale", p.Operands[ir.MatMulScales], 1)
-	k.Function("load_zero", 2, 1, zero)
+	p.LoadBlocks(k)
 }

@@ -21,7 +21,6 @@ func Devices() (_ []*Device, err error) {
 	discovered.Lock()
 	defer discovered.Unlock()
 	if discovered.devices == nil {
-		defer guardSignals()()
 		discovered.devices, err = discover(places{
 			library:   os.Getenv("ORT_CL_LIBRARY"),
 			loaders:   loaderNames,
@@ -33,10 +32,7 @@ func Devices() (_ []*Device, err error) {
 }
 
 // DevicesOf lists the devices of one library, as ORT_CL_LIBRARY would, and describes them anew each time.
-func DevicesOf(library string) ([]*Device, error) {
-	defer guardSignals()()
-	return discover(places{library: library})
-}
+func DevicesOf(library string) ([]*Device, error) { return discover(places{library: library}) }
 
 var discovered struct {
 	sync.Mutex
@@ -83,6 +79,8 @@ type search struct {
 }
 
 func discover(where places) ([]*Device, error) {
+	defer guardSignals()()
+	defer guardEnvironment()()
 	var s search
 	if where.library != "" {
 		if s.try(where.library, true); len(s.devices) == 0 {

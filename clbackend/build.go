@@ -184,7 +184,7 @@ func (b *Backend) buildProgram(source, standard string, edit *emit.Edit) (*cl.Pr
 	return built, err
 }
 
-// flags returns the compiler's options. The macros are for the prelude.
+// flags returns the compiler's options. The macros are for the prelude, and OpenCL requires the space after -D.
 func (b *Backend) flags(standard string) string {
 	dev, flags := b.capabilities, "-cl-std="+cmp.Or(standard, "CL1.2")+" -w"
 	add := func(wanted bool, flag string) {
@@ -195,9 +195,9 @@ func (b *Backend) flags(standard string) string {
 	// Resizing and quantising round quotients, so an error of one bit would show.
 	add(b.context.Device.ExactDivision, "-cl-fp32-correctly-rounded-divide-sqrt")
 	add(dev.StandIn, "-cl-opt-disable") // Optimised, the stand-ins take hours to compile.
-	add(dev.NoRequiredSize, "-DNO_REQUIRED_SIZE")
-	add(dev.NoPrivateCasts && dev.FP16, "-DNATIVE_HALF")
-	add(dev.LongestLaunch > 0, "-DLAUNCH_IN_PIECES")
+	add(dev.NoRequiredSize, "-D NO_REQUIRED_SIZE")
+	add(dev.NoPrivateCasts && dev.FP16, "-D NATIVE_HALF")
+	add(dev.LongestLaunch > 0, "-D LAUNCH_IN_PIECES")
 	add(dev.Bindless, "-cl-intel-use-bindless-images -cl-intel-use-bindless-advanced-mode")
 	return flags
 }

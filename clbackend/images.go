@@ -1,7 +1,6 @@
 package clbackend
 
 import (
-
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/mem"

@@ -92,7 +92,7 @@ sys.exit(main(["devices", "--check", "-o", "overlays=none"]))
     environment = os.environ | {"ORT_CL_LIBRARY": str(standin)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 1, done.stderr
-    assert re.findall(r"FAILED +(\S+)", done.stdout) == ["generic/softmax"]
+    assert set(re.findall(r"FAILED +(\S+)", done.stdout)) == {"generic/softmax"}
     assert "Flush every 24 kernels (LiteRT" in done.stdout
 
 

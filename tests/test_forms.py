@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ort_cl
-from decoding import Decoder, DeviceDecoder, random_ids, reference_session
+from decoding import GENAI_FORMS, Decoder, DeviceDecoder, random_ids, reference_session
 from graphs import saved
 from matching import FP16_MODEL, FP32_MODEL, INT8_MODEL, assert_matches
 from plain import write_plain
@@ -19,7 +19,7 @@ PLAIN_FORMS = {
     "optimum_llama": FP32_MODEL,
     "optimum_qwen2": FP32_MODEL,
 }
-FUSED_FORMS = {"genai_llama_int4_cpu": FP32_MODEL, "genai_qwen2_int4_dml": FP16_MODEL}
+FUSED_FORMS = {form: GENAI_FORMS[form] for form in ("genai_llama_int4_cpu", "genai_qwen2_int4_dml")}
 FORMS = PLAIN_FORMS | FUSED_FORMS
 
 

@@ -12,7 +12,7 @@ import pytest
 
 import ort_cl
 from decoding import GENAI_FORMS, Decoder, reference_session
-from matching import FP16_MODEL, FP32_MODEL, assert_matches
+from matching import FP32_MODEL, assert_matches
 from ort_cl.plugin import VENDOR_ID
 from plugin_sessions import PROVIDER, offered
 from plugin_sessions import load_on_plugin as load
@@ -40,10 +40,6 @@ def on_device(array):
     return onnxruntime.OrtValue.ortvalue_from_numpy(array, "gpu", offered()[0].device.device_id, VENDOR_ID)
 
 
-def tolerance(array):
-    return FP16_MODEL if array.dtype == np.float16 else FP32_MODEL
-
-
 def test_there_is_one_ort_device_for_each_opencl_device():
     listed = sorted((int(device.ep_metadata["index"]), device.ep_metadata["name"]) for device in offered())
     assert listed == [(device.index, device.name) for device in ort_cl.devices()]
@@ -65,7 +61,7 @@ def test_language_models_run_wholly_on_the_plugin(form, shared):
     for ids in ([[5, 17, 200, 3, 99]], [[42]], [[7]]):
         got, want = plugin.feed(ids), reference.feed(ids)
         for name, value in want.items():
-            assert_matches(got[name], value, tolerance(value), name)
+            assert_matches(got[name], value, GENAI_FORMS[form], name)
 
 
 def test_a_bound_cache_grows_in_place(shared):

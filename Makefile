@@ -62,7 +62,7 @@ test-arm64: ## Build for arm64, and run a model under qemu
 
 test-all: checkers test test-long test-arm64 ## Run every device test in every setting, and fail every call of the driver (hours)
 	PYTHON=$(BIN)/python scripts/test-devices all
-	ORT_CL_TEST_EVERY_CALL=1 $(BIN)/python -m pytest tests/test_devices.py
+	ORT_CL_TEST_EVERY_CALL=1 $(PYTEST) tests/test_devices.py
 
 test-c: device c-tools ## Run the C and C++ tests
 	cmake -S . -B build/cmake

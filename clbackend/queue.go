@@ -24,9 +24,8 @@ type queue struct {
 	finishes, unflushed int
 	cannotRecord        bool
 
-	mailbox           *cl.Pinned
-	events            [device.MaxPosted]cl.Event
-	posted, collected int
+	mailbox *cl.Pinned
+	events  [device.MaxPosted]cl.Event
 }
 
 const (
@@ -86,8 +85,8 @@ func (q *queue) Finish() (int, error) {
 	err = errors.Join(err, q.stage.Finish())
 	q.checked = false
 	q.finishes++
-	for ; q.collected < q.posted; q.collected++ {
-		q.events[q.collected%device.MaxPosted].Release()
+	for number := range q.events {
+		q.dropEvent(number)
 	}
 	fault := int(binary.LittleEndian.Uint32(q.fault[:]))
 	if err == nil && fault != 0 {
@@ -106,33 +105,37 @@ func (q *queue) letter(number int) []byte {
 	return q.mailbox.Bytes[number%device.MaxPosted*letterBytes:][:letterBytes]
 }
 
-func (q *queue) Post(from device.Region, bytes int) (err error) {
+// dropEvent leaves a letter as it is, with nothing to wait for.
+func (q *queue) dropEvent(number int) {
+	q.events[number%device.MaxPosted].Release()
+	q.events[number%device.MaxPosted] = cl.Event{}
+}
+
+func (q *queue) Post(number int, from device.Region, bytes int) (err error) {
 	if q.mailbox == nil {
 		if q.mailbox, err = q.backend.context.NewPinned(q.cl, device.MaxPosted*letterBytes); err != nil {
 			return err
 		}
 	}
-	letter := q.letter(q.posted)
+	letter := q.letter(number)
 	clear(letter[:faultBytes])
 	if q.checked {
 		if err := q.cl.Read(q.state.Buffer, 0, letter[:faultBytes], false); err != nil {
 			return err
 		}
 	}
-	if q.events[q.posted%device.MaxPosted], err = q.cl.ReadEvent(bufferOf(from), from.Offset, letter[letterHead:][:bytes]); err != nil {
+	if q.events[number%device.MaxPosted], err = q.cl.ReadEvent(bufferOf(from), from.Offset, letter[letterHead:][:bytes]); err != nil {
 		return err
 	}
-	q.posted++
 	return q.cl.Flush()
 }
 
-func (q *queue) Collect(data []byte) (bool, error) {
-	event, letter := q.events[q.collected%device.MaxPosted], q.letter(q.collected)
-	q.collected++
-	defer event.Release()
-	if err := event.Wait(); err != nil {
+func (q *queue) Collect(number int, data []byte) (bool, error) {
+	defer q.dropEvent(number)
+	if err := q.events[number%device.MaxPosted].Wait(); err != nil {
 		return false, err
 	}
+	letter := q.letter(number)
 	copy(data, letter[letterHead:])
 	return binary.LittleEndian.Uint32(letter) != 0, nil
 }

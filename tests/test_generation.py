@@ -3,10 +3,12 @@
 import math
 
 import numpy as np
+import onnx
 import pytest
 
 import ort_cl
 from decoding import Decoder, reference_greedy, reference_session
+from graphs import parse
 
 GREEDY = {"temperature": 0, "repetition_penalty": 1, "ignore_eos": True}
 PROMPTS = [np.random.default_rng(n).integers(3, 320, n).tolist() for n in (9, 1, 33, 4)]
@@ -144,6 +146,26 @@ def test_an_abandoned_stream_leaves_the_cache_right(folder, generator):
     assert list(generator.tokens(prompt, 8, **GREEDY)) == reference_greedy(folder, prompt, 8)
     with pytest.raises(ort_cl.Fail, match="one at a time"):
         next(first)
+
+
+def test_a_step_that_waits_for_the_device_loses_no_token(random_model):
+    """An If on the token waits for the queue, while the step before it has yet to be read."""
+    folder = random_model(tie_word_embeddings=False)
+    model = onnx.load(folder / "model.onnx", load_external_data=False)
+    for node in model.graph.node:
+        node.input[:] = ["checked_ids" if name == "input_ids" else name for name in node.input]
+    check = parse("""g (int64[b, n] input_ids) => (int64[b, n] checked_ids) {
+        least_id = ReduceMin<keepdims = 0>(input_ids)
+        zero_id = Constant<value_int = 0>()
+        negative_id = Less(least_id, zero_id)
+        checked_ids = If(negative_id) <then_branch = t () => (int64[b, n] x) { x = Abs(input_ids) },
+                                       else_branch = e () => (int64[b, n] y) { y = Identity(input_ids) }>
+    }""")
+    for node in reversed(check.graph.node):
+        model.graph.node.insert(0, node)
+    onnx.save(model, folder / "model.onnx")
+    with ort_cl.Generator(folder) as generator:
+        assert list(generator.tokens(PROMPTS[0], 12, **GREEDY)) == reference_greedy(folder, PROMPTS[0], 12)
 
 
 def test_terminate_stops_a_stream(generator):

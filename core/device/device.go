@@ -113,10 +113,11 @@ type Queue interface {
 	Finish() (fault int, err error)
 	// Wait only waits for the queued work. Another goroutine may be using the queue.
 	Wait() error
-	// Post queues a read of at most MaxPost bytes, and submits all queued work. At most MaxPosted wait at once.
-	Post(from Region, bytes int) error
-	// Collect waits for the oldest read that was posted, and says whether a check had failed by then.
-	Collect(data []byte) (faulted bool, err error)
+	// Post queues a read of at most MaxPost bytes, and submits all queued work. It takes the place of the last read
+	// whose number was the same, modulo MaxPosted, and that must have been collected or finished.
+	Post(number int, from Region, bytes int) error
+	// Collect waits for a read that was posted, and says whether a check had failed by then. Finish may come between.
+	Collect(number int, data []byte) (faulted bool, err error)
 	Release()
 }
 

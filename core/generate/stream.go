@@ -112,7 +112,7 @@ func (s *Stream) queue() error {
 	if err := g.lane.Run(s.sampler, s.arguments.inputs, s.arguments.outputs); err != nil {
 		return err
 	}
-	return g.lane.Queue.Post(g.tokens.Region, g.tokens.Bytes())
+	return g.lane.Queue.Post(s.queued-1, g.tokens.Region, g.tokens.Bytes())
 }
 
 // NextBatch waits for a token of each row, in a slice that the next call overwrites. ok is false once every row has
@@ -153,7 +153,7 @@ func (s *Stream) NextBatch() (tokens []int32, ok bool, err error) {
 
 func (s *Stream) collect() error {
 	g := s.generator
-	faulted, err := g.lane.Queue.Collect(s.chosen.Data)
+	faulted, err := g.lane.Queue.Collect(s.taken, s.chosen.Data)
 	if faulted {
 		err = g.lane.Finish()
 	}

@@ -12,7 +12,7 @@ import (
 // Lane runs programs one after another, with a queue and scratch memory of its own. One goroutine uses it at a time.
 type Lane struct {
 	Queue device.Queue
-	// Unpaced, until the next Begin, queues launches however slow they are. Pacing would drop the reads that are posted.
+	// Unpaced, until the next Begin, queues launches however slow they are, for a caller that queues ahead.
 	Unpaced bool
 	session *Session
 

@@ -2,7 +2,6 @@ package clbackend
 
 import (
 	"github.com/ort-cl/ort_cl/clbackend/cl"
-	"github.com/ort-cl/ort_cl/clbackend/mem"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/options"
 )
@@ -19,9 +18,9 @@ func OpenIn(context *cl.Context, opts options.Options) (*Backend, error) {
 
 // Adopt returns a buffer over a program's own cl_mem, which must be in the back end's context.
 func (b *Backend) Adopt(memory uintptr) (device.Buffer, error) {
-	buffer, err := b.context.AdoptBuffer(memory)
+	slab, err := b.allocator.Adopt(memory)
 	if err != nil {
 		return nil, err
 	}
-	return mem.Adopt(buffer), nil
+	return slab, nil
 }

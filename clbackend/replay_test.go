@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
@@ -41,6 +42,34 @@ func replayAtSizes(t *testing.T, b *Backend, times int, sizes ...int) (modes []s
 		modes = append(modes, s.Stats().Replay)
 	}
 	return modes
+}
+
+func TestAnOutputMayOverlapAnInput(t *testing.T) {
+	const length, pad = 5000, device.Alignment / 4
+	s, err := session.New(&onnx.Model{Graph: &onnx.Graph{}}, cpuProfile.open(t), options.Options{})
+	succeed(t, err)
+	defer s.Close()
+	lane, err := s.NewLane()
+	succeed(t, err)
+	defer lane.Release()
+	whole, err := s.Allocate(f32, []int{length + 2*pad})
+	succeed(t, err)
+	defer whole.Release()
+	at := func(pads int) *session.Value {
+		return &session.Value{Tensor: tensor.Tensor{Type: f32, Shape: []int{length}}, Region: device.Region{Buffer: whole.Region.Buffer, Offset: pads * device.Alignment}}
+	}
+	program := session.NewProgram(nil, func(_ *session.Trace, x []ir.Value) ([]ir.Value, error) { return []ir.Value{x[0].Flip(0)}, nil })
+	g := graph{random: rand.New(rand.NewPCG(3, 4))}
+	for pads := range 3 {
+		x, got := g.fill(f32, []int{length}, 1), tensor.New(f32, length)
+		succeed(t, lane.Queue.Write(at(1).Region, x.Data))
+		succeed(t, lane.Run(program, []*session.Value{at(1)}, []session.Output{{Into: at(pads)}}))
+		succeed(t, lane.Queue.Read(at(pads).Region, got.Data))
+		succeed(t, lane.Finish())
+		want, err := interp.Evaluate(ir.Constant(x).Flip(0))
+		succeed(t, err)
+		compare(t, pads, got, want)
+	}
 }
 
 func TestTheDriversOwnCommandBuffers(t *testing.T) {

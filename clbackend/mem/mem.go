@@ -15,8 +15,9 @@ type Allocator struct {
 	Limit  int
 	Images Images
 
-	lock   sync.Mutex
-	counts Counts
+	lock    sync.Mutex
+	counts  Counts
+	adopted map[uintptr]*Slab // by cl_mem
 }
 
 // Counts are the bytes held now, the part of them that came from AllocImage, and the buffers and images made so far.
@@ -31,6 +32,8 @@ type Slab struct {
 	// width is that of its 2-D images, or 0.
 	width int
 	views map[cl.Channel]*cl.Buffer
+	// adoptions counts the calls of Adopt that have yet to be released.
+	adoptions int
 }
 
 // Alloc returns a slab, whose content is undefined.
@@ -68,8 +71,36 @@ func (a *Allocator) alloc(bytes, width int, create func(bytes int) (*cl.Buffer, 
 	return slab, nil
 }
 
-// Adopt takes over a buffer that was allocated elsewhere, and so counts against no limit.
-func Adopt(buffer *cl.Buffer) *Slab { return &Slab{Buffer: buffer, release: buffer.Release} }
+// Adopt returns a slab over a program's own cl_mem, which counts against no limit. A cl_mem has one slab, so that a run
+// sees which tensors share memory. Release it once for each call.
+func (a *Allocator) Adopt(memory uintptr) (*Slab, error) {
+	a.lock.Lock()
+	defer a.lock.Unlock()
+	slab := a.adopted[memory]
+	if slab == nil {
+		buffer, err := a.Context.AdoptBuffer(memory)
+		if err != nil {
+			return nil, err
+		}
+		slab = &Slab{Buffer: buffer, release: func() { a.disown(memory) }}
+		if a.adopted == nil {
+			a.adopted = map[uintptr]*Slab{}
+		}
+		a.adopted[memory] = slab
+	}
+	slab.adoptions++
+	return slab, nil
+}
+
+func (a *Allocator) disown(memory uintptr) {
+	a.lock.Lock()
+	defer a.lock.Unlock()
+	slab := a.adopted[memory]
+	if slab.adoptions--; slab.adoptions == 0 {
+		delete(a.adopted, memory)
+		slab.Buffer.Release()
+	}
+}
 
 // Release frees the slab once queued work no longer needs it.
 func (s *Slab) Release() { s.release() }

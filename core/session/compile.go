@@ -26,7 +26,7 @@ type home struct {
 	constant      device.Region
 }
 
-// compile optimises and plans a graph. aliases has the input whose memory each output is written to, or -1, or is nil.
+// compile optimises and plans a graph. aliases is a variant's, or nil.
 func (l *Lane) compile(outputs []ir.Value, aliases []int) (*work, error) {
 	return abandonable(l, func(ctx context.Context) (*work, error) { return l.session.compile(ctx, outputs, aliases) })
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"math"
 	"slices"
 	"sync"
 
@@ -43,7 +44,7 @@ type variant struct {
 	scope    *sym.Scope
 	inputs   signature
 	segments []*segment
-	// aliases has, for each output, the input whose memory it is written to, or -1.
+	// aliases has, for each output, the input whose memory it is written to, or overlapping, or -1.
 	aliases []int
 }
 
@@ -126,16 +127,24 @@ func (s signature) equal(other signature) bool {
 	return slices.EqualFunc(s, other, func(a, b valueSignature) bool { return a.dtype == b.dtype && slices.Equal(a.dims, b.dims) })
 }
 
+// overlapping is the alias of an output that shares memory with an input, but doesn't start where that does.
+const overlapping = math.MaxInt
+
 func aliasOf(output Output, inputs []*Value) int {
-	if output.Into == nil || !output.Into.OnDevice() {
-		return -1
+	into, alias := output.Into, -1
+	if into == nil || !into.OnDevice() {
+		return alias
 	}
 	for i, input := range inputs {
-		if input.Region == output.Into.Region {
+		switch gap := into.Region.Offset - input.Region.Offset; {
+		case input.Region.Buffer != into.Region.Buffer:
+		case gap == 0:
 			return i
+		case gap < input.Bytes() && -gap < into.Bytes():
+			alias = overlapping
 		}
 	}
-	return -1
+	return alias
 }
 
 // variantFor finds or makes a variant in which a run can go on, having begun in previous unless that is nil. It leaves

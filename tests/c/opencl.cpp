@@ -22,6 +22,11 @@ int main() {
   void* queue = cl<void*>("clCreateCommandQueue", context, device, 0, 0);
   void* buffer = cl<void*>("clCreateBuffer", context, read_write, offset + 2 * sizeof(float), 0, 0);
   CHECK(context && queue && buffer);
+  const auto references = [&] {
+    uint32_t count;
+    CHECK(cl("clGetMemObjectInfo", buffer, reference_count, sizeof count, &count, 0) == 0);
+    return count;
+  };
 
   {
     ort_cl::Options options;
@@ -30,11 +35,17 @@ int main() {
     ort_cl::Binding binding(session);
     binding.set_input("x", session.wrap_opencl(ORT_CL_FLOAT32, {1, 2}, buffer));
     binding.set_output("y", session.wrap_opencl(ORT_CL_FLOAT32, {1, 2}, buffer, offset));
+    CHECK(references() == 2);  // Its tensors share one, which is how a run sees that they may overlap.
 
     float x[] = {1, 10}, y[2];
     CHECK(cl("clEnqueueWriteBuffer", queue, buffer, false, 0, sizeof x, x, 0, 0, 0) == 0);  // The run queues behind it.
     binding.run();
     CHECK(cl("clEnqueueReadBuffer", queue, buffer, true, offset, sizeof y, y, 0, 0, 0) == 0);
+    CHECK(y[0] == 31 && y[1] == 42);
+
+    binding.set_output("y", session.wrap_opencl(ORT_CL_FLOAT32, {1, 2}, buffer));
+    binding.run();
+    CHECK(cl("clEnqueueReadBuffer", queue, buffer, true, 0, sizeof y, y, 0, 0, 0) == 0);
     CHECK(y[0] == 31 && y[1] == 42);
 
     const int64_t three = 3;
@@ -45,8 +56,7 @@ int main() {
     REFUSED(ort_cl_tensor_wrap_opencl(separate.get(), ORT_CL_FLOAT32, &three, 1, buffer, 0, &none), "another context");
   }
 
-  uint32_t references;
-  CHECK(cl("clGetMemObjectInfo", buffer, reference_count, sizeof references, &references, 0) == 0 && references == 1);
+  CHECK(references() == 1);
   CHECK(cl("clReleaseMemObject", buffer) == 0);
   CHECK(cl("clReleaseCommandQueue", queue) == 0 && cl("clReleaseContext", context) == 0);
 }

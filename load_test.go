@@ -64,6 +64,10 @@ var layers = map[string]layer{
 	},
 }
 
+func twoSegments(b *builder, x string) string {
+	return layers["residual"](b, layers["sizes read back"](b, x))
+}
+
 func stack(repeated layer, nodes int) *onnx.Model {
 	b, x := &builder{}, "x"
 	b.Initializers = map[string]*tensor.Tensor{}
@@ -96,7 +100,7 @@ func load(tb testing.TB, model *onnx.Model, cache string) (run func(batch int) [
 // This is for the race detector. tests/test_load.py has more kinds of model.
 func TestThreadsGetTheSerialBits(t *testing.T) {
 	const threads, runs = 8, 30
-	model := stack(func(b *builder, x string) string { return layers["residual"](b, layers["sizes read back"](b, x)) }, 1)
+	model := stack(twoSegments, 1)
 	cache := t.TempDir() + "/cache"
 	serial, release := load(t, model, cache)
 	defer release()
@@ -123,7 +127,7 @@ func TestThreadsGetTheSerialBits(t *testing.T) {
 
 // Runs are cancelled at ever later moments, beside one another, until one gets through.
 func TestThreadsThatCancelLeaveTheSessionRight(t *testing.T) {
-	model := stack(func(b *builder, x string) string { return layers["residual"](b, layers["sizes read back"](b, x)) }, 1)
+	model := stack(twoSegments, 1)
 	cache := t.TempDir() + "/cache"
 	opts := must(options.Parse(map[string]string{"cache_dir": cache}))
 	backend := must(clbackend.Open(opts))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/clbackend/program"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/options"
@@ -189,7 +190,7 @@ func TestAutomaticReplayRecordsWhereThatPays(t *testing.T) {
 			if raced, err := b.raceReplays(); err != nil || raced != "true" && raced != "false" {
 				t.Fatalf("the race gave %q, %v", raced, err)
 			}
-			b.findings.Set("speeds", commandBuffersPay, gains)
+			b.findings.Set(program.Speeds, commandBuffersPay, gains)
 			if modes := replayAtSizes(t, b, 1, 300, 300, 300, 9); !slices.Equal(modes, want) {
 				t.Errorf("replayed as %v, want %v", modes, want)
 			}

@@ -7,6 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from ort_cl.convert import convert
@@ -73,6 +74,13 @@ def standin(tmp_path_factory):
     path = tmp_path_factory.mktemp("standin") / "libstandin.so"
     subprocess.run([ROOT / "internal/standin/driver/build", path], check=True)
     return path
+
+
+@pytest.fixture(autouse=True)
+def _same_draws(request):
+    """Starts a module's `rng` again, so that a test's data doesn't depend on which tests ran before it."""
+    if rng := getattr(request.module, "rng", None):
+        rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -56,7 +56,7 @@ func TestWhatTheCacheIsKeyedOn(t *testing.T) {
 	}{
 		{"first", dir, "", nil, true},
 		{"again", dir, "", nil, false},
-		{"other options", dir, "-DX", nil, true},
+		{"other options", dir, "-D X", nil, true},
 		{"edited", dir, "", edit, true},
 		{"edited again", dir, "", edit, false},
 		{"no folder", "", "", nil, true},

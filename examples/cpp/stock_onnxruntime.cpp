@@ -3,6 +3,7 @@
 #include <onnxruntime_c_api.h>
 #include <opencl_provider_factory.h>
 
+#include <cstdlib>
 #include <iostream>
 
 static const OrtApi* const ort = OrtGetApiBase()->GetApi(ORT_API_VERSION);

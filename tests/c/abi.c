@@ -95,7 +95,7 @@ PIN(sizeof(STRUCT) == 56 && AT(struct_size, 0, 8) && AT(max_new_tokens, 8, 4) &&
 PIN(AT(temperature, 16, 4) && AT(top_p, 20, 4) && AT(repetition_penalty, 24, 4) && AT(seed, 32, 8));
 PIN(AT(end_tokens, 40, 8) && AT(end_token_count, 48, 8));
 
-PIN(ORT_CL_END_OF_STREAM == -1);
+PIN(ORT_CL_END_OF_STREAM == -1 && ORT_CL_SEQUENCE == -1 && ORT_CL_NONE == -2);
 
 /* Each list counts from 0. */
 #define NUMBERED(...)                                                                      \

@@ -93,7 +93,7 @@ func (r *recording) launchAll(to *cl.Queue, frame device.Frame) error {
 	return nil
 }
 
-func (r *recording) Profile(frame device.Frame) ([]time.Duration, error) {
+func (r *recording) Profile(frame device.Frame, stop func() error) ([]time.Duration, error) {
 	if err := r.bind(frame); err != nil {
 		return nil, err
 	}
@@ -108,6 +108,9 @@ func (r *recording) Profile(frame device.Frame) ([]time.Duration, error) {
 	var times []time.Duration
 	for _, c := range r.commands {
 		more, err := c.time(r, profiling, frame)
+		if err == nil {
+			err = stop()
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -93,8 +93,9 @@ def stop_streams(ctrl_c):
     run = generator()
     driver.standin_stall(*BUILD)
     check_stops(run, ort_cl.RunOptions(), ctrl_c)
-    check_stops(lambda options: run(options, KERNEL), ort_cl.RunOptions(), ctrl_c)
-    assert run(None) == generator()(None)
+    for _ in range(2):  # A step's first launch is waited for in another way than its later ones.
+        check_stops(lambda options: run(options, KERNEL), ort_cl.RunOptions(), ctrl_c)
+        assert run(None) == generator()(None)
 
 
 if __name__ == "__main__":

@@ -82,7 +82,8 @@ print(caught)
     assert run(script) == f"{numbers}\n"
 
 
-def test_ctrl_c_stops_a_long_run_without_a_loop(tmp_path):
+@pytest.mark.parametrize("profile", ["0", "1"])
+def test_ctrl_c_stops_a_long_run_without_a_loop(profile, tmp_path):
     """The input grows until a run takes two seconds on this device."""
     steps = "\n".join(f"m{i + 1} = MatMul(m{i}, m{i})" for i in range(600))
     graph = f"""g (float[n] x) => (float y) <int64[1] axis = {{1}}> {{
@@ -92,7 +93,8 @@ def test_ctrl_c_stops_a_long_run_without_a_loop(tmp_path):
         y = ReduceSum<keepdims = 0>(m600)
     }}"""
     script = """
-session, size, took = ort_cl.InferenceSession(sys.argv[1], provider_options=[{"cache_dir": ""}]), 128, 0
+session = ort_cl.InferenceSession(sys.argv[1], provider_options=[{"cache_dir": "", "profile": sys.argv[2]}])
+size, took = 128, 0
 run = lambda: session.run(None, {"x": np.zeros(size, np.float32)})
 while took < 2:
     built, start = session.stats()["programs_built"], time.monotonic()
@@ -103,7 +105,7 @@ print(seconds_to_stop(run))
 size = 128
 assert run()[0] == 0
 """
-    assert float(run(script, saved(tmp_path / "long.onnx", graph))) < 1
+    assert float(run(script, saved(tmp_path / "long.onnx", graph), profile)) < 1
 
 
 @pytest.mark.parametrize("way", ["session", "plugin", "generator"])

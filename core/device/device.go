@@ -152,8 +152,8 @@ type Recording interface {
 	Replay(frame Frame) error
 	// Pace is Replay that calls wait after each launch, and stops when that returns an error.
 	Pace(frame Frame, wait func() error) error
-	// Profile is Replay that waits, and returns the device's time for each step.
-	Profile(frame Frame) ([]time.Duration, error)
+	// Profile is Replay that waits, and returns the device's time for each step. It ends when stop returns an error.
+	Profile(frame Frame, stop func() error) ([]time.Duration, error)
 	// Launches counts a replay's launches by implementation. Don't change the result.
 	Launches() map[string]int
 	// Mode is "list" or "command_buffer".

@@ -32,8 +32,6 @@ type Generator struct {
 	// lastLogits is one prompt's.
 	lastLogits *session.Value
 	step       step
-	// slow says that the last step took so long that queueing ahead gains nothing, and would hold up cancelling.
-	slow bool
 }
 
 // promptChunk bounds the scratch memory of a prompt. Tensor cores are already saturated at half of it.

@@ -69,7 +69,6 @@ func (g *Generator) readPrompts(ctx context.Context, prompts [][]int32, more int
 			err = g.lane.Queue.Copy(g.logits.Part(row, len(prompts)), g.lastLogits.Region, g.lastLogits.Bytes())
 		}
 	}
-	g.lane.Unpaced = true // Decoding queues its steps ahead.
 	return err
 }
 

@@ -27,6 +27,8 @@ type Stream struct {
 	queued, taken int
 	chosen        *tensor.Tensor
 	tokens        []int32
+	// quick says that the last step was short. Otherwise queueing ahead gains nothing, and would hold up cancelling.
+	quick bool
 }
 
 // Ended stands for a token of a row that has met an end token.
@@ -103,6 +105,7 @@ func (s *Stream) queue() error {
 	g := s.generator
 	defer g.lane.EndRun()
 	if s.queued > 0 {
+		g.lane.Unpaced = true // NextBatch paces whole steps.
 		if err := g.decode(s.longest, s.queued-1); err != nil {
 			return err
 		}
@@ -126,25 +129,23 @@ func (s *Stream) NextBatch() (tokens []int32, ok bool, err error) {
 	case s.taken == room:
 		return nil, false, status.Errorf(status.InvalidArgument, "the model's context of %d tokens is full; start again with a shorter prompt", g.context)
 	}
-	inFlight := stepsInFlight
-	if g.slow {
-		inFlight = 1
+	inFlight, start := 1, time.Now()
+	if s.quick {
+		inFlight = stepsInFlight
 	}
 	err = cancelled(s.ctx)
 	// The first token isn't kept waiting behind the next step, which may have to be compiled.
 	for err == nil && s.taken > 0 && s.queued < min(s.taken+inFlight, wanted, room) {
 		err = s.queue()
 	}
-	start := time.Now()
-	if err == nil && g.slow {
+	if err == nil && s.taken > 0 && !s.quick {
 		err = g.lane.Wait()
 	}
 	if err == nil {
 		err = s.collect()
 	}
-	if s.taken > 1 { // The first token has waited for the prompt, and not for a step.
-		g.slow = time.Since(start) > session.MostAhead
-	}
+	// The first token has waited for the prompt, and not for a step.
+	s.quick = s.taken > 1 && time.Since(start) < session.MostAhead
 	if err != nil {
 		return nil, false, g.abandon(err)
 	}

@@ -86,7 +86,7 @@ func (w *work) describeSteps(refused refusals) {
 
 // launchProfiled waits for the launches, and notes their times.
 func (l *Lane) launchProfiled(in *instance, env sym.Env) error {
-	times, err := in.recording.Profile(in.frame)
+	times, err := in.recording.Profile(in.frame, func() error { return cancellation(l.ctx) })
 	for i, time := range times {
 		kernel, launch := in.kernels[i], in.plan.Launches[i]
 		kernel.Nanoseconds = time.Nanoseconds()

@@ -23,7 +23,7 @@ INTEL         := $(if $(filter x86_64,$(shell uname -m)),$(VENV)/.intel)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-ray test-packages test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device c-tools checkers clean
+.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-ray test-packages test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device loader c-tools checkers clean
 # Two runs of pip can't share an environment. Only `test` runs targets side by side, once everything is installed.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -48,7 +48,7 @@ test-nodes test-python test-long: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/li
 test-go test-python test-long test-devices test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
 test-go test-devices test-all: export ORT_CL_TEST_TALLY := $(abspath build/tally)
-test-go: device $(INTEL) ## Run the Go tests
+test-go: device loader $(INTEL) ## Run the Go tests
 	@[ -n "$$ORT_CL_TEST_SUBGROUP_LIBRARY" ] || echo "Skipping the overlay tests: they need Intel's x86-64 CPU runtime"
 	rm -f build/tally
 	go test -count 1 -timeout 30m ./...
@@ -80,7 +80,7 @@ test-long: $(INTEL) device $(VENV)/.test $(OLDEST_ORT) c-tools ## Run the soak, 
 	ORT_CL_TEST_SEEDS=6:60 $(PYTEST) tests/test_random_graphs.py
 	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(PYTEST) tests/test_plugin*.py
 
-test-installed: device $(VENV)/.test ## Run a language model, sampling and real models on the installed drivers
+test-installed: device loader $(VENV)/.test ## Run a language model, sampling and real models on the installed drivers
 	$(PYTEST) tests/test_llm.py tests/test_generation.py tests/test_models.py \
 	  -k 'generators_logits and qwen2_int4_cuda or exact_distribution or standalone and (magika or tiny_gpt2 or case_that)'
 
@@ -132,7 +132,11 @@ library: ## Build build/libort_cl.so
 device: library $(VENV)/.llm ## Install PoCL, a CPU runtime, if there is no OpenCL device
 	@$(BIN)/ort-cl devices >/dev/null 2>&1 || { scripts/apt-install pocl-opencl-icd && $(BIN)/ort-cl devices; }
 
-c-tools:
+# The library finds drivers without Khronos's loader, but some tests call OpenCL themselves.
+loader:
+	@$(PYTHON) -c 'import ctypes; ctypes.CDLL("libOpenCL.so.1")' 2>/dev/null || scripts/apt-install ocl-icd-libopencl1
+
+c-tools: loader
 	@command -v cmake >/dev/null || scripts/apt-install cmake
 	@command -v c++ >/dev/null || scripts/apt-install g++
 	@command -v pkg-config >/dev/null || scripts/apt-install pkg-config

@@ -119,6 +119,7 @@ func TestKernelsShrinkToTheirOwnLimit(t *testing.T) {
 }
 
 func TestChecksAreMadeOnceForADeviceAndDriver(t *testing.T) {
+	misbehave(t, nil) // Where the subtests would skip, so must this.
 	dir := t.TempDir()
 	// A check has a queue of its own. Each device is new, so it knows only what the folder holds.
 	queues := func(driver string) (count int) {

@@ -72,6 +72,9 @@ func succeed(t testing.TB, errs ...error) {
 // open takes the options replay, storage, limits and cache_dir from the environment.
 func (p profile) open(t testing.TB) *Backend {
 	real := testDevice(t)
+	if p.device.CPU && real.Type != "cpu" {
+		t.Skip("a CPU's kernels need more private memory than a GPU gives")
+	}
 	opts, err := options.Parse(map[string]string{"cache_dir": os.Getenv("ORT_CL_CACHE_DIR")})
 	succeed(t, err)
 	dev, can := p.device, capabilitiesOf(real, opts.Limits)

@@ -122,7 +122,7 @@ func TestEveryFamily(t *testing.T) {
 		unchecked[implementation.Name] = true
 	}
 	tiny := profile{"tiny", capabilitiesOf(&cl.Device{ComputeUnits: 1, MaxWorkGroup: 12, LocalMem: 1 << 10}, options.Limits{}), false}
-	for _, p := range []profile{cpuProfile, gpuNamed("adreno"), tiny} {
+	for _, p := range []profile{gpuNamed("adreno"), tiny, cpuProfile} {
 		b := p.open(t)
 		for _, c := range b.candidates() {
 			unchecked[c.Name] = unchecked[c.Name] || !strings.HasPrefix(c.Name, "generic/")

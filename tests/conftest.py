@@ -79,7 +79,7 @@ def standin(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _same_draws(request):
     """Starts a module's `rng` again, so that a test's data doesn't depend on which tests ran before it."""
-    if rng := getattr(request.module, "rng", None):
+    if isinstance(rng := getattr(request.module, "rng", None), np.random.Generator):
         rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 

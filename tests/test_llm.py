@@ -1,7 +1,6 @@
 """Language models against ONNX Runtime's CPU provider, through sessions and through the generator."""
 
 import ctypes
-import itertools
 import os
 
 import numpy as np
@@ -56,10 +55,11 @@ def count_calls_while_decoding(driver, folder):
     assert spy.standin_wrap(os.environ.get("ORT_CL_LIBRARY", "libOpenCL.so.1").encode())
     os.environ["ORT_CL_LIBRARY"] = driver
     with ort_cl.Generator(folder, options={"cache_dir": "", "replay": "list"}) as generator:
-        tokens = generator.tokens(random_ids(100), 220, temperature=0, ignore_eos=True)
-        next(tokens), next(tokens), next(tokens)
+        list(generator.tokens(random_ids(100), 3, temperature=0, ignore_eos=True))
+        tokens = generator.tokens(random_ids(100), 201, temperature=0, ignore_eos=True)
+        next(tokens)  # No step is queued ahead of the first token.
         spy.standin_reset()
-        assert len(list(itertools.islice(tokens, 200))) == 200
+        assert len(list(tokens)) == 200
         return spy.standin_count(b"clEnqueueNDRangeKernel"), spy.standin_count(b"clBuildProgram"), generator.stats()
 
 

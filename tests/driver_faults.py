@@ -28,6 +28,8 @@ STATUSES = {-4: "CL_MEM_OBJECT_ALLOCATION_FAILURE", -5: "CL_OUT_OF_RESOURCES", -
 SURVIVABLE = (
     r"cl(CreateProgramWithBinary|BuildProgram|(Create|Finalize)?Command(B|ND)|Re(lease|tainMem)|EnqueueUnmap|Finish)"
 )
+# Kernels are built on one thread while weights are uploaded on another, so these can overlap a call that is failing.
+BUILDING = r"cl(CreateProgram|BuildProgram|CreateKernel|GetKernelWorkGroupInfo)"
 
 driver = ctypes.CDLL(os.environ["ORT_CL_LIBRARY"])
 driver.standin_failed.restype = ctypes.c_char_p
@@ -41,6 +43,10 @@ def configure(**settings):
 
 def count(name):
     return driver.standin_count(name.encode())
+
+
+def since_failure():
+    return {name: calls for name in CALLS if (calls := driver.standin_since_failure(name.encode()))}
 
 
 class Session:
@@ -94,10 +100,12 @@ def attempt(job):
     else:
         return None
     if loaded and "is lost" in message:
-        before = count("since_failure")
+        before = since_failure()
         with pytest.raises(Exception, match="is lost"):
             job.use(loaded)
-        assert count("since_failure") == before == 0 or isinstance(job, Plugin), "a lost device was called again"
+        if not isinstance(job, Plugin):
+            assert since_failure() == before, "a lost device was called again"
+            assert all(re.match(BUILDING, name) for name in before), f"{message}, and then {before}"
     elif loaded:
         job.use(loaded)
     return message
@@ -108,6 +116,12 @@ def objects():
     return count("objects")
 
 
+def calls_of(job):
+    configure()
+    assert attempt(job) is None
+    return [count(name) for name in CALLS]
+
+
 def sweep(job, every):
     configure(fail_at=1, fail_with=-6)
     if not isinstance(job, Plugin):  # ONNX Runtime asks for devices once
@@ -115,10 +129,10 @@ def sweep(job, every):
     configure(fail_at="")
     assert attempt(job) is None
     gc.collect()
-    configure()
-    assert attempt(job) is None
+    # A step that happens to be slow is waited for once more, so only the calls that every run makes can be failed.
+    calls = dict(zip(CALLS, np.min([calls_of(job) for _ in range(3)], axis=0).tolist(), strict=True))
     # The process keeps a context, and the plugin a queue and some spare blocks, however many sessions there have been.
-    kept, calls, tried, statuses = objects(), {name: count(name) for name in CALLS}, 0, itertools.cycle(STATUSES)
+    kept, tried, statuses = objects(), 0, itertools.cycle(STATUSES)
     for name, total in calls.items():
         for n in range(1, total + 1) if every else sorted({1, (total + 1) // 2, total} if total else ()):
             status = next(statuses)

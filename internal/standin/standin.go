@@ -21,7 +21,7 @@ type Settings map[string]string
 type Driver struct {
 	// Path is the name to load it by. The file is gone, but the process has it.
 	Path string
-	// Count returns a function's calls since Set, or "calls", live "objects", or calls "since_failure".
+	// Count returns a function's calls since Set, or "calls", or live "objects".
 	Count func(name string) int
 	set   func(name, value string)
 	reset func()

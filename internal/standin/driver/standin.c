@@ -18,7 +18,7 @@ typedef word function(WORDS);
 
 word (*overrides[FUNCTIONS])(word *a);
 static function *originals[FUNCTIONS];
-static atomic_long counts[FUNCTIONS], counted, objects, since_failure;
+static atomic_long counts[FUNCTIONS], since_failure[FUNCTIONS], counted, objects;
 static const char *_Atomic failed;
 static atomic_int stalls = FUNCTIONS, stalls_after, stalled;
 
@@ -57,7 +57,7 @@ static word dispatch(int id, const char *name, int change, int status_at, word *
     for (stalled++; id == stalls;) usleep(1000);
     stalled--;
   }
-  since_failure += failed && change >= 0;
+  since_failure[id] += failed && change >= 0;
   // A release that fails still releases, since its caller could do no more.
   if (!fails || change < 0) {
     result = overrides[id] ? overrides[id](a) : real(id, a);
@@ -108,8 +108,8 @@ EXPORT void standin_set(const char *name, const char *value) {
 
 // Starts counting calls again.
 EXPORT void standin_reset(void) {
-  for (int id = 0; id < FUNCTIONS; id++) counts[id] = 0;
-  counted = since_failure = 0;
+  for (int id = 0; id < FUNCTIONS; id++) counts[id] = since_failure[id] = 0;
+  counted = 0;
   failed = NULL;
 }
 
@@ -121,11 +121,14 @@ EXPORT void standin_stall(const char *name, const char *after) {
 
 EXPORT int standin_stalled(void) { return stalled; }
 
-// Counts a function's calls, or "calls" toward fail_at, live "objects", or the calls "since_failure" except releases.
+// Counts a function's calls, or "calls" toward fail_at, or live "objects".
 EXPORT long standin_count(const char *name) {
   if (find(name) < FUNCTIONS) return counts[find(name)];
-  return !strcmp(name, "calls") ? counted : !strcmp(name, "objects") ? objects : !strcmp(name, "since_failure") ? since_failure : -1;
+  return !strcmp(name, "calls") ? counted : !strcmp(name, "objects") ? objects : -1;
 }
+
+// Counts a function's calls since one was made to fail. Releases don't count.
+EXPORT long standin_since_failure(const char *name) { return find(name) < FUNCTIONS ? since_failure[find(name)] : -1; }
 
 // Returns the name of the call that was made to fail, or NULL.
 EXPORT const char *standin_failed(void) { return failed; }

@@ -36,8 +36,10 @@ def reference_session(model):
                 attribute.i = 1
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.x64quantprecision", "1")
-    # Its top level fails on the fp16 models that its own converter makes.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    # That entry acts only from the extended level. The top level fails on the fp16 models that its own converter makes.
+    levels = onnxruntime.GraphOptimizationLevel
+    integer = any(node.op_type == "MatMulInteger" for node in proto.graph.node)
+    options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED if integer else levels.ORT_ENABLE_BASIC
     return onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 

@@ -255,6 +255,13 @@ def theirs(op, *inputs, **keywords):
     return reference(model).run(None, feeds)[0]
 
 
+def test_attention_reads_a_past_that_it_does_not_return():
+    inputs = f(2, 2, 8), f(2, 2, 8), f(2, 2, 8), None, None, None, f(2, 2, 3, 4), f(2, 2, 3, 4)
+    model, feeds = single("com.microsoft.MultiHeadAttention", inputs, num_heads=2)
+    with_present = theirs("com.microsoft.MultiHeadAttention", *inputs, outputs=3, num_heads=2)
+    assert_all_match(load(model).run(None, feeds), [with_present])
+
+
 def silu(x):
     return x * theirs("Sigmoid", x)
 

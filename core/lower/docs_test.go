@@ -52,7 +52,7 @@ func operatorTables() string {
 	var text strings.Builder
 	for _, domain := range slices.Sorted(maps.Keys(rows)) {
 		title := cmp.Or(domain, fmt.Sprintf("The default domain, to opset %d", newestOpset))
-		fmt.Fprintf(&text, "\n## %s\n\n%d operators.\n\n| Operator | Attributes | Refused |\n|---|---|---|\n", title, len(rows[domain]))
+		fmt.Fprintf(&text, "\n## %s\n\nOperators: %d.\n\n| Operator | Attributes | Refused |\n|---|---|---|\n", title, len(rows[domain]))
 		text.WriteString(strings.Join(rows[domain], ""))
 	}
 	return text.String()

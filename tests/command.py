@@ -6,6 +6,7 @@ import select
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 _PATIENCE_SECONDS = 300
 
@@ -57,6 +58,13 @@ class Terminal:
                 raise AssertionError(f"the command ended without {text!r}: {self._unread!r}") from None
         before, found, self._unread = self._unread.partition(text.encode())
         return (before + found).decode()
+
+    def wait_until_asleep(self):
+        """Python's input() notices Ctrl-C only while it waits for a key, and not while it echoes the last one."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while "State:\tS" not in Path(f"/proc/{self.process.pid}/status").read_text():
+            assert time.monotonic() < deadline, "the command never waited"
+            time.sleep(0.001)
 
     def __enter__(self):
         return self

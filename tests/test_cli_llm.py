@@ -53,6 +53,7 @@ def test_chat_on_a_terminal_with_real_weights(smollm2):
         assert "[stopped]" in terminal.read_through("> ")
         terminal.type("never mind")
         terminal.read_through("never mind")
+        terminal.wait_until_asleep()
         terminal.type("\x03")
         assert "Ctrl-D leaves" in terminal.read_through("> ")
         terminal.type("/clear\n")

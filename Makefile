@@ -52,7 +52,6 @@ test-go: device loader $(INTEL) ## Run the Go tests
 	@[ -n "$$ORT_CL_TEST_SUBGROUP_LIBRARY" ] || echo "Skipping the overlay tests: they need Intel's x86-64 CPU runtime"
 	rm -f build/tally
 	go test -count 1 -timeout 30m ./...
-	go test -race -run 'Threads|Closing' .
 
 test-devices: checkers test-go ## Also run each kernel family in every setting and under Oclgrind, and count the capabilities tested
 	PYTHON=$(BIN)/python scripts/test-devices quick
@@ -75,7 +74,8 @@ test-python: $(INTEL) device $(VENV)/.test c-tools ## Run the Python tests, the 
 	rm -rf build/test-cache
 	$(PYTEST) -m 'not long'
 
-test-long: $(INTEL) device $(VENV)/.test $(OLDEST_ORT) c-tools ## Run the soak, more faults and random graphs, and the oldest ONNX Runtime
+test-long: $(INTEL) device $(VENV)/.test $(OLDEST_ORT) c-tools ## Run the race detector, the soak, driver faults, speech models, more random graphs and the oldest ONNX Runtime
+	go test -count 1 -race -run 'Threads|Closing' .
 	$(PYTEST) -m long
 	ORT_CL_TEST_SEEDS=6:60 $(PYTEST) tests/test_random_graphs.py
 	PYTHONPATH=$(abspath $(OLDEST_ORT)) $(PYTEST) tests/test_plugin*.py

@@ -25,13 +25,8 @@ DOUBLES = parse("g (float[n] x) => (float[n] y) { a = Relu(x) d = Cast<to = 11>(
 X = {"x": np.array([-1, 2, 3], np.float32)}
 
 
-@pytest.mark.parametrize(
-    ("job", "replay"),
-    [
-        ("Session", "command_buffer"),
-        *(pytest.param(job, "list", marks=pytest.mark.long) for job in ("Plugin", "Generator")),
-    ],
-)
+@pytest.mark.long
+@pytest.mark.parametrize(("job", "replay"), [("Session", "command_buffer"), ("Plugin", "list"), ("Generator", "list")])
 def test_each_call_may_fail(standin, random_model, job, replay):
     folder = random_model(num_hidden_layers=1) if job == "Generator" else ""
     settings = {"ORT_CL_LIBRARY": str(standin), "WRAPPED": RUNTIME, "ORT_CL_REPLAY": replay, "ORT_CL_LOG": "error"}

@@ -117,6 +117,7 @@ def test_minilm(load, rng, file, tolerance):
     check(load, download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}.onnx"), [feeds(2, 9), feeds(3, 14)], tolerance)
 
 
+@pytest.mark.long
 def test_piper_voice_without_noise(load, rng):
     def feeds(length):
         phonemes, scales = rng.integers(1, 120, (1, length)), np.array([0, 1, 0], np.float32)
@@ -131,12 +132,14 @@ def test_resnet18(load, rng):
     check(load, model, [{"image": noise(rng, 1, 3, 224, 224)}])
 
 
+@pytest.mark.long
 def test_whisper_encoder(load, rng):
     check(
         load, download("Xenova/whisper-tiny", "onnx/encoder_model.onnx"), [{"input_features": noise(rng, 1, 80, 3000)}]
     )
 
 
+@pytest.mark.long
 def test_whisper_decoder_with_and_without_its_cache(load, rng):
     path = download("Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx")
 

@@ -39,7 +39,7 @@ type Metadata struct {
 	HasLoops bool `json:"has_loops"`
 }
 
-// Open loads a model. Its files must not be rewritten in place while the session is open.
+// Open loads a model. Rewriting its files in place before a run has uploaded their weights makes that run fail.
 func Open(path string, opts Options) (*Session, error) { return OpenCL{}.Open(path, opts) }
 
 // OpenBytes loads a model from memory, which must stay unchanged while the session is open. externalDir is the folder

@@ -145,9 +145,9 @@ func (t *trial) release() {
 	t.backend.releasePrograms()
 }
 
-// fill writes a constant's own data, and makes up that of any other given value.
+// fill writes a constant's own data, and makes up that of a mapped file or any other given value.
 func (t *trial) fill(place device.Region, v ir.Value) error {
-	if constant, ok := v.Op.(ir.ConstantOp); ok {
+	if constant, ok := v.Op.(ir.ConstantOp); ok && !v.InFile() {
 		return t.queue.Write(place, constant.Tensor.Data)
 	}
 	weight, ok := v.Op.(ir.WeightOp)

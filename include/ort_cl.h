@@ -258,7 +258,8 @@ typedef struct ort_cl_value_info {
   const char* const* dim_names; /* "" where a dimension has no name */
 } ort_cl_value_info;
 
-/* Loads a model. options may be NULL. The model's files must not be rewritten in place while the session lives. */
+/* Loads a model. options may be NULL. Rewriting its files in place before a run has uploaded their weights makes
+ * that run fail. */
 ort_cl_status ort_cl_session_create(const char* path, ort_cl_options* options, ort_cl_session** session);
 
 /* Loads a copy of a model in memory. external_dir is the folder of its external data, or NULL if it has none. */

@@ -181,5 +181,5 @@ def test_a_file_that_is_rewritten_before_the_first_run(rows, tmp_path):
     if rows == 2:
         assert (truncated.run(None, {"i": 1})[0] == 7).all()
     else:
-        with pytest.raises(ort_cl.InvalidArgument, match="rewritten since it was loaded"):
+        with pytest.raises(ort_cl.InvalidArgument, match="changed before its weights had been read"):
             truncated.run(None, {"i": 1})

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import ort_cl
-from graphs import AFFINE, parse, saved
+from graphs import AFFINE, assert_agrees, parse, saved
 
 X = np.array([[1, 10], [2, 20], [3, 30]], np.float32)
 ENDLESS = """
@@ -132,3 +132,13 @@ except KeyboardInterrupt:
 """
     models = saved(tmp_path / "endless.onnx", ENDLESS), saved(tmp_path / "affine.onnx", AFFINE)
     assert subprocess.check_output([sys.executable, "-c", code, *models], text=True, timeout=60) == "[[41.0, 62.0]]\n"
+
+
+def test_a_scalar_may_be_given_with_shape_1():
+    model = parse(
+        "g (float[n] x, int64 rate) => (float[n] y, int64 z) { r = Cast<to = 1>(rate) y = Mul(x, r) z = Neg(rate) }"
+    )
+    x = np.float32([1, 2])
+    session = assert_agrees(model, {"x": x, "rate": np.array([3])}, {"x": x, "rate": np.array(4)})
+    with pytest.raises(ort_cl.InvalidArgument, match=r'input "rate": got int64 \[2\]'):
+        session.run(None, {"x": x, "rate": np.array([3, 4])})

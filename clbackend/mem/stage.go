@@ -2,6 +2,7 @@ package mem
 
 import (
 	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/internal/system"
 )
 
 const (
@@ -68,9 +69,10 @@ func (s *Stage) Read(from *cl.Buffer, offset int, data []byte) error {
 	return nil
 }
 
-// direct reports whether staging would only be a second copy within the same memory.
+// direct reports whether staging would only be a second copy within the same memory. A driver never gets a mapped
+// file, since a fault in its code would end the process.
 func (s *Stage) direct(data []byte) bool {
-	return s.Context.Device.UnifiedMemory && len(data) > smallestStage/4
+	return s.Context.Device.UnifiedMemory && len(data) > smallestStage/4 && !system.IsMapped(data)
 }
 
 // Finish waits for the queue, and completes the reads.

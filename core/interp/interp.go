@@ -81,6 +81,9 @@ func (m machine) compute(v ir.Value) *tensor.Tensor {
 	case ir.InputOp:
 		return m.inputs[op.Index]
 	case ir.ConstantOp:
+		if v.InFile() {
+			panic(errTooMuch)
+		}
 		return op.Tensor
 	case ir.WeightOp:
 		return convert(m.value(op.Recipe), v.Type)

@@ -74,7 +74,7 @@ func (v Value) At(at ...Expr) Expr {
 		return v.Compute(at...)
 	}
 	if constant, ok := base.Op.(ConstantOp); ok {
-		if i, known := Flatten(at, v.Shape).Constant(); known && i.Int >= 0 && int(i.Int) < constant.Tensor.Len() {
+		if i, known := Flatten(at, v.Shape).Constant(); known && i.Int >= 0 && int(i.Int) < constant.Tensor.Len() && !v.InFile() {
 			return Literal(v.Type, ScalarAt(constant.Tensor, int(i.Int)))
 		}
 	}

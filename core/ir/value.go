@@ -183,6 +183,12 @@ func (v Value) IsConstant() bool {
 	return false
 }
 
+// InFile reports whether v is a Constant that the host must not read, or a view of one.
+func (v Value) InFile() bool {
+	constant, ok := v.Base().Op.(ConstantOp)
+	return ok && constant.Tensor.InFile()
+}
+
 // IsFixed reports whether v is the same in every run: it depends on no input and on no symbolic dimension.
 func (v Value) IsFixed() bool { return v.fixed }
 

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -19,13 +20,7 @@ type files struct {
 	// modelDir is where the model file really is, which differs from dir when the file is a link.
 	modelDir string
 	byPath   map[string][]byte
-	mappings []mapping
-}
-
-type mapping struct {
-	data []byte
-	path string
-	info fs.FileInfo
+	mappings []*mapping
 }
 
 // Files up to this size are copied, so that a program may save another model over one that it has loaded.
@@ -50,8 +45,15 @@ func (s *files) open(path string) ([]byte, error) {
 	if err != nil {
 		return nil, fileError(err)
 	}
-	defer file.Close()
 	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() && info.Size() > largestCopied {
+		var m *mapping
+		if m, err = newMapping(file, info); err == nil {
+			s.mappings = append(s.mappings, m)
+			return m.data, nil
+		}
+	}
+	defer file.Close()
 	switch {
 	case err != nil:
 		return nil, fileError(err)
@@ -59,31 +61,27 @@ func (s *files) open(path string) ([]byte, error) {
 		return nil, status.Errorf(status.NoSuchFile, "%s is a folder, not a file", path)
 	case !info.Mode().IsRegular():
 		return nil, status.Errorf(status.NoSuchFile, "%s is not a regular file", path)
-	case info.Size() <= largestCopied:
-		data := make([]byte, info.Size())
-		if _, err := io.ReadFull(file, data); err != nil {
-			return nil, fileError(&fs.PathError{Op: "read", Path: path, Err: err})
-		}
-		return data, nil
 	}
-	if path, err = resolve(path); err != nil {
-		return nil, fileError(err)
+	return readWhole(file, info)
+}
+
+func readWhole(file *os.File, info fs.FileInfo) ([]byte, error) {
+	data := make([]byte, info.Size())
+	_, readErr := io.ReadFull(file, data)
+	now, err := file.Stat()
+	if err == nil && !looksAlike(now, info) {
+		return nil, changedError(file.Name())
 	}
-	data, err := system.Map(file, int(info.Size()))
-	if err != nil {
-		return nil, fileError(&fs.PathError{Op: "map", Path: path, Err: err})
+	if err = cmp.Or(readErr, err); err != nil {
+		return nil, fileError(&fs.PathError{Op: "read", Path: file.Name(), Err: err})
 	}
-	s.mappings = append(s.mappings, mapping{data, path, info})
 	return data, nil
 }
 
-// check lets a file be removed or replaced by another, which leaves its mapping as it was.
 func (s *files) check() error {
 	for _, m := range s.mappings {
-		now, err := os.Stat(m.path)
-		if err == nil && os.SameFile(now, m.info) && (now.Size() != m.info.Size() || !now.ModTime().Equal(m.info.ModTime())) {
-			return status.Errorf(status.InvalidArgument,
-				"%s has been rewritten since it was loaded; load it again, or replace such a file by renaming a new one over it", m.path)
+		if !m.isIntact() {
+			return changedError(m.path)
 		}
 	}
 	return nil
@@ -101,7 +99,7 @@ func fileError(err error) error {
 
 func (s *files) close() {
 	for _, m := range s.mappings {
-		if err := system.Unmap(m.data); err != nil {
+		if err := m.close(); err != nil {
 			status.Logf(status.Warning, "unmapping a model file: %v", err)
 		}
 	}
@@ -120,7 +118,7 @@ func (s *files) read(where external, size int) []byte {
 			"it needs %d bytes at offset %d of %q, which has only %d: that file is truncated; download it again",
 			size, offset, where.location, len(data))
 	}
-	return data[offset : offset+size : offset+size]
+	return detached(data[offset : offset+size : offset+size])
 }
 
 func byteCount(key, text string, absent int) int {

@@ -45,7 +45,7 @@ func (m *Model) MapExternal(location string, offset, size int) []byte {
 // ExternalFiles lists the files of external data, relative to the model's folder.
 func (m *Model) ExternalFiles() []string { return slices.Sorted(maps.Keys(m.files.byPath)) }
 
-// CheckFiles reports a mapped file that has been rewritten in place. Reading it would give other weights, or a crash.
+// CheckFiles reports a mapped file that may have been rewritten. What is read from one counts only if this passes afterwards.
 func (m *Model) CheckFiles() error {
 	if m.files == nil {
 		return nil
@@ -61,17 +61,21 @@ func (m *Model) Close() {
 }
 
 func (r *reader) finish(data []byte) (model *Model, err error) {
-	defer func() {
-		if err != nil {
-			r.files.close()
+	err = status.Attempt(func() {
+		if len(data) == 0 {
+			status.Throw(status.InvalidProtobuf, "the model is empty; download or export it again")
 		}
-	}()
-	defer status.Catch(&err)
-	if len(data) == 0 {
-		status.Throw(status.InvalidProtobuf, "the model is empty; download or export it again")
+		rejectImpostor(data)
+		model = r.model(data)
+	})
+	if changed := r.files.check(); changed != nil {
+		err = changed
 	}
-	rejectImpostor(data)
-	return r.model(data), nil
+	if err != nil {
+		r.files.close()
+		return nil, err
+	}
+	return model, nil
 }
 
 const lfsPointer = "this is a Git LFS pointer, not the file it stands for; run `git lfs pull`, or download the file itself"

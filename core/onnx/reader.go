@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -227,6 +228,9 @@ func (r *reader) attribute(message []byte) *Attribute {
 		}
 	}
 	a.settleKind(held)
+	if a.Tensor != nil && a.Tensor.InFile() && a.Name != "value" { // Only a Constant's is a weight. The host reads the others.
+		a.Tensor.Data = bytes.Clone(a.Tensor.Data)
+	}
 	return a
 }
 

@@ -72,6 +72,7 @@ func (r *reader) tensor(message []byte) (name string, t *tensor.Tensor) {
 	if want := t.Type.Bytes(t.Len()); len(t.Data) != want {
 		status.Throw(status.InvalidGraph, "it has %d bytes of data, but %v %v needs %d", len(t.Data), t.Type, t.Shape, want)
 	}
+	t.Data = detached(t.Data)
 	return name, t
 }
 

@@ -57,6 +57,7 @@ func hoist(v ir.Value) ir.Value {
 	}
 	if work(base) <= hostWork {
 		// An error, such as an index out of range, is the run's to report, since a guard may never let it happen.
+		// A part of a mapped file is left to the run too.
 		folded, err := interp.Evaluate(base)
 		if err != nil {
 			return v

@@ -18,7 +18,7 @@ func ConstantKey(v ir.Value) string {
 		return weight.Key
 	}
 	t := v.Op.(ir.ConstantOp).Tensor
-	if len(t.Data) > tensor.Float64.Bytes(hostWork) {
+	if len(t.Data) > tensor.Float64.Bytes(hostWork) || t.InFile() {
 		// Whoever keeps this key keeps the value too, so the address isn't reused.
 		return fmt.Sprintf("%p", t)
 	}

@@ -12,7 +12,7 @@ import (
 func (t *Trace) cut(wanted, live []ir.Value, question bool) *segment {
 	var computed []ir.Value
 	for i, v := range t.fromSlots(wanted) {
-		if base := wanted[i].Base(); !v.IsGiven() && !isShapeArithmetic(v, question) && !slices.Contains(computed, base) {
+		if base := wanted[i].Base(); (!v.IsGiven() || v.InFile()) && !isShapeArithmetic(v, question) && !slices.Contains(computed, base) {
 			computed = append(computed, base)
 		}
 	}
@@ -97,7 +97,7 @@ func isShapeArithmetic(v ir.Value, decidesSize bool) bool {
 	seen := map[ir.Value]bool{}
 	var isOther func(v ir.Value) bool
 	isOther = func(v ir.Value) bool {
-		if v = v.Base(); seen[v] || v.IsConstant() {
+		if v = v.Base(); seen[v] || v.IsConstant() && !v.InFile() {
 			return false
 		}
 		seen[v] = true

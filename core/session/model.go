@@ -129,6 +129,8 @@ func checkType(want onnx.Type, v *tensor.Tensor) error {
 		advice = fmt.Sprintf("; convert it to %v", want.Elem)
 	case !want.HasShape || slices.EqualFunc(want.Shape, v.Shape, fits):
 		return nil
+	case len(want.Shape) == 0 && v.Len() == 1: // Programs pass a scalar with shape [1], and ONNX Runtime runs it as it is.
+		return nil
 	}
 	return fmt.Errorf("got %s, want %v%s", describe(v.Type, v.Shape), want, advice)
 }

@@ -22,7 +22,7 @@ type recipeBatch struct {
 	// planned delivers once work and inputs are set.
 	planned chan error
 	work    *work
-	inputs  []*Value
+	inputs  []*tensor.Tensor
 }
 
 func batchRecipes(values []ir.Value, regions []device.Region) (batches []*recipeBatch) {
@@ -66,7 +66,7 @@ func (b *recipeBatch) plan(ctx context.Context, s *Session) (err error) {
 		if !ok {
 			return v
 		}
-		b.inputs = append(b.inputs, &Value{Tensor: *constant.Tensor})
+		b.inputs = append(b.inputs, constant.Tensor)
 		return ir.Input(len(b.inputs)-1, v.Type, v.Shape)
 	}
 	b.work, err = device.Reselecting(func() (*work, error) {

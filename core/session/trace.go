@@ -26,7 +26,6 @@ type Trace struct {
 // trace makes a variant for a run. The segments that the run has done in previous are compiled, but not run again.
 func (p *Program) trace(r *run, previous *variant, outputs []Output) (_ *variant, err error) {
 	defer status.Catch(&err)
-	status.Check(r.lane.session.model.CheckFiles())
 	v := &variant{scope: sym.NewScope(), inputs: signatureOf(r.slots[:r.inputs], p.declared)}
 	if previous != nil {
 		v.inputs = previous.inputs

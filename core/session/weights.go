@@ -8,6 +8,8 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/passes"
 	"github.com/ort-cl/ort_cl/core/plan"
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // A weightStore holds the constants of every variant of a session, each once.
@@ -101,7 +103,27 @@ func (s *Session) storeWeights(ctx context.Context, values []ir.Value) (regions 
 	return regions, nil
 }
 
+// fillWeights trusts what it has read from mapped files only if they are unchanged afterwards.
 func (l *Lane) fillWeights(ctx context.Context, values []ir.Value, regions []device.Region) error {
+	model := l.session.model
+	changed := model.CheckFiles()
+	if changed == nil {
+		asItIs := func(t *tensor.Tensor) (*tensor.Tensor, error) { return t, nil }
+		err := status.Attempt(func() { status.Check(l.upload(ctx, values, regions, asItIs)) })
+		if changed = model.CheckFiles(); changed == nil {
+			return err
+		}
+	}
+	return l.upload(ctx, values, regions, func(t *tensor.Tensor) (*tensor.Tensor, error) {
+		if !t.InFile() {
+			return t, nil
+		}
+		return l.recoverTensor(ctx, t, changed)
+	})
+}
+
+// upload gets each constant's elements through read.
+func (l *Lane) upload(ctx context.Context, values []ir.Value, regions []device.Region, read func(*tensor.Tensor) (*tensor.Tensor, error)) error {
 	batches := batchRecipes(values, regions)
 	defer l.session.planAhead(batches)()
 	for i, v := range values {
@@ -109,7 +131,11 @@ func (l *Lane) fillWeights(ctx context.Context, values []ir.Value, regions []dev
 			return err
 		}
 		if constant, ok := plain(v).Op.(ir.ConstantOp); ok {
-			if err := l.Queue.Write(regions[i], constant.Tensor.Data); err != nil {
+			t, err := read(constant.Tensor)
+			if err == nil {
+				err = l.Queue.Write(regions[i], t.Data)
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -118,7 +144,15 @@ func (l *Lane) fillWeights(ctx context.Context, values []ir.Value, regions []dev
 		if err := cmp.Or(<-b.planned, ctx.Err()); err != nil {
 			return err
 		}
-		if err := l.replay(b.work, nil, b.inputs, b.outputs); err != nil {
+		inputs := make([]*Value, len(b.inputs))
+		for i, input := range b.inputs {
+			t, err := read(input)
+			if err != nil {
+				return err
+			}
+			inputs[i] = &Value{Tensor: *t}
+		}
+		if err := l.replay(b.work, nil, inputs, b.outputs); err != nil {
 			return err
 		}
 	}

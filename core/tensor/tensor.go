@@ -70,6 +70,9 @@ func Count(shape []int) int {
 	return count
 }
 
+// InFile reports whether Data points into a mapped file, which others can change. Only an upload of weights may read it.
+func (t *Tensor) InFile() bool { return system.IsMapped(t.Data) }
+
 // Len returns the number of elements.
 func (t *Tensor) Len() int { return Count(t.Shape) }
 

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+	"time"
 )
 
 // These errors have no portable name.
@@ -23,7 +24,11 @@ func OpenAtOnce(path string) (*os.File, error) {
 
 // Map maps the start of a file, read-only.
 func Map(file *os.File, bytes int) ([]byte, error) {
-	return syscall.Mmap(int(file.Fd()), 0, bytes, syscall.PROT_READ, syscall.MAP_PRIVATE)
+	data, err := syscall.Mmap(int(file.Fd()), 0, bytes, syscall.PROT_READ, syscall.MAP_PRIVATE)
+	if err == nil {
+		noteMapped(data)
+	}
+	return data, err
 }
 
 // Reserve returns addresses that nothing else will be given, and that can't be read or written.
@@ -41,7 +46,18 @@ func CheckMemory(bytes int) error {
 }
 
 // Unmap undoes Map or Reserve.
-func Unmap(data []byte) error { return syscall.Munmap(data) }
+func Unmap(data []byte) error {
+	noteUnmapped(data)
+	return syscall.Munmap(data)
+}
+
+// ChangeTime returns when a file's content or attributes last changed. Unlike its modification time, it can't be set.
+func ChangeTime(info fs.FileInfo) time.Time {
+	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
+}
+
+// Links returns the number of a file's names.
+func Links(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink) }
 
 // OwnedByUser reports whether a file belongs to the user that the process runs as.
 func OwnedByUser(info fs.FileInfo) bool {

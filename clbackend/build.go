@@ -194,6 +194,7 @@ func (b *Backend) flags(standard string) string {
 	}
 	// Resizing and quantising round quotients, so an error of one bit would show.
 	add(b.context.Device.ExactDivision, "-cl-fp32-correctly-rounded-divide-sqrt")
+	add(!b.context.Device.ExactDivision, "-D INEXACT_DIVISION")
 	add(dev.StandIn, "-cl-opt-disable") // Optimised, the stand-ins take hours to compile.
 	add(dev.NoRequiredSize, "-D NO_REQUIRED_SIZE")
 	add(dev.NoPrivateCasts && dev.FP16, "-D NATIVE_HALF")

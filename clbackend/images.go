@@ -23,8 +23,8 @@ func (b *Backend) Images() device.Images {
 }
 
 // AllocImage implements device.Device.
-func (b *Backend) AllocImage(t tensor.DType, bytes int) (device.Buffer, error) {
-	return b.allocWith(bytes, func(bytes int) (*mem.Slab, error) { return b.allocator.AllocImage(channels[t], bytes) })
+func (b *Backend) AllocImage(bytes int) (device.Buffer, error) {
+	return b.allocWith(bytes, b.allocator.AllocImage)
 }
 
 // setImages must come before anything is selected or allocated.

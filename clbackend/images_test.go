@@ -73,14 +73,13 @@ func TestImages(t *testing.T) {
 	}
 }
 
-func TestAnOperandThatIsRoundedIsAHalfImage(t *testing.T) {
-	needs(t, "overlays", len(overlays) > 0)
-	c := one("", "", func(g *graph) ir.Value { return ir.MatMul(kept(g.input(f16, 16, 256)), g.constant(f16, 0.1, 4, 256)) })
-	for p, want := range map[profile]int{gpuNamed("mali"): 2 * 16 * 256, phoneProfile: 4 * 16 * 256} {
-		b := p.withImages(t, func(d *impl.Device) { d.ImagesShareSlabs = false })
-		if got := c.check(t, b).ImageBytes; got != want {
-			t.Errorf("on %s the image has %d bytes, want %d", p.name, got, want)
-		}
+func TestAnImageOfAFloat16ModelHoldsWhatABufferWould(t *testing.T) {
+	c := one("", "", func(g *graph) ir.Value {
+		beyondRange := kept(g.input(f16, 16, 256).Mul(1000).Mul(1000))
+		return ir.MatMul(beyondRange, g.constant(f16, 0.1, 4, 256)).Div(1000).Div(1000)
+	})
+	if c.check(t, gpuNamed("mali").withImages(t, func(*impl.Device) {})).ImageBytes == 0 {
+		t.Error("nothing was an image")
 	}
 }
 
@@ -167,9 +166,9 @@ func TestAutomaticStorage(t *testing.T) {
 func TestImagesCountAgainstTheMemoryLimit(t *testing.T) {
 	b := cpuProfile.withImages(t, func(*impl.Device) {})
 	b.allocator.Limit = 1 << 20
-	image, err := b.AllocImage(f32, 600<<10)
+	image, err := b.AllocImage(600 << 10)
 	succeed(t, err)
-	if _, err := b.AllocImage(f16, 600<<10); status.CodeOf(err) != status.OutOfMemory {
+	if _, err := b.AllocImage(600 << 10); status.CodeOf(err) != status.OutOfMemory {
 		t.Errorf("got %v", err)
 	}
 	if image.Release(); b.Counters().Bytes != 0 || b.Counters().ImageBytes != 0 {

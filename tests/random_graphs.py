@@ -1,6 +1,7 @@
 """Grows random graphs with awkward shapes. ONNX Runtime runs each new node, so every graph is valid."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import onnx
@@ -10,6 +11,8 @@ from graphs import parse, reference, single, typed
 SIZES = [0, 1, 1, 1, 2, 2, 3, 3, 3, 4, 5, 7, 13]
 LARGEST = 4000
 SPECIALS = [np.nan, np.inf, -np.inf, 0]
+# Each seed draws one of these more often, so that even a few seeds have them all.
+FAVOURITES = ["add_float16_comparison", "add_integer_reduction", "add_where"]
 
 
 class Builder:
@@ -22,12 +25,15 @@ class Builder:
     def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
         self.model = parse("g () => () {}")
-        self.values, self.feeds, self.inexact = {}, {}, set()
+        self.values, self.feeds, self.inexact, self.shown = {}, {}, set(), set()
+        self.favourite = FAVOURITES[seed % len(FAVOURITES)]
         self.has_specials = self.rng.random() < 0.4
 
     def build(self, nodes):
+        """Returns a model, its feeds, and its outputs as its nodes give them one by one."""
         self.given(self.random(self.shape()))
         makers = [getattr(self, name) for name in dir(self) if name.startswith("add_")]
+        makers += [getattr(self, self.favourite)] * 4
         while len(self.model.graph.node) < nodes:
             recent = [name for name, value in self.values.items() if value.dtype == np.float32]
             x = self.pick(recent[-3:] if self.rng.random() < 0.7 else recent)
@@ -35,9 +41,9 @@ class Builder:
                 self.append(*made)
         read = {name for node in self.model.graph.node for name in node.input}
         for name in (name for node in self.model.graph.node for name in node.output):
-            if name not in read or self.rng.random() < 0.2:
+            if name not in read or name in self.shown or self.rng.random() < 0.2:
                 self.model.graph.output.append(onnx.helper.make_empty_tensor_value_info(name))
-        return self.model, self.feeds
+        return self.model, self.feeds, [self.values[output.name] for output in self.model.graph.output]
 
     def pick(self, choices):
         return choices[self.rng.integers(len(choices))]
@@ -81,18 +87,27 @@ class Builder:
     def axis(self, array):
         return int(self.rng.integers(-array.ndim, array.ndim))
 
-    def append(self, op, inputs, attributes=None, *, outputs=1):
+    def append(self, op, inputs, attributes=None):
         attributes = attributes or {}
-        model, feeds = single(op, [self.values[name] for name in inputs], outputs, fixed=True, **attributes)
-        results = reference(model).run(None, feeds)
+        result = self.run(op, inputs, attributes)
         inexact = op in ROUNDING or not self.inexact.isdisjoint(inputs)
-        if results[0].size > LARGEST or (op in ABRUPT and inexact) or not all(map(is_small, results)):
+        if result.size > LARGEST or (op in ABRUPT and inexact) or not is_small(result):
             return None
-        names = [f"v{len(self.values) + i}" for i in range(outputs)]
-        self.values.update(zip(names, results, strict=True))
-        self.inexact.update(names if inexact or not all(map(is_coarse, results)) else [])
-        self.model.graph.node.append(onnx.helper.make_node(op, inputs, names, **attributes))
-        return names[0]
+        name = self.record(op, inputs, result, **attributes)
+        if inexact or not is_coarse(result):
+            self.inexact.add(name)
+        return name
+
+    def record(self, op, inputs, result=None, **attributes):
+        """Adds a node whatever its result is. Without one given, that is ONNX Runtime's."""
+        name = f"v{len(self.values)}"
+        self.values[name] = self.run(op, inputs, attributes) if result is None else result
+        self.model.graph.node.append(onnx.helper.make_node(op, inputs, [name], **attributes))
+        return name
+
+    def run(self, op, inputs, attributes):
+        model, feeds = single(op, [self.values[name] for name in inputs], fixed=True, **attributes)
+        return reference(model).run(None, feeds)[0]
 
     def add_unary(self, x, array):
         return self.pick(["Abs", "Neg", "Relu", "Floor", "Round", "Sign", "Tanh", "Sigmoid", "Sin", "Erf"]), [x]
@@ -111,6 +126,34 @@ class Builder:
         types = [onnx.TensorProto.BOOL, *([onnx.TensorProto.INT32] if np.isfinite(array).all() else [])]
         narrow = self.append("Cast", [x], {"to": self.pick(types)})
         return narrow and ("Cast", [narrow], {"to": onnx.TensorProto.FLOAT})
+
+    def add_float16_comparison(self, x, array):
+        """One operator's result is rounded in the same way everywhere, so comparing it has one right answer."""
+        if x in self.inexact or not array.ndim or not array.size or not np.isfinite(array).all():
+            return None
+        narrow = self.record("Cast", [x], to=onnx.TensorProto.FLOAT16)
+        operand = self.given(self.rng.uniform(0.5, 3, array.shape[-1:]).astype(np.float16))
+        p = self.record(self.pick(["Mul", "Div", "Add"]), [narrow, operand])
+        if self.rng.random() < 0.3:
+            other = self.given(self.values[p])
+        else:
+            other = self.record(self.pick(["ReduceMax", "ReduceMin"]), [p, self.integers(self.axis(array))])
+            self.shown.add(self.pick([other, other, p]))
+        holds = self.record(self.pick(["Equal", "Less", "GreaterOrEqual"]), self.pick([[p, other], [other, p]]))
+        self.shown.add(holds)
+        return "Cast", [holds], {"to": onnx.TensorProto.FLOAT}
+
+    def add_integer_reduction(self, x, array):
+        """The sums overflow and the results don't. ONNX Runtime's pass through floats, so these are Python's."""
+        if x in self.inexact or not array.ndim or not array.size or not np.isfinite(array).all():
+            return
+        dtype, op, axis = self.pick([np.int32, np.int64]), self.pick(list(EXACT_REDUCTIONS)), self.axis(array)
+        whole = self.record("Cast", [x], to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        limit = np.iinfo(dtype).max // (2 if op == "ReduceMean" else 1 + array.shape[axis])
+        large = self.record("Add", [whole, self.given(self.rng.integers(-limit // 4, limit, array.shape, dtype))])
+        result = np.apply_along_axis(lambda row: dtype(EXACT_REDUCTIONS[op](row.tolist())), axis, self.values[large])
+        self.record(op, [large, self.integers(axis)], np.asarray(result), keepdims=0)
+        return
 
     def add_transpose(self, x, array):
         return array.ndim and ("Transpose", [x], {"perm": self.rng.permutation(array.ndim).tolist()})
@@ -198,6 +241,11 @@ class Builder:
         return None
 
 
+EXACT_REDUCTIONS = {
+    "ReduceMean": lambda row: math.trunc(Fraction(sum(row), len(row))),
+    "ReduceL2": lambda row: math.isqrt(sum(x * x for x in row)),
+    "ReduceL1": lambda row: sum(map(abs, row)),
+}
 ROUNDING = {"Tanh", "Sigmoid", "Sin", "Erf", "Softmax", "LogSoftmax"}
 ABRUPT = {"Floor", "Round", "Sign", "Less", "Equal", "GreaterOrEqual", "Cast", "Hardmax", "Div"}
 

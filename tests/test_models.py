@@ -16,9 +16,13 @@ CASES = [
     "argmax_all_negative_infinity",
     "average_pool_ceil_end_pad",
     "fp16_attention_overflow",
+    "fp16_equals_its_maximum",
     "fp16_int4_accumulation",
     "fp16_layer_norm_overflow",
+    "integer_mean_overflow",
+    "loop_of_no_steps",
     "matmul_empty_inner",
+    "resize_nearest_tie",
     "tanh_large",
 ]
 

@@ -1,4 +1,4 @@
-"""Seeded random graphs against ONNX Runtime.
+"""Seeded random graphs against ONNX Runtime, with passes and without.
 
 ORT_CL_TEST_SEEDS=start:stop chooses the seeds. The default is few, since each graph takes a second or more to compile.
 """
@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from graphs import load, reference
+from graphs import load
 from random_graphs import Builder
 
 SEEDS = range(*map(int, os.environ.get("ORT_CL_TEST_SEEDS", "0:6").split(":")))
@@ -18,11 +18,19 @@ NODES = 12
 TOLERANCE = NODES * 1e-5
 
 
-@pytest.mark.parametrize("passes", [True, False])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_graph(seed, passes):
-    model, feeds = Builder(seed).build(NODES)
-    outputs = zip(load(model, passes=passes).run(None, feeds), reference(model).run(None, feeds), strict=True)
-    for output, (got, want) in zip(model.graph.output, outputs, strict=True):
+def test_random_graph(seed):
+    model, feeds, wanted = Builder(seed).build(NODES)
+    optimised, plain = (load(model, passes=passes).run(None, feeds) for passes in (True, False))
+    for output, on, off, want in zip(model.graph.output, optimised, plain, wanted, strict=True):
         where = f"{output.name} of {onnx.printer.to_text(model)}"
+        assert_close(off, want, f"without passes, {where}")
+        assert_close(on, off, f"passes change {where}")
+        assert_close(on, want, where)
+
+
+def assert_close(got, want, where):
+    if want.dtype == np.float32:
         np.testing.assert_allclose(got, want, TOLERANCE, TOLERANCE, err_msg=where, strict=True)
+    else:
+        np.testing.assert_array_equal(got, want, where, strict=True)

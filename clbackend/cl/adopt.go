@@ -55,7 +55,7 @@ func (c *Context) Share() (*Context, error) {
 
 // AdoptBuffer returns a reference to a program's own cl_mem.
 func (c *Context) AdoptBuffer(handle uintptr) (*Buffer, error) {
-	const memType, memFlags, memSize, memContext, typeBuffer = 0x1100, 0x1101, 0x1102, 0x1106, 0x10F0
+	const memType, memFlags, memSize, memContext, memParent, memOrigin, typeBuffer = 0x1100, 0x1101, 0x1102, 0x1106, 0x1107, 0x1108, 0x10F0
 	// Kernels may use one slab both ways, and the host reads back any tensor that decides a shape.
 	const writeOnly, readOnly, hostWriteOnly, hostNoAccess = 1 << 1, 1 << 2, 1 << 7, 1 << 9
 	if handle == 0 {
@@ -66,7 +66,9 @@ func (c *Context) AdoptBuffer(handle uintptr) (*Buffer, error) {
 	flags, flagsErr := query[uint64](foreign, getMemObjectInfo, memFlags)
 	size, sizeErr := query[uintptr](foreign, getMemObjectInfo, memSize)
 	owner, ownerErr := query[uintptr](foreign, getMemObjectInfo, memContext)
-	switch err := errors.Join(kindErr, flagsErr, sizeErr, ownerErr); {
+	parent, parentErr := query[uintptr](foreign, getMemObjectInfo, memParent)
+	origin, originErr := query[uintptr](foreign, getMemObjectInfo, memOrigin)
+	switch err := errors.Join(kindErr, flagsErr, sizeErr, ownerErr, parentErr, originErr); {
 	case err != nil:
 		return nil, status.Errorf(status.InvalidArgument, "the cl_mem isn't usable: %w", err)
 	case owner != c.handle:
@@ -78,7 +80,7 @@ func (c *Context) AdoptBuffer(handle uintptr) (*Buffer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Buffer{object: retained, size: int(size)}, nil
+	return &Buffer{object: retained, size: int(size), parent: parent, origin: int(origin)}, nil
 }
 
 func (o object) retain(f function) (object, error) {

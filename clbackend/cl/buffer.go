@@ -1,6 +1,7 @@
 package cl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"unsafe"
@@ -14,6 +15,9 @@ type Buffer struct {
 	size int
 	// counted is its part of what the context has allocated.
 	counted int64
+	// parent is the cl_mem that an adopted sub-buffer is a part of, from byte origin.
+	parent uintptr
+	origin int
 }
 
 // Flags for clCreateBuffer.
@@ -34,8 +38,11 @@ func (c *Context) newBuffer(flags uintptr, bytes int) (*Buffer, error) {
 		return nil, fmt.Errorf("allocating %d bytes: %w", bytes, err)
 	}
 	c.library.allocated.Add(int64(bytes))
-	return &Buffer{created, bytes, int64(bytes)}, nil
+	return &Buffer{object: created, size: bytes, counted: int64(bytes)}, nil
 }
+
+// Whole returns the cl_mem whose memory the buffer is, and where in that it starts.
+func (b *Buffer) Whole() (memory uintptr, origin int) { return cmp.Or(b.parent, b.handle), b.origin }
 
 // Size returns the buffer's size in bytes.
 func (b *Buffer) Size() int { return b.size }

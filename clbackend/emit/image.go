@@ -3,7 +3,6 @@ package emit
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -16,17 +15,12 @@ import (
 // PixelWidth is the number of elements in a pixel. Only an accessor this wide, or wider, can store in an image.
 const PixelWidth = 4
 
-// Rounds says that the kernel rounds what the accessor called name returns to float16.
-func (k *Kernel) Rounds(name string) {
-	k.functions[slices.IndexFunc(k.functions, func(f function) bool { return f.name == name })].rounded = true
-}
-
 // Pixels has an entry for each operand.
 func (k *Kernel) Pixels() []ir.Pixels {
 	list := make([]ir.Pixels, len(k.Operands))
 	for i, operand := range k.Operands {
 		if !operand.Raw && k.Chain == nil {
-			list[i] = ir.HalfPixels
+			list[i] = ir.WholePixels
 		}
 	}
 	for _, f := range k.functions {
@@ -34,9 +28,8 @@ func (k *Kernel) Pixels() []ir.Pixels {
 		loads := f.value.Find(ir.KindLoad)
 		if f.target.Exists() {
 			loads = append(loads, address(f.target).Find(ir.KindLoad)...)
-			i := k.operand(Operand{Value: f.target.Source()})
-			if list[i] = min(list[i], ir.WholePixels); !lanes.wholePixels(f.target) {
-				list[i] = ir.NoPixels
+			if !lanes.wholePixels(f.target) {
+				list[k.operand(Operand{Value: f.target.Source()})] = ir.NoPixels
 			}
 		}
 		for _, load := range loads {
@@ -45,20 +38,10 @@ func (k *Kernel) Pixels() []ir.Pixels {
 				list[i] = ir.NoPixels
 			case !lanes.wholePixels(load):
 				list[i] = min(list[i], ir.PartPixels)
-			case !f.rounded || load != unguarded(f.value):
-				list[i] = min(list[i], ir.WholePixels)
 			}
 		}
 	}
 	return list
-}
-
-// unguarded drops a guard that gives 0.
-func unguarded(e ir.Expr) ir.Expr {
-	if args := e.Args(); e.Kind() == ir.KindSelect && args[2].Is(0) {
-		return args[1]
-	}
-	return e
 }
 
 func (n *analysis) wholePixels(load ir.Expr) bool {
@@ -92,13 +75,10 @@ func (w *writer) loadPixels(load ir.Expr, lanes []int) []string {
 	return names
 }
 
-func (w *writer) storePixels(target ir.Expr, stored tensor.DType, values []string) {
+func (w *writer) storePixels(target ir.Expr, values []string) {
 	base, indices := target.Source().Base(), w.values(address(target), w.allLanes())
 	for i := 0; i < len(values); i += PixelWidth {
 		pixel := vector(target.Type(), values[i:i+PixelWidth])
-		if stored == tensor.Float16 { // The driver may round toward zero.
-			pixel = fmt.Sprintf("from_half4(to_half4(%s))", pixel)
-		}
 		w.line("write_imagef(%s, %s);", pixelAt(w.kernel.operand(Operand{Value: base}), base, indices[i]), pixel)
 	}
 }

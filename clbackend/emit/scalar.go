@@ -3,6 +3,7 @@ package emit
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,6 +39,8 @@ var spellings = map[string]spelling{
 	"less":    either("$x < $y"),
 	"at_most": either("$x <= $y"),
 
+	"mul_hi": {integer: "mul_hi(($T)$x, ($T)$y)"},
+
 	"and": {integer: "$x & $y"},
 	"or":  {integer: "$x | $y"},
 	"xor": {integer: "$x ^ $y"},
@@ -53,6 +56,8 @@ func apply(e ir.Expr, width int, x []string) string {
 		text = spellings[name].float
 	}
 	switch {
+	case t == tensor.Float32 && (e.Func() == ir.Div || e.Func() == ir.Sqrt) && !isEstimate(e):
+		return fmt.Sprintf("%s(%d, %s)", strings.ToUpper(name), width, strings.Join(x, ", "))
 	case text == "" && t.IsFloat():
 		return fmt.Sprintf("%s(%s)", name, strings.Join(x, ", "))
 	case text == "":
@@ -63,6 +68,13 @@ func apply(e ir.Expr, width int, x []string) string {
 		return "(" + text + ") != 0"
 	}
 	return text
+}
+
+// isEstimate reports a function of an exponential, as a sigmoid is, whose last bits are the driver's anyway.
+func isEstimate(e ir.Expr) bool {
+	return slices.ContainsFunc(e.Args(), func(arg ir.Expr) bool {
+		return arg.Func() == ir.Exp || arg.Func() == ir.Add && arg.Args()[0].Func() == ir.Exp
+	})
 }
 
 func cast(from, to tensor.DType, x string) string {

@@ -11,8 +11,13 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-//go:embed prelude.cl
-var prelude string
+var (
+	//go:embed prelude.cl
+	basics string
+	//go:embed exact.cl
+	exact   string
+	prelude = basics + exact
+)
 
 // A queue's state is an array of ints: the number of a failed check, and further on the counters.
 const (

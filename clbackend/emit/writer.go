@@ -258,8 +258,8 @@ func (w *writer) load(e ir.Expr, lanes []int) []string {
 }
 
 func (w *writer) store(target ir.Expr, values []string) {
-	if stored, image := w.storage(target.Source().Base()); image {
-		w.storePixels(target, stored, values)
+	if _, image := w.storage(target.Source().Base()); image {
+		w.storePixels(target, values)
 		return
 	}
 	pointer, stored, whole := w.place(target, w.allLanes())

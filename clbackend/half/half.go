@@ -45,6 +45,5 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	p.DescribeFours(k)
 	k.Load("load_a", p.A, width)
 	k.Load("load_b", p.B, width)
-	k.Rounds("load_a")
 	return impl.Plan{k}, nil
 }

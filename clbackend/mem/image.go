@@ -27,14 +27,14 @@ func (i Images) widthFor(pixels int) int {
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // AllocImage returns a slab whose View can be 2-D. Unless images are Shared it is one image, and not a buffer.
-func (a *Allocator) AllocImage(channel cl.Channel, bytes int) (*Slab, error) {
-	pixel := channel.PixelBytes()
+func (a *Allocator) AllocImage(bytes int) (*Slab, error) {
+	pixel := cl.FloatChannel.PixelBytes()
 	width := a.Images.widthFor(roundUp(bytes, pixel) / pixel)
 	create := func(bytes int) (*cl.Buffer, error) {
-		return a.Context.NewImage(cl.Image{Channel: channel, Width: width, Height: bytes / pixel / width, Bindless: a.Images.Bindless})
+		return a.Context.NewImage(cl.Image{Channel: cl.FloatChannel, Width: width, Height: bytes / pixel / width, Bindless: a.Images.Bindless})
 	}
-	if a.Images.Shared { // It must be whole rows of any kind of pixel.
-		width, pixel, create = a.Images.widthFor(bytes/cl.HalfChannel.PixelBytes()+1), cl.FloatChannel.PixelBytes(), a.Context.NewBuffer
+	if a.Images.Shared {
+		create = a.Context.NewBuffer
 	}
 	return a.alloc(roundUp(max(bytes, 1), width*pixel), width, create)
 }

@@ -18,8 +18,8 @@ type Device interface {
 	MaxAlloc() int
 	Alloc(bytes int) (Buffer, error)
 	Images() Images
-	// AllocImage returns a 2-D image of elements of type t. Where images are Shared it is a slab, for tensors of any kind.
-	AllocImage(t tensor.DType, bytes int) (Buffer, error)
+	// AllocImage returns a 2-D image of float32s. Where images are Shared it is a slab, for tensors of any kind.
+	AllocImage(bytes int) (Buffer, error)
 	NewQueue() (Queue, error)
 	// Select returns the launches that compute v, or an error that says why every implementation declined.
 	Select(v ir.Value, uses ir.Uses) ([]Launch, error)
@@ -85,6 +85,8 @@ type Kernel any
 // Buffer is a slab of device memory.
 type Buffer interface {
 	Size() int
+	// Whole identifies the memory that the buffer is, or is a part of, and says at which byte of that it starts.
+	Whole() (memory uintptr, origin int)
 	// Release frees the memory once queued work no longer needs it.
 	Release()
 }

@@ -8,5 +8,4 @@ const (
 	NoPixels    Pixels = iota // it must be a buffer
 	PartPixels                // some loads would keep only part of a pixel
 	WholePixels               // every access is to whole pixels
-	HalfPixels                // and is a load that the kernel rounds to float16
 )

@@ -2,6 +2,7 @@ package ir
 
 import (
 	"math"
+	"math/bits"
 
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -54,6 +55,12 @@ var (
 	ShiftLeft  = &Func{Name: "shift_left", Cost: 1, integer: func(a, b int64) int64 { return a << uint64(b) }}
 	ShiftRight = &Func{Name: "shift_right", Cost: 1,
 		integer: func(a, b int64) int64 { return a >> uint64(b) }, unsigned: func(a, b uint64) uint64 { return a >> b }}
+
+	// MulHigh is the upper half of a product of uint64s.
+	MulHigh = &Func{Name: "mul_hi", Cost: 4, integer: func(a, b int64) int64 {
+		high, _ := bits.Mul64(uint64(a), uint64(b))
+		return int64(high)
+	}}
 
 	Neg = &Func{Name: "neg", Cost: 1,
 		float: func(a, _ float64) float64 { return -a }, integer: func(a, _ int64) int64 { return -a }}

@@ -40,8 +40,8 @@ func matMulNBits(n *Node) ir.Value {
 	} else if n.Has(3) {
 		zeros = zeros.Reshape(rows, blocks)
 	}
-	// Levels 2 to 4 allow float16, bfloat16 and int8 activations. float16 is the most precise of those.
-	op := ir.MatMulOp{Bits: bits, Block: block, Half: n.Int("accuracy_level", 0) >= 2}
+	// Level 2 allows float16 activations. Levels 3 and 4 allow bfloat16 and scaled int8, whose range float16 lacks.
+	op := ir.MatMulOp{Bits: bits, Block: block, Half: n.Int("accuracy_level", 0) == 2}
 	y := ir.QuantisedMatMul(op, a.Reshape(a.Shape.With(a.Rank()-1, depth)),
 		n.Input(1).Reshape(rows, blocks*block*bits/8), n.Input(2).Reshape(rows, blocks), zeros)
 	return n.Plus(y, 5)

@@ -21,6 +21,8 @@ func (n *Node) cast(x ir.Value, to tensor.DType) ir.Value {
 		invalid("can't cast %v to %v", x.Type, to)
 	case x.Type == tensor.String || to == tensor.String:
 		return n.castStrings(x, to)
+	case to == tensor.Bool:
+		return isNonZero(x)
 	case to == tensor.Float32 && n.scope.asFloats[x].Exists():
 		return n.scope.asFloats[x]
 	}

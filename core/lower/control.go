@@ -35,11 +35,7 @@ func loopOp(n *Node) []ir.Value {
 	}
 	conditional := n.Has(1)
 	step := func(n *Node, i ir.Value, state, captures []ir.Value) (more ir.Value, next, emitted []ir.Value) {
-		args := []ir.Value{i, ir.Constant(tensor.Of(tensor.Bool, nil, 1))}
-		for j, input := range g.Inputs[:min(len(args), len(g.Inputs))] { // Some exporters declare these as vectors.
-			args[j] = args[j].Reshape(slices.Repeat([]int{1}, len(input.Type.Shape)))
-		}
-		results := n.subgraph(g, captures, append(args, state...)...)
+		results := n.loopBody(g, i, state, captures)
 		if conditional {
 			more = n.With(results[0]).Scalar(0)
 		}
@@ -49,19 +45,21 @@ func loopOp(n *Node) []ir.Value {
 		final, stacked := n.iterate(loop{steps, state, n.captures(g), step})
 		return slices.Concat(final, stacked)
 	}
-	items := each(g.Outputs[1+len(state):], declaredItem)
-	if slices.Contains(items, ir.Value{}) {
-		_, _, items = step(n, dimValue(0), state, n.captures(g))
-	}
+	items := each(g.Outputs[1+len(state):], func(output onnx.ValueInfo) ir.Value {
+		alone := *g
+		alone.Outputs = []onnx.ValueInfo{output}
+		return n.unrunItem(output, func(n *Node) ir.Value { return n.loopBody(&alone, dimValue(0), state, n.captures(g))[0] })
+	})
 	return append(state, each(items, emptyStack)...)
 }
 
-// declaredItem returns a value of an output's declared type, with 0 for unknown sizes, if it has one.
-func declaredItem(output onnx.ValueInfo) ir.Value {
-	if !output.Type.Elem.IsNumeric() {
-		return ir.Value{}
+// loopBody lowers step i of a Loop.
+func (n *Node) loopBody(g *onnx.Graph, i ir.Value, state, captures []ir.Value) []ir.Value {
+	args := []ir.Value{i, ir.Constant(tensor.Of(tensor.Bool, nil, 1))}
+	for j, input := range g.Inputs[:min(len(args), len(g.Inputs))] { // Some exporters declare these as vectors.
+		args[j] = args[j].Reshape(slices.Repeat([]int{1}, len(input.Type.Shape)))
 	}
-	return ir.Full(output.Type.Elem, each(output.Type.Shape, func(d onnx.Dim) sym.Dim { return sym.Const(max(d.Size, 0)) }), 0)
+	return n.subgraph(g, captures, append(args, state...)...)
 }
 
 func scan(n *Node) []ir.Value {

@@ -19,22 +19,17 @@ var elementwiseOps = operators{
 	"Add": binary(ir.Add), "Sub": binary(ir.Sub), "Mul": binary(ir.Mul), "Div": binary(ir.Div),
 	"And": binary(ir.And), "Or": binary(ir.Or), "Xor": binary(ir.Xor),
 	"BitwiseAnd": binary(ir.And), "BitwiseOr": binary(ir.Or), "BitwiseXor": binary(ir.Xor),
-	"Equal": binary(ir.Equal), "Less": binary(ir.Less), "LessOrEqual": binary(ir.AtMost),
-	"Greater": swapped(ir.Less), "GreaterOrEqual": swapped(ir.AtMost),
 	"Max": variadic(ir.Max), "Min": variadic(ir.Min), "Sum": variadic(ir.Add),
 
 	"BitShift":   one(bitShift, "direction=LEFT|RIGHT").takes(2),
 	"BitwiseNot": pointwise(func(_ *Node, x ir.Expr) ir.Expr { return x.Apply(ir.Xor, -1) }),
 	"Clip":       one(clip, "max min").takes(3),
 	"Erf":        pointwise(func(_ *Node, x ir.Expr) ir.Expr { return asFloat(x).Apply(ir.Erf) }),
-	"IsInf":      predicate(isInf, "detect_negative detect_positive"),
-	"IsNaN":      predicate(func(_ *Node, x ir.Expr) ir.Expr { return x.IsNaN() }),
 	"Mean":       one(func(n *Node) ir.Value { return fold(ir.Add, n.Inputs()).Div(len(n.inputs)) }).takes(unbounded),
 	"Mod":        one(mod, "fmod=0|1").takes(2),
 	"Not":        pointwise(func(_ *Node, x ir.Expr) ir.Expr { return x.Not() }),
 	"Pow":        one(pow).takes(2),
 	"Reciprocal": pointwise(func(_ *Node, x ir.Expr) ir.Expr { return x.Like(1).Div(x) }),
-	"Sign":       pointwise(sign),
 	"Where":      one(func(n *Node) ir.Value { return n.Input(0).Where(n.Input(1), n.Input(2)) }).takes(3),
 
 	"com.microsoft.BiasAdd": variadic(ir.Add).takes(3),
@@ -51,10 +46,6 @@ func unary(f *ir.Func) operator {
 
 func binary(f *ir.Func) operator {
 	return one(func(n *Node) ir.Value { return n.Input(0).Apply(f, n.Input(1)) }).takes(2)
-}
-
-func swapped(f *ir.Func) operator {
-	return one(func(n *Node) ir.Value { return n.Input(1).Apply(f, n.Input(0)) }).takes(2)
 }
 
 func variadic(f *ir.Func) operator {
@@ -76,12 +67,6 @@ func pointwise(f func(*Node, ir.Expr) ir.Expr, attributes ...string) operator {
 	}, attributes...)
 }
 
-func predicate(f func(*Node, ir.Expr) ir.Expr, attributes ...string) operator {
-	return one(func(n *Node) ir.Value {
-		return ir.Zip(ir.Truth, func(x ...ir.Expr) ir.Expr { return f(n, x[0]) }, n.Input(0))
-	}, attributes...)
-}
-
 // zip combines two values with broadcasting, into the first one's type.
 func zip(a, b ir.Value, f func(a, b ir.Expr) ir.Expr) ir.Value {
 	return ir.Zip(a.Type, func(x ...ir.Expr) ir.Expr { return f(x[0], x[1]) }, a, b)
@@ -96,14 +81,6 @@ func floatFor(t tensor.DType) tensor.DType {
 }
 
 func asFloat(x ir.Expr) ir.Expr { return x.Cast(floatFor(x.Type())) }
-
-func isInf(n *Node, x ir.Expr) ir.Expr {
-	return x.Equal(infinity).And(n.Flag("detect_positive", true)).Or(x.Equal(negativeInfinity).And(n.Flag("detect_negative", true)))
-}
-
-func sign(_ *Node, x ir.Expr) ir.Expr {
-	return ir.Select(x.Greater(0), 1, ir.Select(x.Less(0), -1, x))
-}
 
 func clip(n *Node) ir.Value {
 	x := n.Input(0)

@@ -152,3 +152,22 @@ func guessAttributes(op operator) (attributes []*onnx.Attribute) {
 	}
 	return attributes
 }
+
+func TestOnlyLevel2LetsAFloat32ModelBeMultipliedInFloat16(t *testing.T) {
+	for _, dtype := range []tensor.DType{tensor.Float32, tensor.Float16} {
+		for level := range int64(5) {
+			model := modelOf(node("com.microsoft.MatMulNBits", "a b scales", "y",
+				integer("K", 32), integer("N", 1), integer("block_size", 32), integer("accuracy_level", level)))
+			inputs := map[string]ir.Value{
+				"a": ir.Input(0, dtype, sym.ShapeOf(1, 32)), "b": ir.Input(1, tensor.Uint8, sym.ShapeOf(16)), "scales": ir.Input(2, dtype, sym.ShapeOf(1)),
+			}
+			y, err := Graph(model, inputs, []string{"y"}, oneSegment{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if half := y[0].Op.(ir.MatMulOp).Half; half != (dtype == tensor.Float16 || level == 2) {
+				t.Errorf("at level %d, rounding %v to float16 is allowed: %v", level, dtype, half)
+			}
+		}
+	}
+}

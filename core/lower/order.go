@@ -26,7 +26,7 @@ func topK(n *Node) []ir.Value {
 	if n.Flag("largest", true) {
 		before = ir.Descending
 	}
-	best := x.Order(axis, before).Slice(axis, 0, k)
+	best := x.Order(axis, func(a, b ir.Expr) ir.Expr { return before(forRanking(x, a), forRanking(x, b)) }).Slice(axis, 0, k)
 	return []ir.Value{x.Take(axis, best), best.Cast(tensor.Int64)}
 }
 
@@ -47,7 +47,7 @@ func (n *Node) positionsOf(running ir.Value, keep ...ir.Value) ir.Value {
 
 func nonZero(n *Node) ir.Value {
 	x := n.Input(0)
-	positions := n.positionsOf(runningCount(x.Cast(ir.Truth).Flat()))
+	positions := n.positionsOf(runningCount(isNonZero(x).Flat()))
 	return ir.Map(tensor.Int64, sym.ShapeOf(x.Rank(), positions.Shape), func(at []ir.Expr) ir.Expr {
 		return choose(ir.Coordinate, at[0], ir.Unflatten(positions.At(at[1]), x.Shape)).Cast(tensor.Int64)
 	})
@@ -79,7 +79,7 @@ func (n *Node) rowOrder(rows ir.Value) ir.Value {
 
 func unique(n *Node) []ir.Value {
 	x, axis := n.axisOrFlat()
-	rows := asMatrix(x.Move(axis, 0), 1)
+	rows := asMatrix(x.Each(func(e ir.Expr) ir.Expr { return compared(x, e) }).Move(axis, 0), 1)
 	order := n.rowOrder(rows)
 	differs := ir.Reduce(maximising, ir.Coordinate, order.Shape, rows.Shape[1:], func(at, column []ir.Expr) ir.Expr {
 		earlier := order.At(at[0].Sub(1).Max(0))

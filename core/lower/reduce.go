@@ -15,11 +15,11 @@ var reduceOps = operators{
 	"CumSum":          cumulative(ir.Add),
 	"LogCumSumExp":    one(logCumSumExp, "axis"),
 	"ReduceL1":        reduction(func(x ir.Value, axes ...int) ir.Value { return sum(x.Apply(ir.Abs), axes...) }),
-	"ReduceL2":        reduction(inFloat(func(x ir.Value, axes ...int) ir.Value { return sumOfSquares(x, axes...).Apply(ir.Sqrt) })),
-	"ReduceLogSum":    reduction(inFloat(func(x ir.Value, axes ...int) ir.Value { return sum(x, axes...).Apply(ir.Log) })),
-	"ReduceLogSumExp": reduction(inFloat(logSumExp)),
+	"ReduceL2":        reduction(byType(func(x ir.Value, axes ...int) ir.Value { return sumOfSquares(x, axes...).Apply(ir.Sqrt) }, integerL2)),
+	"ReduceLogSum":    reduction(logSum),
+	"ReduceLogSumExp": reduction(byType(logSumExp, integerLogSumExp)),
 	"ReduceMax":       reduction(combining(ir.Max)),
-	"ReduceMean":      reduction(ir.Value.Mean),
+	"ReduceMean":      reduction(byType(ir.Value.Mean, integerMean)),
 	"ReduceMin":       reduction(combining(ir.Min)),
 	"ReduceProd":      reduction(combining(ir.Mul)),
 	"ReduceSum":       reduction(sum),
@@ -43,13 +43,13 @@ func sum(x ir.Value, axes ...int) ir.Value { return x.Reduce(ir.Add, axes...) }
 
 func sumOfSquares(x ir.Value, axes ...int) ir.Value { return sum(x.Mul(x), axes...) }
 
-func inFloat(reduce reducer) reducer {
-	return func(x ir.Value, axes ...int) ir.Value {
-		if x.Type.IsFloat() {
-			return reduce(x, axes...)
-		}
-		return reduce(x.Cast(tensor.Float32), axes...).Cast(x.Type)
+func logSum(x ir.Value, axes ...int) ir.Value {
+	if x.Type.IsFloat() {
+		return sum(x, axes...).Apply(ir.Log)
 	}
+	high, low := sumHalves(widest(x), axes...)
+	high, low = high.Add(low.Apply(ir.ShiftRight, halfBits)), low.Apply(ir.And, lowHalf)
+	return high.Cast(tensor.Float32).Mul(1 << halfBits).Add(low.Cast(tensor.Float32)).Apply(ir.Log).Cast(x.Type)
 }
 
 // logSumExp takes the largest term outside the sum, so that it can't overflow, or round the smaller terms away.
@@ -98,7 +98,7 @@ func argReduction(combine *ir.Func) operator {
 		if x.Dim(axis).Equal(0) && !x.Shape.With(axis, 1).Count().Equal(0) {
 			invalid("axis %d of %v is empty, so it has no largest or smallest element", axis, x.Shape)
 		}
-		return n.keepDims(x.ArgReduce(combine, position, axis), axis)
+		return n.keepDims(positionOf(x, combine, position, axis), axis)
 	}, "axis keepdims select_last_index")
 }
 

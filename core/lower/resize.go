@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"cmp"
 	"math"
 	"slices"
 
@@ -23,6 +22,7 @@ type stretch struct {
 	axis    int
 	in, out sym.Dim
 	scale   ir.Expr
+	exact   ratio
 	// start and end bound the region of interest, as fractions.
 	start, end ir.Expr
 }
@@ -102,7 +102,7 @@ func (n *Node) stretchBy(stretches []stretch, scales ir.Value) {
 		case !(scale > 0 && scale <= math.MaxInt32):
 			invalid("a scale is %v, want a positive number", scale)
 		case parts == math.Floor(parts):
-			s.out = s.in.Mul(int(parts)).Div(1 << exactBits)
+			s.out, s.exact = s.in.Mul(int(parts)).Div(1<<exactBits), ratio{sym.Const(int(parts)), sym.Const(1 << exactBits)}
 		default:
 			s.out = n.sizeOf(s.scale.Mul(s.in))
 		}
@@ -110,21 +110,23 @@ func (n *Node) stretchBy(stretches []stretch, scales ir.Value) {
 }
 
 func (n *Node) stretchTo(stretches []stretch, sizes sym.Shape) {
-	policy := map[string]*ir.Func{"not_larger": ir.Min, "not_smaller": ir.Max}[n.Text("keep_aspect_ratio_policy", "stretch")]
-	var common ir.Expr
+	policy := n.Text("keep_aspect_ratio_policy", "stretch")
+	var common ratio
 	for i, size := range sizes {
 		s := &stretches[i]
-		if s.out, s.scale = size, single(size).Div(s.in); size.Equal(s.in) {
-			s.out, s.scale = s.in, single(1)
+		if s.out, s.exact = size, (ratio{size, s.in}); size.Equal(s.in) {
+			s.out, s.exact = s.in, ratio{sym.Const(1), sym.Const(1)}
 		}
-		if policy != nil {
-			common = s.scale.Apply(policy, cmp.Or(common, s.scale))
+		if i == 0 || policy != "stretch" && s.exact.over.Mul(common.under).AtMost(common.over.Mul(s.exact.under)) == (policy == "not_larger") {
+			common = s.exact
 		}
 	}
-	if policy != nil {
-		for i, s := range stretches {
-			stretches[i].scale, stretches[i].out = common, n.sizeOf(common.Mul(s.in).Add(0.5))
+	for i := range stretches {
+		s := &stretches[i]
+		if policy != "stretch" && common.under.AtLeast(1) {
+			s.out, s.exact = s.in.Mul(common.over).Mul(2).Add(common.under).Div(common.under.Mul(2)), common
 		}
+		s.scale = single(s.exact.over).Div(s.exact.under)
 	}
 }
 
@@ -150,27 +152,12 @@ func (n *Node) origin(s stretch, coordinate ir.Expr) ir.Expr {
 	return centred.Sub(0.5)
 }
 
-func (n *Node) nearest(s stretch, from ir.Expr) ir.Expr {
-	if n.oldResize() {
-		return ir.Select(s.scale.Less(1), from.Apply(ir.Ceil), from.Apply(ir.Floor))
-	}
-	switch n.Text("nearest_mode", "round_prefer_floor") {
-	case "floor":
-		return from.Apply(ir.Floor)
-	case "ceil":
-		return from.Apply(ir.Ceil)
-	case "round_prefer_ceil":
-		return from.Add(0.5).Apply(ir.Floor)
-	}
-	return from.Sub(0.5).Apply(ir.Ceil)
-}
-
 // resample resizes one axis. Every mode is separable.
 func (n *Node) resample(x ir.Value, s stretch) ir.Value {
 	shape, mode := x.Shape.With(s.axis, s.out), n.Text("mode", "nearest")
 	read := func(at []ir.Expr, i ir.Expr) ir.Expr { return x.At(ir.With(at, s.axis, i.Clamp(0, s.in.Sub(1)))...) }
 	if mode == "nearest" {
-		return ir.Map(x.Type, shape, func(at []ir.Expr) ir.Expr { return read(at, toCoordinate(n.nearest(s, n.origin(s, at[s.axis])))) })
+		return ir.Map(x.Type, shape, func(at []ir.Expr) ir.Expr { return read(at, n.nearest(s, at[s.axis])) })
 	}
 	f := filterFor(mode, n.Float("cubic_coeff_a", -0.75))
 	radius, squeeze := sym.Const(f.radius), single(1)

@@ -28,7 +28,7 @@ func softmax(x ir.Value, axis int) ir.Value {
 }
 
 func hardmax(x ir.Value, axis int) ir.Value {
-	return x.ArgReduce(ir.Max, ir.First, axis).Cast(ir.Coordinate).Apply(ir.Equal, ir.Iota(x.Shape, axis)).Cast(x.Type)
+	return positionOf(x, ir.Max, ir.First, axis).Cast(ir.Coordinate).Apply(ir.Equal, ir.Iota(x.Shape, axis)).Cast(x.Type)
 }
 
 // logSoftmax leaves the largest term, which is 1, out of the sum. Added to it, small ones would be rounded away.

@@ -10,7 +10,7 @@ import (
 // Optimise runs every pass. Composites that the device doesn't accept are decomposed.
 func Optimise(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {
 	outputs = moveChannelsLast(outputs)
-	outputs = absorbBiases(hoistConstants(recognise(shareEqual(outputs), accepts)))
+	outputs = absorbBiases(hoistConstants(settleCompared(recognise(shareEqual(outputs), accepts))))
 	outputs = fuseMaps(shareWidened(decompose(outputs, accepts)))
 	outputs = fuseMaps(mergeProducts(outputs))
 	return fuseEpilogues(outputs)
@@ -18,7 +18,7 @@ func Optimise(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {
 
 // Legalise does only what a device needs, for graphs that run once.
 func Legalise(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {
-	return decompose(spelled(outputs), accepts)
+	return decompose(settleCompared(spelled(outputs)), accepts)
 }
 
 func decompose(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {

@@ -12,7 +12,7 @@ import (
 // chooseImages makes an image of each tensor whose launches all allow it. A launch may mix images and buffers, so
 // nothing is ever converted: the first launch reads an input from a buffer, and the last writes an output to one.
 func (p *Plan) chooseImages(limits device.Images) {
-	suits, narrow := slices.Repeat([]ir.Pixels{ir.WholePixels}, len(p.Tensors)), slices.Repeat([]bool{true}, len(p.Tensors))
+	suits := slices.Repeat([]ir.Pixels{ir.WholePixels}, len(p.Tensors))
 	for i, launch := range p.Launches {
 		operands, room := launch.Operands(), map[bool]int{false: limits.Reads, true: limits.Writes}
 		for j, pixels := range launch.Pixels() {
@@ -20,7 +20,7 @@ func (p *Plan) chooseImages(limits device.Images) {
 			if room[writes]--; room[writes] < 0 {
 				pixels = ir.NoPixels
 			}
-			suits[place], narrow[place] = min(suits[place], pixels), narrow[place] && (writes || pixels == ir.HalfPixels)
+			suits[place] = min(suits[place], pixels)
 		}
 	}
 	for place := range p.Tensors {
@@ -29,11 +29,8 @@ func (p *Plan) chooseImages(limits device.Images) {
 		switch {
 		case t.Value.IsConstant():
 			t.Image = (floats || t.Storage == tensor.Uint8) && suits[place] == ir.WholePixels && t.Count.AtMost(limits.Weights)
-		case floats && !t.Value.IsGiven() && !slices.Contains(p.Outputs, place):
+		case t.Storage == tensor.Float32 && !t.Value.IsGiven() && !slices.Contains(p.Outputs, place):
 			t.Image = suits[place] != ir.NoPixels && t.Count.AtMost(limits.Activations)
-			if t.Image && narrow[place] && t.Value.Type == tensor.Float16 {
-				t.Storage = tensor.Float16
-			}
 		}
 		if t.Image {
 			p.Images++

@@ -7,11 +7,10 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Scratch memory has a kind for slabs, which hold the images too where a device allows, and one for each type of image.
+// Scratch memory has a kind for slabs, which hold the images too where a device allows, and one for images.
 const (
 	inSlabs = iota
-	inFloatImages
-	inHalfImages
+	inImages
 	kinds
 )
 
@@ -68,17 +67,15 @@ func (at *Placement) arrange(p *Plan, needs []int, dev device.Device) {
 			size = max(size, roomy)
 		}
 		if t.Image && !images.Shared {
-			at.kinds[i] = map[tensor.DType]int{tensor.Float32: inFloatImages, tensor.Float16: inHalfImages}[t.Storage]
+			at.kinds[i] = inImages
 		}
 		sizes[at.kinds[i]][i] = size
 	}
 	if images.Shared {
-		limit = min(limit, tensor.Float16.Bytes(images.Activations))
+		limit = min(limit, tensor.Float32.Bytes(images.Activations))
 	}
 	at.layouts[inSlabs] = Arrange(p.Tensors, sizes[inSlabs], limit)
-	for kind := inFloatImages; kind < kinds; kind++ {
-		at.layouts[kind] = ArrangeWhole(p.Tensors, sizes[kind])
-	}
+	at.layouts[inImages] = ArrangeWhole(p.Tensors, sizes[inImages])
 }
 
 // An image is rounded up by at most a sixteenth, since a smaller tensor already wastes the rest of one.
@@ -105,11 +102,8 @@ func (s *Scratch) reserve(kind int, sizes []int) error {
 }
 
 func (s *Scratch) alloc(kind, bytes int) (device.Buffer, error) {
-	switch {
-	case kind == inHalfImages:
-		return s.Device.AllocImage(tensor.Float16, bytes)
-	case kind == inFloatImages, s.Device.Images().Shared:
-		return s.Device.AllocImage(tensor.Float32, bytes)
+	if kind == inImages || s.Device.Images().Shared {
+		return s.Device.AllocImage(bytes)
 	}
 	return s.Device.Alloc(bytes)
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"reflect"
 	"testing"
 
 	"github.com/ort-cl/ort_cl/core/device"
@@ -41,8 +42,9 @@ func (d *idleDevice) Alloc(bytes int) (device.Buffer, error) {
 	return &idleBuffer{d, bytes}, nil
 }
 
-func (b *idleBuffer) Size() int { return b.size }
-func (b *idleBuffer) Release()  { b.owner.held -= b.size }
+func (b *idleBuffer) Size() int             { return b.size }
+func (b *idleBuffer) Whole() (uintptr, int) { return reflect.ValueOf(b).Pointer(), 0 }
+func (b *idleBuffer) Release()              { b.owner.held -= b.size }
 
 func (idleQueue) Record([]device.Step) (device.Recording, error) { return idleRecording{}, nil }
 func (idleRecording) Replay(device.Frame) error                  { return nil }

@@ -136,15 +136,22 @@ func aliasOf(output Output, inputs []*Value) int {
 		return alias
 	}
 	for i, input := range inputs {
-		switch gap := into.Region.Offset - input.Region.Offset; {
-		case input.Region.Buffer != into.Region.Buffer:
-		case gap == 0:
+		if input.Region == into.Region {
 			return i
-		case gap < input.Bytes() && -gap < into.Bytes():
+		}
+		if input.OnDevice() && overlap(input, into) {
 			alias = overlapping
 		}
 	}
 	return alias
+}
+
+// overlap sees through sub-buffers.
+func overlap(a, b *Value) bool {
+	memoryA, originA := a.Region.Buffer.Whole()
+	memoryB, originB := b.Region.Buffer.Whole()
+	gap := originB + b.Region.Offset - originA - a.Region.Offset
+	return memoryA == memoryB && gap < a.Bytes() && -gap < b.Bytes()
 }
 
 // variantFor finds or makes a variant in which a run can go on, having begun in previous unless that is nil. It leaves

@@ -13,6 +13,24 @@ static Result cl(const char* name, Arguments... arguments) {
   return reinterpret_cast<Result (*)(decltype(uintptr_t(arguments))...)>(dlsym(loader, name))(uintptr_t(arguments)...);
 }
 
+// The output starts further on in the input's memory, so early rows would overwrite later ones.
+static void check_sub_buffer(void* context, void* queue, ort_cl::Session& session) {
+  constexpr uint32_t read_write = 1, by_region = 0x1220;
+  constexpr int64_t rows = 4096;
+  const size_t region[] = {4096, rows * 2 * sizeof(float)};
+  void* whole = cl<void*>("clCreateBuffer", context, read_write, region[0] + region[1], 0, 0);
+  void* part = cl<void*>("clCreateSubBuffer", whole, read_write, by_region, region, 0);
+  std::vector<float> data(rows * 2, 1);
+  CHECK(part && cl("clEnqueueWriteBuffer", queue, whole, true, 0, region[1], data.data(), 0, 0, 0) == 0);
+  ort_cl::Binding binding(session);
+  binding.set_input("x", session.wrap_opencl(ORT_CL_FLOAT32, {rows, 2}, whole));
+  binding.set_output("y", session.wrap_opencl(ORT_CL_FLOAT32, {rows, 2}, part));
+  binding.run();
+  CHECK(cl("clEnqueueReadBuffer", queue, part, true, 0, region[1], data.data(), 0, 0, 0) == 0);
+  for (int64_t row = 0; row < rows; row++) CHECK(data[2 * row] == 4 && data[2 * row + 1] == 6);
+  CHECK(cl("clReleaseMemObject", part) == 0 && cl("clReleaseMemObject", whole) == 0);
+}
+
 int main() {
   constexpr uint32_t any_type = 0xFFFFFFFF, read_write = 1, reference_count = 0x1105;
   constexpr size_t offset = 256;
@@ -47,6 +65,8 @@ int main() {
     binding.run();
     CHECK(cl("clEnqueueReadBuffer", queue, buffer, true, 0, sizeof y, y, 0, 0, 0) == 0);
     CHECK(y[0] == 31 && y[1] == 42);
+
+    check_sub_buffer(context, queue, session);
 
     const int64_t three = 3;
     ort_cl_tensor* none;

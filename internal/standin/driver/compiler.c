@@ -16,6 +16,7 @@ OVERRIDE(clCreateProgramWithSource) {
   for (char *at = source; find && (at = strstr(at, find)); at += strlen(find)) {
     memcpy(memset(at, ' ', strlen(find)), replace, strlen(replace));
   }
+  source = with_inexact_division(source);
   word program = REAL(clCreateProgramWithSource, a[0], 1, (word)&source, 0, a[4]);
   free(source);
   return program;

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
+enum { FLOAT_CONFIG = 0x101B, CORRECTLY_ROUNDED = 1 << 7 };
 enum { NAME = 0x102B, DRIVER = 0x102D, EXTENSION_NAMES = 0x1030, VERSIONS = 0x1060, CAPABILITIES = 0x12A9, REQUIRED_QUEUE };
 
 static word text(const word *a, const char *value) { return answer(a + 2, value, strlen(value) + 1); }
@@ -28,12 +29,20 @@ uint32_t revision(void) {
   return major << 22 | minor << 12 | patch;
 }
 
+static word float_config(const word *a) {
+  uint64_t config;
+  int32_t status = REAL(clGetDeviceInfo, a[0], a[1], sizeof config, (word)&config);
+  if (setting("division_error")) config &= ~CORRECTLY_ROUNDED;
+  return status ? (word)status : answer(a + 2, &config, sizeof config);
+}
+
 OVERRIDE(clGetDeviceInfo) {
   struct { uint32_t version; char name[64]; } versions[] = {{1, "cl_khr_command_buffer_multi_device"}, {revision(), "cl_khr_command_buffer"}};
   uint64_t capabilities = setting("simultaneous") ? 1 << 2 : 0, none = 0;
   switch ((uint32_t)a[1]) {
     case NAME: return setting("name") ? text(a, setting("name")) : real(id_clGetDeviceInfo, a);
     case DRIVER: return setting("driver") ? text(a, setting("driver")) : real(id_clGetDeviceInfo, a);
+    case FLOAT_CONFIG: return float_config(a);
     case EXTENSION_NAMES: return extensions(a);
     case VERSIONS: return answer(a + 2, versions, sizeof versions);
     case CAPABILITIES: return answer(a + 2, &capabilities, sizeof capabilities);

@@ -47,3 +47,5 @@ const char *setting(const char *name);
 word answer(const word *a, const void *value, size_t size);
 // Returns the setting command_buffer as a cl_version.
 uint32_t revision(void);
+// Applies the setting division_error to a program's source, which it may free and replace.
+char *with_inexact_division(char *source);

@@ -8,7 +8,7 @@ import pytest
 
 from command import ort_cl_command
 from graphs import AFFINE, saved
-from ort_cl.compare import relative_error
+from ort_cl.compare import difference
 
 X = np.array([[1, 10], [2, 20], [3, 30]], np.float32)
 PRODUCT = X @ np.array([[1, 2], [3, 4]], np.float32)
@@ -88,19 +88,31 @@ def test_check_finds_the_first_node_that_differs(tmp_path):
     assert "'dice' (RandomUniformLike)" in done.stderr
 
 
+def test_check_allows_a_quantised_model_its_rounding(tmp_path):
+    """Noise that differs between the runtimes, far below a step, moves some elements by one."""
+    graph = """g (float[4000] x) => (uint8[4000] q, float[4000] y) {
+        noise = RandomUniformLike<high = 0.0001>(x)
+        noisy = Add(x, noise)
+        q, scale, zero = DynamicQuantizeLinear(noisy)
+        y = DequantizeLinear(q, scale, zero)
+    }"""
+    done = ort_cl_command("run", saved(tmp_path / "m.onnx", graph), "--check")
+    assert "'q' matches onnxruntime: relative error 0.0039" in done.stdout
+
+
 @pytest.mark.parametrize(
-    ("got", "want", "error"),
+    ("got", "want", "error", "text"),
     [
-        ([1.0, 5.0, np.nan], [2.0, 4.0, np.nan], 0.25),
-        ([np.nan], [1.0], np.inf),
-        ([np.inf], [-np.inf], np.inf),
-        ([1000], [1001], np.inf),
-        ([[1.0]], [1.0], np.inf),
-        ([1e-9], [0.0], np.inf),
+        ([1.0, 5.0, np.nan], [2.0, 4.0, np.nan], 0.25, "relative error 0.25"),
+        ([np.nan], [1.0], np.inf, "NaN or infinity in other places"),
+        ([np.inf], [-np.inf], np.inf, "NaN or infinity in other places"),
+        ([1000, 5], [1001, 5], np.inf, "1 of 2 elements unequal"),
+        ([[1.0]], [1.0], np.inf, "float64 [1, 1] in place of float64 [1]"),
+        ([1e-9], [0.0], np.inf, "up to 1e-09 in place of zeros"),
     ],
 )
-def test_relative_error(got, want, error):
-    assert relative_error(np.array(got), np.array(want)) == error
+def test_difference(got, want, error, text):
+    assert difference(np.array(got), np.array(want)) == (error, text)
 
 
 def test_explain(tmp_path):

@@ -17,9 +17,6 @@ from ..session import InferenceSession
 from .arguments import add_option_argument
 from .feeds import Feeds, add_feed_arguments, make_feeds
 
-# The largest error over the reference's largest magnitude.
-_FP32_TOLERANCE, _FP16_TOLERANCE = 1e-3, 2e-2
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="an .onnx file")
@@ -27,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_option_argument(parser)
     parser.add_argument("--save", type=Path, metavar="FILE.npz", help="write the outputs")
     parser.add_argument("--check", action="store_true", help="compare with onnxruntime, and find where they differ")
-    meaning = f"for --check; {_FP32_TOLERANCE} of the largest magnitude, or {_FP16_TOLERANCE} for an fp16 model"
+    meaning = "for --check; 0.001 of the largest magnitude, or 0.02 for an fp16 model and 0.06 for an int8 one"
     parser.add_argument("--tolerance", type=float, metavar="X", help=meaning)
 
 
@@ -61,22 +58,19 @@ def _save(path: Path, arrays: Feeds) -> None:
 
 def _check(args: argparse.Namespace, feeds: Feeds, results: dict[str, Any]) -> None:
     with needs("--check", "pip install onnx onnxruntime"):
-        from ..compare import Reference, relative_error
+        from ..compare import Reference
 
         reference = Reference(args.model, feeds)
-    usual = _FP16_TOLERANCE if reference.has_narrow_floats() else _FP32_TOLERANCE
-    tolerance = usual if args.tolerance is None else args.tolerance
+    tolerance = reference.tolerance() if args.tolerance is None else args.tolerance
     with working("Running onnxruntime"):
-        errors = dict(zip(results, map(relative_error, results.values(), reference.outputs()), strict=True))
-    for name, error in errors.items():
-        print(f"{name!r} {'matches' if error <= tolerance else 'DIFFERS from'} onnxruntime: relative error {error:.2g}")
-    if wrong := [name for name, error in errors.items() if error > tolerance]:
+        differences = reference.differences(results)
+    for name, (error, text) in differences.items():
+        print(f"{name!r} {'matches' if error <= tolerance else 'DIFFERS from'} onnxruntime: {text}")
+    if wrong := [name for name, (error, _) in differences.items() if error > tolerance]:
         with working("Looking for the first node that differs"):
             found = reference.first_difference(wrong[0], dict(args.option), tolerance)
         if found is None:
             raise Fail(f"{wrong[0]!r} differs only when the outputs are computed together; try -o passes=0")
-        node, error = found
+        node, text = found
         where = f"{node.name or node.output[0]!r} ({node.op_type})"
-        raise Fail(
-            f"the first node that differs by over {tolerance:g} is {where}, with a relative error of {error:.2g}"
-        )
+        raise Fail(f"the first node that differs by over {tolerance:g} is {where}: {text}")

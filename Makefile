@@ -33,7 +33,7 @@ help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: device ## Download a small model and stream an answer (MODEL=, PRECISION=, PROMPT=)
-	@$(BIN)/ort-cl generate "$(MODEL)" "$$PROMPT" $(if $(PRECISION),--precision $(PRECISION))
+	@$(BIN)/ort-cl generate "$(MODEL)" "$$PROMPT" $(if $(PRECISION),--precision $(PRECISION)) </dev/null
 
 # The Go tests and the C tests each leave a core idle much of the time. Some Python tests need the machine to themselves.
 test: device $(INTEL) c-tools $(VENV)/.test ## Run the Go, C and Python tests

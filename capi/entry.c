@@ -188,6 +188,11 @@ ort_cl_status ort_cl_session_run(ort_cl_session* session, const char* const* inp
   return ENTER(goSessionRun(session, input_names, inputs, input_count, output_names, outputs, output_count, cancel));
 }
 
+ort_cl_status ort_cl_session_rows_are_independent(ort_cl_session* session, const char* const* input_names,
+                                                  ort_cl_tensor* const* inputs, size_t count, int32_t* independent) {
+  return ENTER(goSessionRowsAreIndependent(session, input_names, inputs, count, independent));
+}
+
 ort_cl_status ort_cl_session_release(ort_cl_session* session) {
   return ENTER(goSessionRelease(session));
 }

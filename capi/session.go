@@ -154,15 +154,7 @@ func goSessionRun(handle *C.ort_cl_session, inputNames *C.const_string, inputs *
 ) C.ort_cl_status {
 	return enter(func(c *call) {
 		session := c.session(handle)
-		feeds := map[string]*ortcl.Tensor{}
-		names := view[*C.char](inputNames, inputCount, "input_names")
-		for i, input := range view[uintptr](inputs, inputCount, "inputs") {
-			name := text(names[i], "an input's name")
-			if feeds[name] != nil {
-				reject("input %q is given twice", name)
-			}
-			feeds[name] = borrow[*tensorObject](c, input, "input "+name).object.get()
-		}
+		feeds := c.feeds(inputNames, inputs, inputCount)
 		var wanted []ortcl.Output
 		names, slots := view[*C.char](outputNames, outputCount, "output_names"), view[uintptr](outputs, outputCount, "outputs")
 		for i, slot := range slots {
@@ -177,6 +169,29 @@ func goSessionRun(handle *C.ort_cl_session, inputNames *C.const_string, inputs *
 				publish(&slots[i], shareTensor(result))
 			}
 		}
+	})
+}
+
+func (c *call) feeds(inputNames *C.const_string, inputs *C.const_tensor, count C.size_t) map[string]*ortcl.Tensor {
+	feeds := map[string]*ortcl.Tensor{}
+	names := view[*C.char](inputNames, count, "input_names")
+	for i, input := range view[uintptr](inputs, count, "inputs") {
+		name := text(names[i], "an input's name")
+		if feeds[name] != nil {
+			reject("input %q is given twice", name)
+		}
+		feeds[name] = borrow[*tensorObject](c, input, "input "+name).object.get()
+	}
+	return feeds
+}
+
+//export goSessionRowsAreIndependent
+func goSessionRowsAreIndependent(handle *C.ort_cl_session, inputNames *C.const_string, inputs *C.const_tensor, count C.size_t,
+	result *C.int32_t,
+) C.ort_cl_status {
+	return enter(func(c *call) {
+		clearResult(result, "independent")
+		*result = flag(must(c.session(handle).RowsAreIndependent(c.feeds(inputNames, inputs, count))))
 	})
 }
 

@@ -279,7 +279,8 @@ ort_cl_status ort_cl_session_describe(ort_cl_session* session, ort_cl_role role,
 ort_cl_status ort_cl_session_metadata(ort_cl_session* session, char** json);
 
 /* Returns a JSON object with device, launches, programs_built, implementations, host_nodes, replay, image_tensors,
- * image_bytes, device_bytes and allocations, and under the option "profile", kernels. Pass it to ort_cl_free. */
+ * image_bytes, device_bytes, allocations and compile_seconds, and under the option "profile", kernels. Pass it to
+ * ort_cl_free. */
 ort_cl_status ort_cl_session_stats(ort_cl_session* session, char** json);
 
 /* Runs the model, and waits for it. Inputs may be on the host or the device. Where outputs[i] is NULL it receives a
@@ -288,6 +289,11 @@ ort_cl_status ort_cl_session_stats(ort_cl_session* session, char** json);
 ort_cl_status ort_cl_session_run(ort_cl_session* session, const char* const* input_names, ort_cl_tensor* const* inputs,
                                  size_t input_count, const char* const* output_names, ort_cl_tensor** outputs,
                                  size_t output_count, ort_cl_cancel* cancel);
+
+/* Gives 1 if the graph shows that each row of the outputs depends on that row of the inputs alone, so that requests may
+ * be joined along their first dimension into inputs of these shapes. It runs nothing. */
+ort_cl_status ort_cl_session_rows_are_independent(ort_cl_session* session, const char* const* input_names,
+                                                  ort_cl_tensor* const* inputs, size_t count, int32_t* independent);
 
 ort_cl_status ort_cl_session_release(ort_cl_session* session);
 

@@ -5,8 +5,8 @@ import pty
 import select
 import subprocess
 import sys
+import termios
 import time
-from pathlib import Path
 
 _PATIENCE_SECONDS = 300
 
@@ -34,11 +34,15 @@ def ort_cl_command(*arguments, status=0, stdin=None, env=None):
 class Terminal:
     """A pseudo-terminal that controls the command, so that typing Ctrl-C sends it SIGINT."""
 
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, kind="dumb"):
         self._keyboard, screen = pty.openpty()
         line = ["setsid", "--ctty", *command_line(arguments)]
         self.process = subprocess.Popen(
-            line, stdin=screen, stdout=screen, stderr=screen, env=os.environ | {"TERM": "dumb"}
+            line,
+            stdin=screen,
+            stdout=screen,
+            stderr=screen,
+            env=os.environ | {"TERM": kind, "PROMPT_TOOLKIT_NO_CPR": "1"},
         )
         os.close(screen)
         self._unread = b""
@@ -59,11 +63,11 @@ class Terminal:
         before, found, self._unread = self._unread.partition(text.encode())
         return (before + found).decode()
 
-    def wait_until_asleep(self):
-        """Python's input() notices Ctrl-C only while it waits for a key, and not while it echoes the last one."""
+    def wait_for_editor(self):
+        """A plain terminal shows the prompt before the editor takes the keys over, and a Ctrl-D in between is lost."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while "State:\tS" not in Path(f"/proc/{self.process.pid}/status").read_text():
-            assert time.monotonic() < deadline, "the command never waited"
+        while termios.tcgetattr(self._keyboard)[3] & termios.ICANON:
+            assert time.monotonic() < deadline, "the command never waited for a key"
             time.sleep(0.001)
 
     def __enter__(self):

@@ -95,6 +95,7 @@ def _private_caches(tmp_path_factory):
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(cache / "huggingface")))
         patch.setenv("POCL_CACHE_DIR", os.environ.get("POCL_CACHE_DIR", str(cache / "pocl" / "kcache")))
         patch.setenv("XDG_CACHE_HOME", private)
+        patch.setenv("XDG_STATE_HOME", private)
         # So that child processes import this checkout, as the tests do.
         patch.setenv("PYTHONPATH", str(ROOT / "python"), prepend=os.pathsep)
         yield

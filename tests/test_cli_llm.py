@@ -1,6 +1,7 @@
 """The commands convert, generate, chat and bench."""
 
 import json
+import re
 
 import pytest
 
@@ -51,17 +52,69 @@ def test_chat_on_a_terminal_with_real_weights(smollm2):
         terminal.read_through("Paris")
         terminal.type("\x03")
         assert "[stopped]" in terminal.read_through("> ")
+        terminal.wait_for_editor()
         terminal.type("never mind")
         terminal.read_through("never mind")
-        terminal.wait_until_asleep()
         terminal.type("\x03")
         assert "Ctrl-D leaves" in terminal.read_through("> ")
         terminal.type("/clear\n")
         terminal.read_through("> ")
         terminal.type("What is the capital of Italy?\n")
         assert "Rome" in terminal.read_through("> ")
+        terminal.wait_for_editor()
         terminal.type("\x04")
         assert terminal.process.wait(60) == 0
+
+
+def test_generate_puts_piped_text_before_the_prompt(tiny):
+    done = ort_cl_command("generate", tiny, "Sum it up.", "-n", 6, *GREEDY, stdin="Some text\n")
+    question = [{"role": "user", "content": "Some text\n\nSum it up."}]
+    assert done.stdout == reference_answer(tiny, question, 6) + "\n"
+    assert f"{len(Tokenizer(tiny / 'model.onnx').encode(question))} prompt tokens" in done.stderr
+
+
+def test_the_speed_line_counts_compilation_apart(tiny):
+    lines = re.findall(r"\[.*prompt tokens.*\]", ort_cl_command("chat", tiny, "-n", 2, stdin="Hi\n/clear\nHo\n").stderr)
+    assert "loaded and compiled in" in lines[0]
+    assert len(lines) == 2
+
+
+def test_top_p_turns_sampling_on(checkpoint):
+    (checkpoint / "generation_config.json").write_text('{"do_sample": false}')
+
+    def answer(*flags):
+        return ort_cl_command("generate", checkpoint, "Hello", "--precision=fp32", "-n16", "--seed=1", *flags).stdout
+
+    assert answer("--top-p", 0.99) == answer("--top-p", 0.99, "--temperature", 1) != answer()
+
+
+def test_a_temperature_must_be_a_number(tiny):
+    assert "want a finite number" in ort_cl_command("generate", tiny, "Hi", "--temperature", "nan", status=2).stderr
+
+
+def test_chat_drops_its_oldest_turns(tiny):
+    words = ["One", "Two", "Three", "Four"]
+    last = [{"role": "user", "content": words[-1]}]
+    context = len(Tokenizer(tiny / "model.onnx").encode(last)) + 12
+    done = ort_cl_command("chat", tiny, "-n", 6, *GREEDY, "--context-length", context, stdin="\n".join(words))
+    assert done.stderr.count("dropped the oldest turn") == 3
+    assert done.stdout.endswith(reference_answer(tiny, last, 6) + "\n")
+
+
+@pytest.mark.parametrize(("kind", "paste"), [("xterm", "\x1b[200~a\rb\rc\x1b[201~\r"), ("dumb", "a\nb\nc\n")])
+def test_chat_takes_a_paste_as_one_message_and_saves_it(tiny, tmp_path, monkeypatch, kind, paste):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    length = len(Tokenizer(tiny / "model.onnx").encode([{"role": "user", "content": "a\nb\nc"}]))
+    with Terminal("chat", tiny, "-n", 1, kind=kind) as terminal:
+        terminal.read_through(">")
+        terminal.type(paste)
+        assert f"{length} prompt tokens" in terminal.read_through("prompt tokens")
+        terminal.read_through(">")
+        terminal.type("/help\r")
+        terminal.read_through("start a new conversation")
+    history = tmp_path / "ort_cl" / "chat_history"
+    assert "+a\n+b\n+c\n" in history.read_text()
+    assert history.stat().st_mode & 0o077 == 0
 
 
 def test_control_characters_are_spelled_out():

@@ -145,3 +145,28 @@ def test_a_real_chat_template(smollm2):
     assert Tokenizer(smollm2 / "model.onnx").render([{"role": "system", "content": "Be brief."}, *HELLO]) == (
         "<|im_start|>system\nBe brief.<|im_end|>\n<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\n"
     )
+
+
+TOOLS = [{"type": "function", "function": {"name": "météo"}}]
+
+
+@pytest.mark.parametrize(
+    ("template", "keywords", "text"),
+    [
+        ("<{% generation %}\n{{ messages[0].content }}{%- endgeneration %}>", {}, "<a>"),
+        ("{{ tools is not none }} {{ documents is none }}", {}, "False True"),
+        ("{{ tools[0].function | tojson }}", {"tools": TOOLS}, '{"name": "météo"}'),
+        ("{{ enable_thinking is false }}", {"chat_template_kwargs": {"enable_thinking": False}}, "True"),
+        ([{"name": "default", "template": ""}, {"name": "tool_use", "template": "tools"}], {"tools": TOOLS}, "tools"),
+    ],
+)
+def test_renders_as_transformers_does(tmp_path, template, keywords, text):
+    tokenizer = make_tokenizer(tmp_path, chat_template=template)
+    assert tokenizer.render(HELLO, **keywords) == text
+    assert tokenizer.encode(HELLO, **keywords) == tokenizer.encode(text)[1:]
+
+
+@pytest.mark.parametrize(("prompt", "message"), [(HELLO, "no place for tools"), ("a", "give messages")])
+def test_tools_are_never_ignored(tmp_path, prompt, message):
+    with pytest.raises(ValueError, match=message):
+        make_tokenizer(tmp_path, chat_template="{{ messages }}").encode(prompt, TOOLS)

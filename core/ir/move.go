@@ -139,7 +139,7 @@ func Broadcast(shapes ...sym.Shape) sym.Shape {
 			merged := &result[len(result)-len(shape)+i]
 			_, static := size.Static()
 			switch {
-			case size.Equal(1):
+			case size.Broadcasts():
 			case merged.Is(1), merged.Equal(size) && static:
 				*merged = size
 			case !merged.Equal(size):
@@ -154,7 +154,7 @@ func Broadcast(shapes ...sym.Shape) sym.Shape {
 func (v Value) AtBroadcast(at []Expr) Expr {
 	from := slices.Clone(at[len(at)-v.Rank():])
 	for i, size := range v.Shape {
-		if size.Equal(1) {
+		if size.Broadcasts() {
 			from[i] = Coord(0)
 		}
 	}

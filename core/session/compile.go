@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -28,6 +29,7 @@ type home struct {
 
 // compile optimises and plans a graph. aliases is a variant's, or nil.
 func (l *Lane) compile(outputs []ir.Value, aliases []int) (*work, error) {
+	defer func(start time.Time) { l.session.compiling.Add(int64(time.Since(start))) }(time.Now())
 	return abandonable(l, func(ctx context.Context) (*work, error) { return l.session.compile(ctx, outputs, aliases) })
 }
 

@@ -26,6 +26,8 @@ type Session struct {
 	options options.Options
 	checks  plan.Checks
 	draws   atomic.Int64
+	// compiling adds up nanoseconds.
+	compiling atomic.Int64
 	// abandoned counts the compilations that cancelled runs have left behind.
 	abandoned background.Group
 

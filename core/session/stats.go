@@ -3,6 +3,7 @@ package session
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ort-cl/ort_cl/core/device"
 )
@@ -15,6 +16,8 @@ type Stats struct {
 	Implementations map[string]int `json:"implementations"`
 	// ProgramsBuilt leaves out programs that came from the cache.
 	ProgramsBuilt int `json:"programs_built"`
+	// CompileSeconds is the time that runs have spent on compiling, and on putting weights on the device.
+	CompileSeconds float64 `json:"compile_seconds"`
 	// HostNodes lists the operator types that the last run computed on the host, apart from shapes and constants.
 	HostNodes []string `json:"host_nodes"`
 	// Replay is "command_buffer" if the last run used one, and otherwise "list".
@@ -39,6 +42,7 @@ func (s *Session) Stats() Stats {
 		Device: s.device.Name(), Implementations: map[string]int{}, HostNodes: []string{}, Replay: "list",
 		ProgramsBuilt: counters.ProgramsBuilt, DeviceBytes: counters.Bytes, Allocations: counters.Allocations,
 		Tuned: counters.Tuned, ToTune: counters.ToTune, ImageBytes: counters.ImageBytes,
+		CompileSeconds: time.Duration(s.compiling.Load()).Seconds(),
 	}
 	s.lock.Lock()
 	defer s.lock.Unlock()

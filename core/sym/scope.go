@@ -1,5 +1,7 @@
 package sym
 
+import "slices"
+
 // Scope owns the symbols of one compilation, and the guards on them. After compiling it is only read.
 type Scope struct {
 	atoms       []atom
@@ -17,6 +19,8 @@ type guard struct {
 	a, b     Dim
 	equality bool // a == b, not a <= b
 	answer   bool
+	// broadcast says that the question was only whether to broadcast.
+	broadcast bool
 }
 
 // Env holds the sizes of a Scope's atoms in one run.
@@ -101,6 +105,16 @@ func (d Dim) Example() int {
 
 // Equal reports whether d == x, and guards the answer.
 func (d Dim) Equal(x any) bool { return decide(guard{a: d, b: Of(x), equality: true}) }
+
+// Broadcasts is Equal(1) for a caller whose work on a larger size would be right for 1 as well.
+func (d Dim) Broadcasts() bool {
+	return decide(guard{a: d, b: Const(1), equality: true, broadcast: true})
+}
+
+// ForgetBroadcasts drops the guards that Broadcasts made, and so leaves those that may change what a graph means.
+func (s *Scope) ForgetBroadcasts() {
+	s.guards = slices.DeleteFunc(s.guards, func(g guard) bool { return g.broadcast && !g.answer })
+}
 
 // AtMost reports whether d <= x, and guards the answer.
 func (d Dim) AtMost(x any) bool { return decide(guard{a: d, b: Of(x)}) }

@@ -111,6 +111,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "session_metadata": (_handle, _out),
     "session_stats": (_handle, _out),
     "session_run": (_handle, *_named_tensors, *_named_tensors, _handle),
+    "session_rows_are_independent": (_handle, *_named_tensors, POINTER(c_int32)),
     "session_release": (_handle,),
     "binding_create": (_handle, _out),
     "binding_set_input": (_handle, _text, _handle),

@@ -83,6 +83,20 @@ class Generator:
         api().generator_create(c_text(str(self.path)), options, config, handle)
         return handle
 
+    @property
+    def context_length(self) -> int:
+        """The most tokens in a prompt plus its answer, or 0 if the model's files set no limit."""
+        config = abi.GeneratorConfig()
+        api().generator_describe(self._handle, config)
+        return int(config.context_length)
+
+    @property
+    def default_temperature(self) -> float:
+        """What the model's files recommend. 0 is greedy."""
+        sampling = abi.Sampling()
+        api().generator_defaults(self._handle, sampling)
+        return float(sampling.temperature)
+
     def tokens(self, ids: ArrayLike, max_new_tokens: int | None = None, **sampling: Any) -> Iterator[int]:
         """Yields the ids that continue a prompt, up to an end token, which is left out. Keywords are batch's."""
         return _row(self.batch([ids], max_new_tokens, **sampling), 0)

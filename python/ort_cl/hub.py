@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import logging
 import os
 import re
@@ -88,7 +89,7 @@ class Repository:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        from huggingface_hub import errors
+        from huggingface_hub import constants, errors
 
         try:
             yield
@@ -101,6 +102,13 @@ class Repository:
             raise FileNotFoundError(
                 f"{self.name}: neither a local path nor a repository on the Hugging Face hub; "
                 "check the name, and run 'hf auth login' if it is private"
+            ) from None
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES):
+                raise
+            raise OSError(
+                f"{self.name}: can't be saved in {constants.HF_HUB_CACHE} ({error.strerror}); "
+                "make room there, or set HF_HOME to another folder"
             ) from None
 
 

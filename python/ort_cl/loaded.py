@@ -59,6 +59,12 @@ class LoadedModel:
             results = [OrtValue(new_handle(output)) for output in outputs]
         return results
 
+    def rows_are_independent(self, feeds: Mapping[str, Any]) -> bool:
+        values, answer = [self._feed(name, value) for name, value in feeds.items()], ctypes.c_int32()
+        inputs = (ctypes.c_void_p * len(values))(*(value._handle_in(self._handle).value for value in values))
+        api().session_rows_are_independent(self._handle, _names(feeds), inputs, len(inputs), answer)
+        return bool(answer)
+
     def _feed(self, name: str, value: Any) -> OrtValue:
         if isinstance(value, OrtValue):
             return value

@@ -134,6 +134,10 @@ class InferenceSession:
         """Returns counted facts about the session and its last run."""
         return call_for_json(api().session_stats, self._handle)
 
+    def rows_are_independent(self, input_feed: Mapping[str, Any]) -> bool:
+        """Whether the graph shows that feeds of these shapes, divided along their first axis, give the same rows."""
+        return self._loaded.rows_are_independent(input_feed)
+
     def get_inputs(self) -> list[NodeArg]:
         return list(self._loaded.inputs)
 

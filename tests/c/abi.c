@@ -43,6 +43,8 @@ int32_t ort_cl_session_metadata(ort_cl_session*, char**);
 int32_t ort_cl_session_stats(ort_cl_session*, char**);
 int32_t ort_cl_session_run(ort_cl_session*, const char* const*, ort_cl_tensor* const*, size_t, const char* const*,
                            ort_cl_tensor**, size_t, ort_cl_cancel*);
+int32_t ort_cl_session_rows_are_independent(ort_cl_session*, const char* const*, ort_cl_tensor* const*, size_t,
+                                            int32_t*);
 int32_t ort_cl_session_release(ort_cl_session*);
 int32_t ort_cl_binding_create(ort_cl_session*, ort_cl_binding**);
 int32_t ort_cl_binding_set_input(ort_cl_binding*, const char*, ort_cl_tensor*);

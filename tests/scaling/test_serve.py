@@ -54,7 +54,8 @@ def port(cluster, llm, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     lookup = ort_cl.InferenceSession(saved(folder / "lookup.onnx", LOOKUP))
     applications = {
-        "lookup": SessionServer.bind(lookup, batch_wait_seconds=0.3, max_request_bytes=10_000),
+        "lookup": SessionServer.bind(lookup, join_rows=True, batch_wait_seconds=0.3, max_request_bytes=10_000),
+        "apart": SessionServer.bind(lookup, batch_wait_seconds=0.3),
         "count": SessionServer.bind(saved(folder / "count.onnx", COUNT)),
         "cramped": GeneratorServer.bind(llm, context_length=32),
         "llm": GeneratorServer.bind(ort_cl.Generator(llm), max_new_tokens=LONGEST, max_request_bytes=500_000),
@@ -87,6 +88,11 @@ def test_requests_share_a_run(port):
     outputs = [json.loads(text)["outputs"] for _, text in answers]
     assert [output["y"] for output in outputs] == [[10], [30, 20], [None]]
     assert any(output["rows"][0] > len(output["y"]) for output in outputs)
+
+
+def test_requests_whose_rows_would_interact_run_apart(port):
+    answers = ask_together(port, "/apart", [{"inputs": {"i": i}} for i in ([0], [2, 1], [1])])
+    assert [json.loads(text)["outputs"]["rows"] for _, text in answers] == [[1], [2, 2], [1]]
 
 
 def test_wrong_requests_to_a_session_harm_no_other(port):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import io
 import os
 import signal
@@ -23,6 +24,13 @@ _COMMANDS = {
     "bench": bench,
     "tune": tune,
     "exec": execute,
+}
+
+_REMEDIES = {
+    errno.ENOSPC: "free some space, or choose a place on another disk",
+    errno.EDQUOT: "free some space, or choose a place on another disk",
+    errno.EROFS: "choose a place that can be written",
+    errno.EACCES: "check its permissions",
 }
 
 
@@ -52,6 +60,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
         return 128 + signal.SIGPIPE
     except (Error, OSError, ValueError, ModuleNotFoundError) as error:
-        print(f"ort-cl {args.command}: {error}", file=sys.stderr)
+        print(f"ort-cl {args.command}: {_explained(error)}", file=sys.stderr)
         return 1
     return 0
+
+
+def _explained(error: Exception) -> str:
+    if not isinstance(error, OSError) or not error.errno:
+        return str(error)
+    where = f"{error.filename}: " if error.filename else ""
+    return "; ".join(filter(None, [f"{where}{error.strerror}", _REMEDIES.get(error.errno)]))

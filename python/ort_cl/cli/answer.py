@@ -28,10 +28,12 @@ def print_device(generator: Generator) -> None:
 def print_answer(generator: Generator, prompt: str | Messages, args: argparse.Namespace, shown: list[str]) -> None:
     """Appends each piece of text to shown, so that the caller has them after Ctrl-C too."""
     ids = generator.tokenizer.encode(prompt)
-    times = [time.perf_counter()]
+    compiled, times = generator.stats()["compile_seconds"], [time.perf_counter()]
     with working("Reading the prompt; the first use also compiles kernels"):
-        tokens = _timed(generator.tokens(ids, args.max_new_tokens, **sampling(args)), times)
-        first = list(itertools.islice(tokens, _WARMING_TOKENS))
+        tokens = _timed(generator.tokens(ids, args.max_new_tokens, **sampling(args, generator)), times)
+        first = list(itertools.islice(tokens, 1))
+        compiling = generator.stats()["compile_seconds"] - compiled
+        first += itertools.islice(tokens, _WARMING_TOKENS - 1)
     try:
         for piece in generator.tokenizer.stream(itertools.chain(first, tokens), prompt, ids, args.stop):
             shown.append(piece)
@@ -40,11 +42,17 @@ def print_answer(generator: Generator, prompt: str | Messages, args: argparse.Na
         print(flush=True)
 
     count, steady = len(times) - 1, times[_WARMING_TOKENS:]
-    facts = [f"{len(ids)} prompt tokens" + (f" in {times[1] - times[0]:.2f} s" if count else ""), f"{count} new"]
+    facts = [f"loaded and compiled in {compiling:.2f} s"] if compiling else []
+    facts.append(
+        f"{len(ids)} prompt tokens" + (f" in {max(times[1] - times[0] - compiling, 0):.2f} s" if count else "")
+    )
+    facts.append(f"{count} new")
     if len(steady) > 1:
         facts[-1] += f" at {(len(steady) - 1) / (steady[-1] - steady[0]):,.1f} tokens/s"
     if count == args.max_new_tokens:
         facts.append("cut off by --max-new-tokens")
+    elif 0 < generator.context_length <= len(ids) + count:
+        facts.append("cut off by the context")
     print(f"[{'; '.join(facts)}]", file=sys.stderr)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import math
 from typing import Any
 
 from ..formats import PRECISIONS
@@ -37,7 +39,9 @@ def add_answer_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--stop", action="append", default=[], metavar="TEXT", help="end there; may be repeated")
     group = parser.add_argument_group("sampling", "The defaults come from the model's own files.")
     for name, (kind, meaning) in _SAMPLING.items():
-        group.add_argument("--" + name.replace("_", "-"), type=kind, metavar="N", help=meaning)
+        group.add_argument(
+            "--" + name.replace("_", "-"), type=_finite if kind is float else kind, metavar="N", help=meaning
+        )
 
 
 def load_generator(args: argparse.Namespace, **more_options: Any) -> Generator:
@@ -47,12 +51,23 @@ def load_generator(args: argparse.Namespace, **more_options: Any) -> Generator:
     )
 
 
-def sampling(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in _SAMPLING}
+def sampling(args: argparse.Namespace, generator: Generator) -> dict[str, Any]:
+    """--top-k and --top-p ask for sampling, even from a model whose default is greedy."""
+    chosen = {name: getattr(args, name) for name in _SAMPLING}
+    if args.temperature is None and (args.top_k is not None or args.top_p is not None):
+        chosen["temperature"] = generator.default_temperature or 1.0
+    return chosen
 
 
 def first_messages(args: argparse.Namespace) -> list[dict[str, str]]:
     return [{"role": "system", "content": args.system}] if args.system else []
+
+
+def _finite(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if math.isfinite(float(text)):
+            return float(text)
+    raise argparse.ArgumentTypeError(f"got {text!r}, want a finite number")
 
 
 def _option(text: str) -> tuple[str, str]:

@@ -14,7 +14,7 @@ from starlette.responses import Response
 from ..element_types import numpy_type
 from ..loaded import NodeArg
 from ..native import Options
-from .batching import Job, run_jobs
+from .batching import Batcher, Job
 from .predictor import Model, load_session
 from .requests import CLIENT_ERRORS, Refusal, json_response, read_object, refusal
 
@@ -26,7 +26,8 @@ _JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}, "O": {
 class SessionServer:
     """Answers POST {"inputs": {name: nested lists}} with {"outputs": {name: nested lists}}.
 
-    Requests are joined along their first dimension. If the model's rows affect each other, set max_batch_size to 1.
+    Requests are joined along their first dimension where the graph shows that no row affects another. join_rows=True
+    joins them regardless, and False never does.
     """
 
     def __init__(
@@ -34,11 +35,13 @@ class SessionServer:
         model: Model,
         options: Options | None = None,
         *,
+        join_rows: bool | None = None,
         max_batch_size: int = 32,
         batch_wait_seconds: float = 0.005,
         max_request_bytes: int = 16 << 20,
     ) -> None:
         self._session = load_session(model, options)
+        self._batcher = Batcher(self._session, join_rows)
         self._max_request_bytes = max_request_bytes
         for value in self._session.get_inputs() + self._session.get_outputs():
             if not value.type.startswith("tensor"):
@@ -63,7 +66,7 @@ class SessionServer:
 
     @serve.batch
     async def _run_batch(self, jobs: list[Job]) -> list[Any]:
-        await asyncio.to_thread(run_jobs, self._session, jobs)
+        await asyncio.to_thread(self._batcher.run, jobs)
         return [job.result for job in jobs]
 
     def _feeds(self, inputs: Any) -> dict[str, NDArray[Any]]:

@@ -8,7 +8,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import jinja2
+from jinja2 import ext, nodes, parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+# Templates test these with `is none`, which an undefined name is not.
+_DEFAULTS = {"tools": None, "documents": None, "add_generation_prompt": True}
 
 
 class ChatTemplate:
@@ -17,7 +21,7 @@ class ChatTemplate:
     def __init__(self, source: str, where: str) -> None:
         self._where = where
         sandbox = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+            trim_blocks=True, lstrip_blocks=True, extensions=[ext.loopcontrols, _Generation]
         )
         sandbox.filters["tojson"] = _to_json
         try:
@@ -25,16 +29,27 @@ class ChatTemplate:
         except jinja2.TemplateSyntaxError as error:
             raise ValueError(f"{where}: line {error.lineno} of the chat template: {error.message}") from None
 
-    def render(self, messages: Sequence[Mapping[str, Any]], special_tokens: Mapping[str, str]) -> str:
+    def render(self, messages: Sequence[Mapping[str, Any]], variables: Mapping[str, Any]) -> str:
         for i, message in enumerate(messages):
             if not isinstance(message, Mapping) or "role" not in message:
                 raise ValueError(
                     f"message {i}: got {message!r}, want a dict such as {{'role': 'user', 'content': 'Hi'}}"
                 )
         try:
-            return self._template.render(special_tokens, messages=messages, add_generation_prompt=True)
+            return self._template.render({**_DEFAULTS, **variables}, messages=messages)
         except Exception as error:  # a template is a program, which can raise anything
             raise ValueError(f"{self._where}: the chat template failed: {error}") from None
+
+
+class _Generation(ext.Extension):
+    """{% generation %} marks the assistant's text for training, and renders as what it encloses."""
+
+    tags = {"generation"}  # noqa: RUF012  (Jinja declares it for instances)
+
+    def parse(self, parser: parser.Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
+        return nodes.Scope(body, lineno=line)
 
 
 def _refuse(reason: str) -> NoReturn:

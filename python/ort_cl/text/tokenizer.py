@@ -15,6 +15,7 @@ with llm_extra("working with text"):
 
     from .template import ChatTemplate
 
+Tools = Sequence[Mapping[str, Any]]
 Messages = Sequence[Mapping[str, Any]]
 
 
@@ -37,17 +38,21 @@ class Tokenizer:
             **read_optional_json(folder / "special_tokens_map.json"),
             **read_optional_json(folder / "tokenizer_config.json"),
         }
-        self._template_source = self._find_template()
-        self._template: ChatTemplate | None = None
+        self._template_sources = self._find_templates()
+        self._templates: dict[str, ChatTemplate] = {}
 
     @property
     def has_chat_template(self) -> bool:
-        return self._template_source is not None
+        return "default" in self._template_sources
 
-    def encode(self, prompt: str | Messages) -> list[int]:
+    def encode(
+        self, prompt: str | Messages, tools: Tools | None = None, chat_template_kwargs: Mapping[str, Any] | None = None
+    ) -> list[int]:
         """A string is taken as it is. Messages go through the chat template, which writes its own special tokens."""
         plain = isinstance(prompt, str)
-        text = prompt if isinstance(prompt, str) else self.render(prompt)
+        if plain and (tools or chat_template_kwargs):
+            raise ValueError("tools and chat_template_kwargs go to the chat template; give messages, not a string")
+        text = prompt if isinstance(prompt, str) else self.render(prompt, tools, chat_template_kwargs)
         return list(self._codec.encode(text, add_special_tokens=plain).ids)
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -61,26 +66,34 @@ class Tokenizer:
         # A continued string keeps the space before its next word. A new message doesn't start with one.
         return until_stop(decode_stream(self.decode, tokens, ids if isinstance(prompt, str) else ()), stop)
 
-    def render(self, messages: Messages) -> str:
-        """Returns the text that asks for the assistant's next message."""
-        if self._template_source is None:
+    def render(
+        self, messages: Messages, tools: Tools | None = None, chat_template_kwargs: Mapping[str, Any] | None = None
+    ) -> str:
+        """Returns the text that asks for the assistant's next message. tools are JSON schemas of functions."""
+        name = "tool_use" if tools is not None and "tool_use" in self._template_sources else "default"
+        if name not in self._template_sources:
             raise ValueError(f"{self._folder}: the model has no chat template; give the prompt as a string")
-        if self._template is None:
-            self._template = ChatTemplate(self._template_source, str(self._folder))
+        if tools and "tools" not in self._template_sources[name]:
+            raise ValueError(f"{self._folder}: the model's chat template has no place for tools; leave them out")
+        if taken := {"messages", "tools"} & set(chat_template_kwargs or ()):
+            raise ValueError(f"chat_template_kwargs: can't set {min(taken)!r}, which is an argument of its own")
+        if name not in self._templates:
+            self._templates[name] = ChatTemplate(self._template_sources[name], str(self._folder))
         tokens = {
-            name: value["content"] if isinstance(value, dict) else value
-            for name, value in self._config.items()
-            if name.endswith("_token") and isinstance(value, str | dict)
+            key: value["content"] if isinstance(value, dict) else value
+            for key, value in self._config.items()
+            if key.endswith("_token") and isinstance(value, str | dict)
         }
-        return self._template.render(messages, tokens)
+        return self._templates[name].render(messages, {**tokens, **(chat_template_kwargs or {}), "tools": tools})
 
-    def _find_template(self) -> str | None:
-        if (file := self._folder / "chat_template.jinja").is_file():
-            return file.read_text(encoding="utf-8-sig")
-        template = self._config.get("chat_template")
-        if isinstance(template, list):
-            template = next((entry["template"] for entry in template if entry.get("name") == "default"), None)
-        return str(template) if template else None
+    def _find_templates(self) -> dict[str, str]:
+        files = {file.stem: file for file in self._folder.glob("additional_chat_templates/*.jinja")}
+        files["default"] = self._folder / "chat_template.jinja"
+        listed = self._config.get("chat_template") or []
+        if isinstance(listed, str):
+            listed = [{"name": "default", "template": listed}]
+        sources = {entry["name"]: entry["template"] for entry in listed}
+        return sources | {name: file.read_text(encoding="utf-8-sig") for name, file in files.items() if file.is_file()}
 
 
 def _uncropped(tokenizer: Any) -> Any:

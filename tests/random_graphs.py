@@ -11,8 +11,8 @@ from graphs import parse, reference, single, typed
 SIZES = [0, 1, 1, 1, 2, 2, 3, 3, 3, 4, 5, 7, 13]
 LARGEST = 4000
 SPECIALS = [np.nan, np.inf, -np.inf, 0]
-# Each seed draws one of these more often, so that even a few seeds have them all.
-FAVOURITES = ["add_float16_comparison", "add_integer_reduction", "add_where"]
+# A graph begins with one of these, so that even a few seeds have them all.
+OPENINGS = ["add_float16_comparison", "add_integer_reduction", "add_where"]
 
 
 class Builder:
@@ -26,24 +26,28 @@ class Builder:
         self.rng = np.random.default_rng(seed)
         self.model = parse("g () => () {}")
         self.values, self.feeds, self.inexact, self.shown = {}, {}, set(), set()
-        self.favourite = FAVOURITES[seed % len(FAVOURITES)]
+        self.opening = getattr(self, OPENINGS[seed % len(OPENINGS)])
         self.has_specials = self.rng.random() < 0.4
 
     def build(self, nodes):
         """Returns a model, its feeds, and its outputs as its nodes give them one by one."""
+        x = self.given(self.random([self.pick(SIZES[4:]) for _ in range(self.rng.integers(1, 4))], specials=False))
+        self.grow(self.opening, x)
         self.given(self.random(self.shape()))
         makers = [getattr(self, name) for name in dir(self) if name.startswith("add_")]
-        makers += [getattr(self, self.favourite)] * 4
         while len(self.model.graph.node) < nodes:
             recent = [name for name, value in self.values.items() if value.dtype == np.float32]
             x = self.pick(recent[-3:] if self.rng.random() < 0.7 else recent)
-            if made := self.pick(makers)(x, self.values[x]):
-                self.append(*made)
+            self.grow(self.pick(makers), x)
         read = {name for node in self.model.graph.node for name in node.input}
         for name in (name for node in self.model.graph.node for name in node.output):
             if name not in read or name in self.shown or self.rng.random() < 0.2:
                 self.model.graph.output.append(onnx.helper.make_empty_tensor_value_info(name))
         return self.model, self.feeds, [self.values[output.name] for output in self.model.graph.output]
+
+    def grow(self, maker, x):
+        if made := maker(x, self.values[x]):
+            self.append(*made)
 
     def pick(self, choices):
         return choices[self.rng.integers(len(choices))]
@@ -53,9 +57,9 @@ class Builder:
             pass
         return shape
 
-    def random(self, shape):
+    def random(self, shape, specials=True):
         array = np.array(self.rng.integers(-8, 9, shape) / 4, np.float32)
-        if self.has_specials and array.size:
+        if specials and self.has_specials and array.size:
             array.flat[self.rng.integers(array.size)] = self.pick(SPECIALS)
         return array
 

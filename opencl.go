@@ -23,16 +23,34 @@ type OpenCL struct {
 
 // Open is the function Open, in this context.
 func (c OpenCL) Open(path string, opts Options) (*Session, error) {
-	return c.open(opts, func() (*onnx.Model, error) { return onnx.Open(path) })
+	return Config{OpenCL: c, Options: opts}.Open(path)
 }
 
 // OpenBytes is the function OpenBytes, in this context.
 func (c OpenCL) OpenBytes(data []byte, externalDir string, opts Options) (*Session, error) {
-	return c.open(opts, func() (*onnx.Model, error) { return onnx.Parse(data, externalDir) })
+	return Config{OpenCL: c, Options: opts}.OpenBytes(data, externalDir)
 }
 
-func (c OpenCL) open(opts Options, read func() (*onnx.Model, error)) (*Session, error) {
-	parsed, err := options.Parse(opts)
+// Config is all that a model can be loaded with. The zero value gives the defaults.
+type Config struct {
+	OpenCL  OpenCL
+	Options Options
+	// Initializers are copied at load, in place of the model's weights of the same names, types and shapes.
+	Initializers map[string]*Tensor
+}
+
+// Open is the function Open, with this configuration.
+func (c Config) Open(path string) (*Session, error) {
+	return c.open(func() (*onnx.Model, error) { return onnx.Open(path) })
+}
+
+// OpenBytes is the function OpenBytes, with this configuration.
+func (c Config) OpenBytes(data []byte, externalDir string) (*Session, error) {
+	return c.open(func() (*onnx.Model, error) { return onnx.Parse(data, externalDir) })
+}
+
+func (c Config) open(read func() (*onnx.Model, error)) (*Session, error) {
+	parsed, err := options.Parse(c.Options)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +59,11 @@ func (c OpenCL) open(opts Options, read func() (*onnx.Model, error)) (*Session, 
 		return nil, err
 	}
 	model.Graph.FixDimensions(parsed.Dimensions.Sizes())
-	backend, err := c.backend(parsed)
+	if err := replaceInitializers(model, c.Initializers); err != nil {
+		model.Close()
+		return nil, err
+	}
+	backend, err := c.OpenCL.backend(parsed)
 	if err != nil {
 		model.Close()
 		return nil, err

@@ -1,8 +1,6 @@
 package ortcl
 
 import (
-	"slices"
-
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
@@ -21,13 +19,9 @@ func NewSequence(items ...*Tensor) (*Tensor, error) {
 		if !item.Type().Valid() || item.Type() != items[0].Type() {
 			return nil, status.Errorf(InvalidArgument, "item %d is %v, but a sequence holds tensors of one type", i, item.Type())
 		}
-		copied := &tensor.Tensor{Type: item.Type(), Shape: item.Shape(), Strings: slices.Clone(item.value.Strings)}
-		if item.Type() != String {
-			data, err := item.Bytes()
-			if err != nil {
-				return nil, err
-			}
-			copied.Data = slices.Clone(data)
+		copied, err := item.hostCopy()
+		if err != nil {
+			return nil, err
 		}
 		sequence.Items = append(sequence.Items, copied)
 	}

@@ -137,6 +137,15 @@ func (t *Tensor) Bytes() ([]byte, error) {
 	return host.Data, nil
 }
 
+// hostCopy returns the elements in memory of their own.
+func (t *Tensor) hostCopy() (*tensor.Tensor, error) {
+	if t.Type() == String {
+		return &tensor.Tensor{Type: String, Shape: t.Shape(), Strings: slices.Clone(t.value.Strings)}, nil
+	}
+	data, err := t.Bytes()
+	return &tensor.Tensor{Type: t.Type(), Shape: t.Shape(), Data: slices.Clone(data)}, err
+}
+
 // Strings returns the tensor's own list of strings.
 func (t *Tensor) Strings() ([]string, error) {
 	if t.Type() != String {

@@ -66,7 +66,6 @@ func goDeviceDescribe(index C.size_t, info *C.ort_cl_device_info) C.ort_cl_statu
 func goDeviceReport(options *C.ort_cl_options, selfTest C.int32_t, result **C.char) C.ort_cl_status {
 	return enter(func(c *call) {
 		clearResult(result, "json")
-		_, opts := c.options(options)
-		*result = toJSON(must(ortcl.Report(opts, selfTest != 0)))
+		*result = toJSON(must(ortcl.Report(c.config(options).Options, selfTest != 0)))
 	})
 }

@@ -72,6 +72,10 @@ ort_cl_status ort_cl_options_set(ort_cl_options* options, const char* name, cons
   return ENTER(goOptionsSet(options, name, value));
 }
 
+ort_cl_status ort_cl_options_set_initializer(ort_cl_options* options, const char* name, ort_cl_tensor* tensor) {
+  return ENTER(goOptionsSetInitializer(options, name, tensor));
+}
+
 ort_cl_status ort_cl_options_use_opencl(ort_cl_options* options, void* context, void* queue) {
   return ENTER(goOptionsUseOpenCL(options, context, queue));
 }

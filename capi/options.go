@@ -15,30 +15,45 @@ import (
 )
 
 type optionsObject struct {
-	lock   sync.Mutex
-	values ortcl.Options
-	opencl ortcl.OpenCL
+	lock         sync.Mutex
+	values       ortcl.Options
+	opencl       ortcl.OpenCL
+	initializers tensorSet
 }
 
-func (*optionsObject) destroy() {}
+func (o *optionsObject) destroy() { o.initializers.clear() }
 
-// options returns a snapshot, or the defaults for NULL.
-func (c *call) options(handle *C.ort_cl_options) (ortcl.OpenCL, ortcl.Options) {
+// config returns a snapshot, or the defaults for NULL.
+func (c *call) config(handle *C.ort_cl_options) ortcl.Config {
 	hostenv.Refresh()
 	if handle == nil {
-		return ortcl.OpenCL{}, nil
+		return ortcl.Config{}
 	}
 	o := borrow[*optionsObject](c, handle, "options").object
 	o.lock.Lock()
 	defer o.lock.Unlock()
-	return o.opencl, maps.Clone(o.values)
+	config := ortcl.Config{OpenCL: o.opencl, Options: maps.Clone(o.values), Initializers: map[string]*ortcl.Tensor{}}
+	for name, value := range o.initializers {
+		c.borrowed = append(c.borrowed, value.retain().users)
+		config.Initializers[name] = value.object.get()
+	}
+	return config
+}
+
+// options is config for a generator, which takes no initialisers.
+func (c *call) options(handle *C.ort_cl_options) (ortcl.OpenCL, ortcl.Options) {
+	config := c.config(handle)
+	if len(config.Initializers) > 0 {
+		reject("these options have initialisers from ort_cl_options_set_initializer, which only a session takes")
+	}
+	return config.OpenCL, config.Options
 }
 
 //export goOptionsCreate
 func goOptionsCreate(result **C.ort_cl_options) C.ort_cl_status {
 	return enter(func(*call) {
 		clearResult(result, "options")
-		publish(result, share(&optionsObject{values: ortcl.Options{}}))
+		publish(result, share(&optionsObject{values: ortcl.Options{}, initializers: tensorSet{}}))
 	})
 }
 
@@ -51,6 +66,17 @@ func goOptionsSet(handle *C.ort_cl_options, name, value *C.const_char) C.ort_cl_
 		o.lock.Lock()
 		defer o.lock.Unlock()
 		o.values[strings.ToLower(strings.TrimSpace(key))] = setting
+	})
+}
+
+//export goOptionsSetInitializer
+func goOptionsSetInitializer(handle *C.ort_cl_options, name *C.const_char, tensor *C.ort_cl_tensor) C.ort_cl_status {
+	return enter(func(c *call) {
+		o := borrow[*optionsObject](c, handle, "options").object
+		key, value := text(name, "name"), borrow[*tensorObject](c, tensor, "tensor")
+		o.lock.Lock()
+		defer o.lock.Unlock()
+		o.initializers.put(key, value.retain())
 	})
 }
 

@@ -90,8 +90,7 @@ func (o *sessionObject) valuesOf(role C.ort_cl_role) []C.ort_cl_value_info {
 func goSessionCreate(path *C.const_char, options *C.ort_cl_options, result **C.ort_cl_session) C.ort_cl_status {
 	return enter(func(c *call) {
 		clearResult(result, "session")
-		opencl, values := c.options(options)
-		publish(result, shareSession(must(opencl.Open(text(path, "path"), values))))
+		publish(result, shareSession(must(c.config(options).Open(text(path, "path")))))
 	})
 }
 
@@ -102,8 +101,7 @@ func goSessionCreateFromMemory(data C.const_data, size C.size_t, externalDir *C.
 	return enter(func(c *call) {
 		clearResult(result, "session")
 		model := bytes.Clone(view[byte]((*byte)(data), size, "data"))
-		opencl, values := c.options(options)
-		publish(result, shareSession(must(opencl.OpenBytes(model, optionalText(externalDir), values))))
+		publish(result, shareSession(must(c.config(options).OpenBytes(model, optionalText(externalDir)))))
 	})
 }
 

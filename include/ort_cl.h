@@ -126,6 +126,10 @@ ort_cl_status ort_cl_options_create(ort_cl_options** options);
 /* Sets an option, such as "device" to "gpu". An unknown name or value is an error that lists the valid ones. */
 ort_cl_status ort_cl_options_set(ort_cl_options* options, const char* name, const char* value);
 
+/* Has sessions that are made from these options use a copy of a tensor, in place of the model's initialiser of that
+ * name, type and shape. The options keep the tensor alive. A name that a model lacks gets a warning. */
+ort_cl_status ort_cl_options_set_initializer(ort_cl_options* options, const char* name, ort_cl_tensor* tensor);
+
 /* Has models run in the program's own cl_context, taking their turn on an in-order cl_command_queue. The queue decides
  * the device. Both must be valid when a session or generator is made from these options; it then retains them. */
 ort_cl_status ort_cl_options_use_opencl(ort_cl_options* options, void* context, void* queue);

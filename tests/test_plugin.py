@@ -275,3 +275,23 @@ def test_asking_for_a_precompiled_model_is_an_error(tmp_path):
     options.add_session_config_entry("ep.context_file_path", str(tmp_path / "compiled.onnx"))
     with pytest.raises(Exception, match="EPContext models can't be made"):
         load(parse(SQUARE), options=options)
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "g (float[3] x) => (float[3] y) <float[3] w = {1, 1, 1}> { a = Neg(x) \n y = Mul(a, w) }",
+        "g (float[3] x, float[3] w = {1, 1, 1}) => (float[3] y) { a = Neg(x) \n y = Mul(a, w) }",
+        """g (float[3] x) => (float[3] y) <float[3] w = {1, 1, 1}, int64 once = {1}, bool go = {1}> { a = Neg(x)
+            y = Loop(once, go, a) <body = b (int64 i, bool on, float[3] p) => (bool more, float[3] q) {
+                more = Identity(on) \n q = Mul(p, w) }> }""",
+    ],
+    ids=["constant", "overridable", "captured"],
+)
+def test_an_added_initializer_replaces_the_models_own(graph, capfd, monkeypatch):
+    monkeypatch.setenv("ORT_CL_LOG", "info")
+    weight, options = np.array([2, 3, 4], np.float32), onnxruntime.SessionOptions()
+    options.add_initializer("w", value := onnxruntime.OrtValue.ortvalue_from_numpy(weight))
+    session = load(parse(graph), only=False, options=options)
+    assert session.run(None, {"x": np.full(3, -10, np.float32)})[0].tolist() == (10 * value.numpy()).tolist()
+    assert '"w" comes from SessionOptions.add_initializer' in capfd.readouterr().err

@@ -130,6 +130,14 @@ for device in offered():
         assert f"using device {attempt.split()[0]}:" in attempt
 
 
+@pytest.mark.parametrize(
+    ("choice", "variable", "warnings"), [("device='cpu'", "", 0), ("", "cpu", 0), ("", "", 1)], ids=str
+)
+def test_the_advice_to_choose_a_cpu_runtime_is_given_only_if_none_was_chosen(choice, variable, warnings):
+    ran = run(f"load({choice}); print(offered()[0].device.type.name)", ORT_CL_DEVICE=variable)
+    assert ran.stderr.count("set device=cpu") == warnings * (ran.stdout == "CPU\n")
+
+
 @pytest.mark.parametrize("external", [True, False])
 def test_weights_are_not_held_twice(external, tmp_path):
     model = onnx.parser.parse_model(

@@ -15,7 +15,7 @@ import (
 func epClaim(handle C.uintptr_t, graph, claims ref) ref {
 	return enter(func() {
 		p, t := objectOf[*provider](handle), newTranslator(graph, false)
-		t.noDoubles = !p.backend.HasDoubles()
+		t.noDoubles, t.overrides = !p.backend.HasDoubles(), p.overrides
 		parent := get[ref](C.OrtApi_Graph_GetParentNode, graph)
 		// ORT asks about subgraphs first. One whose node will be claimed whole must be left as it is.
 		if parent != 0 && t.judge(parent) == nil {

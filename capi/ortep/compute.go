@@ -24,8 +24,9 @@ type provider struct {
 	memory  *memory
 	backend *clbackend.Backend
 	// users counts the partitions too, which ORT may release before or after their provider.
-	users    *refcount.Count
-	reported map[string]bool
+	users     *refcount.Count
+	reported  map[string]bool
+	overrides *overrides
 	// precompiling says that ORT wants an EPContext node for each partition.
 	precompiling bool
 }
@@ -35,7 +36,10 @@ func newProvider(m *memory, opts options.Options) *provider {
 	return &provider{options: opts, memory: m, backend: backend, users: refcount.New(backend.Close), reported: map[string]bool{}}
 }
 
-func (p *provider) close() { p.users.Close() }
+func (p *provider) close() {
+	p.overrides.release()
+	p.users.Close()
+}
 
 // fused is a partition of ORT's graph, loaded as a model of its own.
 type fused struct {

@@ -56,12 +56,8 @@ func newOffer(device *cl.Device, hardwareType, id int) *offer {
 	}
 }
 
-func choose(among []*cl.Device, opts options.Options) (*offer, error) {
-	chosen, err := cl.Choose(among, opts.Device, opts.DeviceID)
-	if err != nil {
-		return nil, err
-	}
-	return offers()[slices.IndexFunc(offers(), func(o *offer) bool { return o.device == chosen })], nil
+func offerOf(device *cl.Device) *offer {
+	return offers()[slices.IndexFunc(offers(), func(o *offer) bool { return o.device == device })]
 }
 
 //export epListDevices
@@ -69,7 +65,8 @@ func epListDevices(into *ref, room C.size_t, count *C.size_t) ref {
 	return enter(func() {
 		hostenv.Refresh()
 		// Asked for the provider by name, ORT takes its first device.
-		best := must(choose(must(clbackend.Devices()), must(options.Parse(nil))))
+		opts := must(options.Parse(nil))
+		best := offerOf(must(cl.Find(must(clbackend.Devices()), opts.Device, opts.DeviceID)))
 		listed := append([]*offer{best}, slices.DeleteFunc(slices.Clone(offers()), func(o *offer) bool { return o == best })...)
 		if len(listed) > int(room) {
 			status.Logf(status.Warning, "ONNX Runtime lists only %d of the %d devices; the option device reaches all", room, len(listed))
@@ -99,25 +96,33 @@ func epCreateProvider(hardware *ref, count C.size_t, sessionOptions ref, result 
 		config := configOf(sessionOptions)
 		given := providerOptions(config)
 		opts := must(options.Parse(given))
-		var selected []*cl.Device
-		for _, o := range offers() {
-			if slices.Contains(unsafe.Slice(hardware, count), o.hardware) {
-				selected = append(selected, o.device)
-			}
-		}
-		// The environment had its say when the devices were listed. Options outrank ORT's choice, which is often just
-		// the first in that list.
-		_, hasDevice := given["device"]
-		if _, hasID := given["device_id"]; hasDevice || hasID {
-			selected = must(clbackend.Devices())
-		} else {
-			opts.Device, opts.DeviceID = "", -1
-		}
+		chosen := chooseDevice(unsafe.Slice(hardware, count), given, opts)
 		lookForTerminateFlag()
-		p := newProvider(must(choose(selected, opts)).memory, opts)
+		p := newProvider(offerOf(chosen).memory, opts)
+		p.overrides = newOverrides(sessionOptions)
 		p.precompiling = config["ep.context_enable"] == "1"
 		*result = allocated(C.new_provider(C.uintptr_t(cgo.NewHandle(p))))
 	})
+}
+
+// chooseDevice lets a session's options outrank ORT's choice, which is often just the first in its list. The environment
+// had its say when that list was made.
+func chooseDevice(hardware []ref, given map[string]string, opts options.Options) *cl.Device {
+	_, hasDevice := given["device"]
+	_, hasID := given["device_id"]
+	if hasDevice || hasID {
+		return must(clbackend.Choose(opts))
+	}
+	var selected []*cl.Device
+	for _, o := range offers() {
+		if slices.Contains(hardware, o.hardware) {
+			selected = append(selected, o.device)
+		}
+	}
+	chosen := must(cl.Find(selected, "", -1))
+	// The first offer is a GPU, if there is one.
+	cl.Announce(chosen, opts.Device == "" && opts.DeviceID < 0 && offers()[0].device.Type != "gpu")
+	return chosen
 }
 
 func configOf(sessionOptions ref) map[string]string {

@@ -21,6 +21,8 @@ type translator struct {
 	withWeights bool
 	// noDoubles refuses a node that has a float64 value, even in a subgraph.
 	noDoubles bool
+	// overrides, if set, refuses a node that reads one of them, even in a subgraph.
+	overrides *overrides
 }
 
 func newTranslator(graph ref, withWeights bool) translator {
@@ -119,6 +121,10 @@ func (t translator) use(g *onnx.Graph, value ref) onnx.ValueInfo {
 	info := describe(value)
 	if t.noDoubles && info.Type.Elem == tensor.Float64 {
 		status.Throw(status.NotImplemented, "%q is float64, which the device lacks (cl_khr_fp64)", info.Name)
+	}
+	if t.overrides != nil && t.overrides.has(info.Name) {
+		status.Throw(status.NotImplemented, "%q comes from SessionOptions.add_initializer, whose values ONNX Runtime doesn't show "+
+			"to plugins; add_external_initializers keeps the node on the device", info.Name)
 	}
 	if g.Initializers[info.Name] == nil && isConstant(value) &&
 		(g == t.model.Graph || !get[bool](C.OrtApi_ValueInfo_IsFromOuterScope, value)) {

@@ -13,13 +13,21 @@ import (
 
 var warnedOfNoGPU atomic.Bool
 
-// Choose applies the options device and device_id, which are "" and -1 when unset. Given both, deviceID counts among
-// the devices that device matches.
+// Choose finds a device, and announces it.
 func Choose(devices []*Device, device string, deviceID int) (*Device, error) {
+	chosen, err := Find(devices, device, deviceID)
+	if err == nil {
+		Announce(chosen, strings.TrimSpace(device) == "" && deviceID < 0)
+	}
+	return chosen, err
+}
+
+// Find applies the options device and device_id, which are "" and -1 when unset. Given both, deviceID counts among
+// the devices that device matches.
+func Find(devices []*Device, device string, deviceID int) (*Device, error) {
 	wanted := strings.ToLower(strings.TrimSpace(device))
-	automatic := wanted == "" && deviceID < 0
 	candidates := devices
-	if !automatic {
+	if wanted != "" || deviceID >= 0 {
 		wanted = cmp.Or(wanted, "gpu")
 		candidates = matching(devices, wanted)
 	}
@@ -31,16 +39,19 @@ func Choose(devices []*Device, device string, deviceID int) (*Device, error) {
 		return nil, status.Errorf(status.NoDevice, "no OpenCL device matches %s%s; the devices are %v; "+
 			"choose by gpu, cpu, an index, a UUID or part of a name", request, hiddenGPUNote(), devices)
 	}
-	chosen := slices.MaxFunc(candidates, compareDevices)
 	if deviceID >= 0 {
-		chosen = candidates[deviceID]
+		return candidates[deviceID], nil
 	}
+	return slices.MaxFunc(candidates, compareDevices), nil
+}
+
+// Announce logs that a device is about to be used. If nobody asked for it and it is no GPU, that is a warning.
+func Announce(chosen *Device, automatic bool) {
 	if automatic && !isGPU(chosen) && !warnedOfNoGPU.Swap(true) {
 		status.Logf(status.Warning, "no OpenCL GPU was found%s; using %s (%s), which is much slower. "+
 			"Install the GPU's OpenCL driver, or set device=%s to silence this", hiddenGPUNote(), chosen.Name, chosen.Platform, chosen.Type)
 	}
 	status.Logf(status.Info, "using device %v", chosen)
-	return chosen, nil
 }
 
 // matching returns the devices that fit the first reading of wanted that any device fits.

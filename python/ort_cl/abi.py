@@ -88,6 +88,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "device_report": (_handle, c_int32, _out),
     "options_create": (_out,),
     "options_set": (_handle, _text, _text),
+    "options_set_initializer": (_handle, _text, _handle),
     "options_release": (_handle,),
     "tensor_wrap": (*_type_and_shape, _data, _size, _out),
     "tensor_create_strings": (POINTER(c_int64), _size, POINTER(_text), POINTER(_size), _size, _out),

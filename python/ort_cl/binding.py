@@ -70,7 +70,8 @@ class IOBinding:
         return [bound or self._output(name) for name, bound in self._outputs.items()]
 
     def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
-        return [value.numpy() for value in self.get_outputs()]
+        # A bound array is written again by the next run.
+        return [value.numpy() if value._memory is None else value.numpy().copy() for value in self.get_outputs()]
 
     def clear_binding_inputs(self) -> None:
         api().binding_clear(self._handle, abi.INPUT)

@@ -29,8 +29,12 @@ class NodeArg:
 
 
 class LoadedModel:
-    def __init__(self, source: str | bytes, options: Options, external_dir: str | None = None) -> None:
+    def __init__(
+        self, source: str | bytes, options: Options, external_dir: str | None, initializers: Mapping[str, OrtValue]
+    ) -> None:
         checked = create_options(with_assigned_gpu(options))
+        for name, value in initializers.items():
+            api().options_set_initializer(checked, c_text(name), value._handle)
         self._handle = Handle(api().session_release)
         if isinstance(source, bytes):
             api().session_create_from_memory(

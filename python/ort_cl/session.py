@@ -62,7 +62,7 @@ class InferenceSession:
         self._model_bytes = path_or_bytes if isinstance(path_or_bytes, bytes) else None
         self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
         self._source = path_or_bytes if isinstance(path_or_bytes, bytes) else str(Path(path_or_bytes).absolute())
-        self._sess_options = sess_options or SessionOptions()
+        self._sess_options = sess_options._snapshot() if sess_options else SessionOptions()
         self._providers = [PROVIDER]
         self._fingerprint: Fingerprint | None = None
         self._trace = Trace() if self._sess_options.enable_profiling else None
@@ -205,6 +205,7 @@ class InferenceSession:
     def _load(self, options: Options) -> None:
         if isinstance(self._source, str) and self._fingerprint:
             verify(Path(self._source), self._fingerprint)
-        self._loaded = LoadedModel(self._source, options, self._sess_options._entries.get(EXTERNAL_DATA_FOLDER))
+        external_dir = self._sess_options._entries.get(EXTERNAL_DATA_FOLDER)
+        self._loaded = LoadedModel(self._source, options, external_dir, self._sess_options._initializers)
         self._repeater = Repeater(self._loaded)
         self._provider_options = {PROVIDER: {name: str(value) for name, value in options.items()}}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import logging
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from .device import devices
 from .interrupt import new_cancel
 from .native import Options, api
 from .replace import is_replaced
+from .value import OrtValue
 
 PROVIDER = "OpenCLExecutionProvider"
 Providers = Sequence[str | tuple[str, Options]]
@@ -64,6 +66,15 @@ class SessionOptions:
     optimized_model_filepath: str = ""
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _dimensions: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _initializers: dict[str, OrtValue] = field(default_factory=dict, init=False, repr=False)
+
+    def add_initializer(self, name: str, ort_value: OrtValue) -> None:
+        """Replaces the model's weight of this name, type and shape. A session copies the value as it loads."""
+        if not isinstance(ort_value, OrtValue):
+            raise TypeError(f'initialiser "{name}": got {type(ort_value).__name__}, want an OrtValue')
+        if name in self._initializers:
+            raise errors.InvalidArgument(f'initialiser "{name}" has already been added')
+        self._initializers[name] = ort_value
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Fixes the inputs' dimensions of this name, so that kernels are compiled for that size."""
@@ -80,6 +91,12 @@ class SessionOptions:
         if key not in self._entries:
             raise RuntimeError(f"SessionOptions has no configuration entry {key!r}")
         return self._entries[key]
+
+    def _snapshot(self) -> SessionOptions:
+        """A session loads again when it is unpickled, and mustn't see what was set for later sessions."""
+        own = SessionOptions()
+        vars(own).update({name: copy.copy(value) for name, value in vars(self).items()})
+        return own
 
 
 class RunOptions:
@@ -131,8 +148,10 @@ def chosen_options(
         _log.warning("ort_cl writes no optimized model to %s", session_options.optimized_model_filepath)
     if PROVIDER not in named and not is_replaced():
         _log.warning("ort_cl runs this model on OpenCL, though it was asked for %s", ", ".join(named))
-    entries = session_options._entries.items()
-    configured = {key.removeprefix(_CONFIG_PREFIX): value for key, value in entries if key.startswith(_CONFIG_PREFIX)}
+    entries = {key.lower(): value for key, value in session_options._entries.items()}
+    if entries.get("ep.context_enable") == "1":
+        _log.warning("ort_cl writes no EPContext model for ep.context_enable; the plugin for ONNX Runtime does")
+    configured = {key.removeprefix(_CONFIG_PREFIX): entries[key] for key in entries if key.startswith(_CONFIG_PREFIX)}
     if session_options.enable_profiling:
         configured["profile"] = "true"
     if session_options._dimensions:

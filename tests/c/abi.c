@@ -16,6 +16,7 @@ int32_t ort_cl_device_report(ort_cl_options*, int32_t, char**);
 int32_t ort_cl_options_create(ort_cl_options**);
 int32_t ort_cl_options_set(ort_cl_options*, const char*, const char*);
 int32_t ort_cl_options_use_opencl(ort_cl_options*, void*, void*);
+int32_t ort_cl_options_set_initializer(ort_cl_options*, const char*, ort_cl_tensor*);
 int32_t ort_cl_options_release(ort_cl_options*);
 int32_t ort_cl_tensor_create(int32_t, const int64_t*, size_t, const void*, size_t, ort_cl_tensor**);
 int32_t ort_cl_tensor_wrap(int32_t, const int64_t*, size_t, void*, size_t, ort_cl_tensor**);

@@ -21,8 +21,6 @@ type function struct {
 	target ir.Expr
 	// results is how many it takes, even if value uses fewer.
 	results int
-	// rounded says that its callers round what it returns to float16.
-	rounded bool
 }
 
 // Function defines an accessor that returns an expression of rank axes, and of the Results that it uses.

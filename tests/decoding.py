@@ -10,13 +10,12 @@ import onnxruntime
 import ort_cl
 from matching import FP16_MODEL, FP32_MODEL
 
-# The int4 forms for CPUs set accuracy_level=4, which allows fp16 operands.
 GENAI_FORMS = {
-    "genai_llama_int4_cpu": FP16_MODEL,
+    "genai_llama_int4_cpu": FP32_MODEL,
     "genai_llama_int4_webgpu": FP16_MODEL,
     "genai_qwen2_fp16_cuda": FP16_MODEL,
     "genai_qwen2_fp32_cpu": FP32_MODEL,
-    "genai_qwen2_int4_cpu": FP16_MODEL,
+    "genai_qwen2_int4_cpu": FP32_MODEL,
     "genai_qwen2_int4_cuda": FP16_MODEL,
     "genai_qwen2_int4_dml": FP16_MODEL,
     "genai_qwen2_int4_webgpu": FP16_MODEL,

@@ -9,7 +9,8 @@ import onnx
 import pytest
 
 import ort_cl
-from graphs import parse
+from graphs import assert_all_match, parse
+from plugin_sessions import load_on_plugin
 from processes import in_new_process
 
 ROWS, WIDTH = 256, 256
@@ -35,9 +36,9 @@ def weights(seed):
     return matrices | {"gain": np.float32(2 + seed)}
 
 
-def save(folder, seed, external=False):
+def save(folder, seed, external=False, graph=GRAPH):
     """Returns the model's path, and that of the file with the weights."""
-    model, path = parse(GRAPH), folder / "model.onnx"
+    model, path = parse(graph), folder / "model.onnx"
     tensors = weights(seed) | {"ballast": np.full(BALLAST, seed, np.uint8)}
     model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(a), name) for name, a in tensors.items())
     folder.mkdir(exist_ok=True)
@@ -115,6 +116,33 @@ def test_a_files_names_may_change_at_any_time(change, tmp_path):
     session, files = loaded(tmp_path, external=True)
     HARMLESS[change](*files)
     check(session, 1)
+
+
+def test_the_plugins_external_data(tmp_path):
+    path, file = save(tmp_path / "own", 0, external=True)
+    working, unused = load_on_plugin(path), load_on_plugin(path)
+    check(working, 1)
+    overwrite(file, save(tmp_path / "other", 1, external=True)[1])
+    check(working, 3)
+    with pytest.raises(Exception, match=CHANGED):
+        check(unused, 1)
+
+
+def test_weights_that_the_host_hands_on_in_every_run(tmp_path):
+    graph = """g (int64 steps) => (float[] last, float[] item) {
+        last = Loop(steps, "", u) <body = b (int64 i, bool go, float[] x) => (bool more, float[] y) {
+            more = Identity(go)
+            y = Neg(x)
+        }>
+        both = SequenceConstruct(u, v)
+        item = SequenceAt(both, steps)
+    }"""
+    path, _ = save(tmp_path / "own", 0, graph=graph)
+    session, own = ort_cl.InferenceSession(path), weights(0)
+    for change in (overwrite, REWRITES["emptied"], None):
+        assert_all_match(session.run(None, {"steps": np.array(1)}), [-own["u"], own["v"]])
+        if change:
+            change(path, save(tmp_path / "other", 1, graph=graph)[0])
 
 
 def cut_short_during_first_runs(path):

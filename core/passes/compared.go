@@ -13,6 +13,9 @@ import (
 func settleCompared(outputs []ir.Value) []ir.Value {
 	order := ir.Sorted(outputs...)
 	ways := waysToComparisons(order)
+	if len(ways) == 0 {
+		return outputs
+	}
 	measured, forked, wide := map[ir.Value]bool{}, map[ir.Value]bool{}, map[ir.Value]ir.Value{}
 	return ir.Rewrite(outputs, func(old, v ir.Value) ir.Value {
 		from := func(set map[ir.Value]bool) bool {

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/ort-cl/ort_cl/core/generate"
 	"github.com/ort-cl/ort_cl/core/status"
 )
 
@@ -21,6 +22,7 @@ type modelFolder struct {
 	model, dir              string
 	headSize, contextLength int
 	sampling                Sampling
+	rules                   generate.Rules
 }
 
 // genaiConfig is onnxruntime-genai's genai_config.json.
@@ -57,6 +59,18 @@ type generationConfig struct {
 	TopP              float32   `json:"top_p"`
 	RepetitionPenalty float32   `json:"repetition_penalty"`
 	EndTokens         tokenList `json:"eos_token_id"`
+	MinP              float32   `json:"min_p"`
+	MaxNewTokens      int       `json:"max_new_tokens"`
+	MaxLength         int       `json:"max_length"`
+	rules             generate.Rules
+}
+
+func (c *generationConfig) UnmarshalJSON(data []byte) (err error) {
+	type settings generationConfig
+	if c.rules, err = generate.ReadRules(data); err != nil {
+		return err
+	}
+	return json.Unmarshal(data, (*settings)(c))
 }
 
 // tokenList is a list of ids, which files also write as one number.
@@ -112,6 +126,7 @@ func readModelFolder(path, dir string) (modelFolder, error) {
 		headSize:      cmp.Or(genai.Model.Decoder.HeadSize, text.headSize()),
 		contextLength: cmp.Or(genai.Model.ContextLength, text.Positions, text.GPT2Positions),
 		sampling:      cmp.Or(genai.Search, &generation).sampling(),
+		rules:         cmp.Or(genai.Search, &generation).rules,
 	}
 	if folder.headSize < 0 || folder.contextLength < 0 {
 		return modelFolder{}, status.Errorf(InvalidArgument, "the configuration in %s gives a negative head size or context length", dir)
@@ -207,7 +222,8 @@ func (c *modelConfig) headSize() int {
 // sampling fills in what is missing as transformers does.
 func (c *generationConfig) sampling() Sampling {
 	const usualTopK = 50
-	sampling := Sampling{TopP: cmp.Or(c.TopP, 1), RepetitionPenalty: cmp.Or(c.RepetitionPenalty, 1)}
+	sampling := Sampling{TopP: cmp.Or(c.TopP, 1), MinP: c.MinP, RepetitionPenalty: cmp.Or(c.RepetitionPenalty, 1)}
+	sampling.MaxNewTokens, sampling.MaxLength = c.MaxNewTokens, c.MaxLength
 	if c.Sample {
 		sampling.Temperature, sampling.TopK = 1, usualTopK
 	}

@@ -6,23 +6,26 @@ import (
 	"sync"
 
 	"github.com/ort-cl/ort_cl/core/generate"
-	"github.com/ort-cl/ort_cl/core/status"
 )
 
 // Sampling says how tokens are chosen, and when to stop. A zero turns a setting off, so the zero value is greedy, and
 // stops only when the context is full.
 type Sampling = generate.Sampling
 
-// Generator continues prompts with a language model. It serves one stream at a time.
-type Generator struct {
-	session  *Session
-	config   GeneratorConfig
-	defaults Sampling
+// GeneratorStats are counted facts about a generator, in which the last run is the last step.
+type GeneratorStats struct {
+	Stats
+	generate.Counts
+}
 
-	lock sync.Mutex
-	// engine is nil once closed.
-	engine  *generate.Generator
-	current *Stream
+// Generator continues prompts with a language model. Any number of streams, from any goroutines, share its steps.
+type Generator struct {
+	// draft is nil unless a model drafts.
+	session, draft *Session
+	config         GeneratorConfig
+	defaults       Sampling
+	engine         *generate.Generator
+	closing        sync.Once
 }
 
 // Config returns the configuration in use. A zero was left to the graph.
@@ -35,116 +38,51 @@ func (g *Generator) Defaults() Sampling {
 	return defaults
 }
 
-// Stats returns counted facts, in which the last run is the last token.
-func (g *Generator) Stats() (Stats, error) { return g.session.Stats() }
+// Stats returns counted facts.
+func (g *Generator) Stats() (GeneratorStats, error) {
+	stats, err := g.session.Stats()
+	if err == nil && g.draft != nil {
+		var more Stats
+		more, err = g.draft.Stats()
+		stats.ProgramsBuilt += more.ProgramsBuilt
+		stats.CompileSeconds += more.CompileSeconds
+		stats.DeviceBytes += more.DeviceBytes
+	}
+	return GeneratorStats{stats, g.engine.Counts()}, err
+}
 
-// Start begins to continue a prompt, and makes any earlier stream fail. ctx applies to the whole stream.
+// WarmUp compiles what any load will need, so that no request waits for the compiler.
+func (g *Generator) WarmUp(ctx context.Context) error { return g.engine.WarmUp(ctx) }
+
+// Start queues a prompt, and returns at once. ctx applies to the whole stream.
 func (g *Generator) Start(ctx context.Context, prompt []int32, sampling Sampling) (*Stream, error) {
 	return g.StartBatch(ctx, [][]int32{prompt}, sampling)
 }
 
-// StartBatch is Start for prompts of any lengths, which are continued together. Read its stream with NextBatch.
+// StartBatch is Start for prompts of any lengths. Read its stream with NextBatch, or each Prompt's own.
 func (g *Generator) StartBatch(ctx context.Context, prompts [][]int32, sampling Sampling) (*Stream, error) {
-	g.lock.Lock()
-	defer g.lock.Unlock()
-	if err := g.claim(); err != nil {
-		return nil, err
-	}
-	sampling.EndTokens = slices.Clone(sampling.EndTokens)
-	engine, err := g.engine.StartBatch(ctx, prompts, sampling)
+	answers, err := g.engine.Start(ctx, prompts, sampling)
 	if err != nil {
 		return nil, err
 	}
-	g.current = &Stream{generator: g, rows: len(prompts), engine: engine}
-	return g.current, nil
+	return &Stream{answers}, nil
 }
 
-// Logits returns the logits after the prompt and after each forced step, from the kernels that generation uses. It
-// makes any earlier stream fail.
+// Logits returns the logits after the prompt and after each forced step, from the kernels that generation uses.
 func (g *Generator) Logits(ctx context.Context, prompt, steps []int32) ([][]float32, error) {
-	g.lock.Lock()
-	defer g.lock.Unlock()
-	if err := g.claim(); err != nil {
-		return nil, err
-	}
 	return g.engine.Logits(ctx, prompt, steps)
 }
 
-// claim takes the cache away from the current stream.
-func (g *Generator) claim() error {
-	if g.engine == nil {
-		return errClosed("generator")
-	}
-	if g.current != nil {
-		g.current.end(status.Errorf(Fail, "the stream's generator has moved on to another prompt; it serves one at a time"))
-	}
-	return nil
-}
-
-// Close waits for the token in progress, and frees the model.
+// Close ends every stream, waits for the step in progress, and frees the model.
 func (g *Generator) Close() {
-	g.lock.Lock()
-	defer g.lock.Unlock()
-	if g.engine == nil {
-		return
-	}
-	if g.current != nil {
-		g.current.end(errClosed("generator"))
-	}
-	g.engine.Close()
-	g.engine = nil
-	g.session.Close()
-}
-
-// Ended stands for the token of a prompt whose continuation has ended.
-const Ended = generate.Ended
-
-// Stream is the continuation of one prompt, or of a batch.
-type Stream struct {
-	generator *Generator
-	rows      int
-	// The generator's lock guards these. Once the stream has ended, engine is nil and err says why.
-	engine *generate.Stream
-	err    error
-}
-
-// Next waits for a token. ok is false once the stream has ended; an end token ends it, and isn't returned.
-func (s *Stream) Next() (token int32, ok bool, err error) {
-	var tokens [1]int32
-	ok, err = s.NextBatch(tokens[:])
-	return tokens[0], ok, err
-}
-
-// NextBatch waits for a token of each prompt, or Ended, and puts them in tokens. ok is false once all have ended.
-func (s *Stream) NextBatch(tokens []int32) (ok bool, err error) {
-	if len(tokens) != s.rows {
-		return false, status.Errorf(InvalidArgument, "the stream has %d prompts, but there is room for %d tokens", s.rows, len(tokens))
-	}
-	for i := range tokens {
-		tokens[i] = Ended
-	}
-	s.generator.lock.Lock()
-	defer s.generator.lock.Unlock()
-	if s.engine == nil {
-		return false, s.err
-	}
-	chosen, ok, err := s.engine.NextBatch()
-	if copy(tokens, chosen); !ok {
-		s.end(err)
-	}
-	return ok, err
-}
-
-// Close abandons the stream.
-func (s *Stream) Close() {
-	s.generator.lock.Lock()
-	defer s.generator.lock.Unlock()
-	if s.engine != nil {
-		s.end(errClosed("stream"))
-	}
-}
-
-func (s *Stream) end(reason error) {
-	s.engine.Close()
-	s.engine, s.err, s.generator.current = nil, reason, nil
+	g.closing.Do(func() {
+		if g.engine != nil {
+			g.engine.Close()
+		}
+		for _, s := range []*Session{g.session, g.draft} {
+			if s != nil {
+				s.Close()
+			}
+		}
+	})
 }

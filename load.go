@@ -14,7 +14,18 @@ type GeneratorConfig struct {
 	// above if the model is in a folder named onnx.
 	Dir                     string
 	HeadSize, ContextLength int
+	// Speculate is the most tokens that are drafted for a stream's step, up to 15. 0 means 4, and NoDrafts none.
+	Speculate int
+	// Draft, if not empty, is the path of a smaller model with the same tokenizer, which drafts them. Otherwise they are
+	// looked up in the stream's own text.
+	Draft string
 }
+
+// NoDrafts is the Speculate that turns drafting off.
+const NoDrafts = -1
+
+// With the token before them, four drafts are checked in about the time of one row.
+const usualDrafts = 4
 
 // OpenGenerator loads a language model from an .onnx file or its folder.
 func OpenGenerator(path string, opts Options, config GeneratorConfig) (*Generator, error) {
@@ -31,15 +42,37 @@ func (c OpenCL) OpenGenerator(path string, opts Options, config GeneratorConfig)
 	if err != nil {
 		return nil, err
 	}
-	config = GeneratorConfig{folder.dir, cmp.Or(config.HeadSize, folder.headSize), cmp.Or(config.ContextLength, folder.contextLength)}
-	s, err := c.Open(folder.model, opts)
-	if err != nil {
+	config.Dir, config.Speculate = folder.dir, cmp.Or(config.Speculate, usualDrafts)
+	config.HeadSize, config.ContextLength = cmp.Or(config.HeadSize, folder.headSize), cmp.Or(config.ContextLength, folder.contextLength)
+	g := &Generator{config: config, defaults: folder.sampling}
+	if err := c.load(g, folder, opts); err != nil {
+		g.Close()
 		return nil, err
 	}
-	engine, err := generate.New(s.engine, generate.Config{HeadSize: config.HeadSize, ContextLength: config.ContextLength})
-	if err != nil {
-		s.Close()
-		return nil, err
+	return g, nil
+}
+
+func (c OpenCL) load(g *Generator, folder modelFolder, opts Options) (err error) {
+	config := generate.Config{HeadSize: g.config.HeadSize, ContextLength: g.config.ContextLength, Rules: folder.rules}
+	if g.config.Speculate != NoDrafts {
+		config.Speculate = g.config.Speculate
 	}
-	return &Generator{session: s, config: config, defaults: folder.sampling, engine: engine}, nil
+	if g.config.Draft != "" {
+		if config.Speculate == 0 {
+			return status.Errorf(InvalidArgument, "a draft model is given, but drafting is off; leave out one of the two")
+		}
+		draft, err := readModelFolder(g.config.Draft, "")
+		if err != nil {
+			return err
+		}
+		if g.draft, err = c.Open(draft.model, opts); err != nil {
+			return err
+		}
+		config.Draft = &generate.Draft{Session: g.draft.engine, HeadSize: draft.headSize, ContextLength: draft.contextLength}
+	}
+	if g.session, err = c.Open(folder.model, opts); err != nil {
+		return err
+	}
+	g.engine, err = generate.New(g.session.engine, config)
+	return err
 }

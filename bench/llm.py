@@ -109,7 +109,7 @@ def check(model: Model, ids: list[int], want: Array, args: argparse.Namespace) -
 
 
 def load(model: Model, args: argparse.Namespace) -> ort_cl.Generator:
-    return ort_cl.Generator(model.folder, options=dict(args.option), context_length=CONTEXT)
+    return ort_cl.Generator(model.folder, options=dict(args.option), context_length=CONTEXT, speculate=0)
 
 
 def measure(model: Model, args: argparse.Namespace) -> dict[str, Any]:
@@ -136,7 +136,7 @@ def measure(model: Model, args: argparse.Namespace) -> dict[str, Any]:
                 | {"llama_cpp_on_h100": peer.get(name)}
                 | {key: stats[key] for key in ("launches", "implementations")}
             )
-        device_bytes, host_bytes = generator.stats()["device_bytes"], private_bytes() - before
+        held, host_bytes = generator.stats(), private_bytes() - before
     return {
         "model": model.shape,
         "precision": model.precision,
@@ -145,9 +145,9 @@ def measure(model: Model, args: argparse.Namespace) -> dict[str, Any]:
         "rows": rows,
         "load_seconds": load_seconds,
         "llama_cpp_load_seconds": peer.get("load"),
-        "device_bytes": device_bytes,
+        "device_bytes": held["device_bytes"],
         "host_bytes": host_bytes,
-        "weight_and_cache_bytes": stored + model.cache_bytes(CONTEXT),
+        "weight_and_cache_bytes": stored + held["cache_bytes"],
     }
 
 

@@ -40,6 +40,9 @@ SHAPES = {
     "llama-3.2-1b": _config(
         "llama", (16, 2048, 8192, 32, 8, 128256), 131072, 5e5, tie_word_embeddings=True, rope_scaling=_LLAMA3_ROPE
     ),
+    "llama-3.1-8b": _config(
+        "llama", (32, 4096, 14336, 32, 8, 128256), 131072, 5e5, rope_scaling=_LLAMA3_ROPE | {"factor": 8.0}
+    ),
     # Small enough to try the benchmark itself on a CPU runtime.
     "tiny": _config("qwen2", (2, 128, 256, 2, 1, 512), 4096, 1e4, tie_word_embeddings=True),
 }

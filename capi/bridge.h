@@ -15,6 +15,7 @@ typedef const char* const const_string;
 typedef const void* const_data;
 typedef const int32_t const_int32;
 typedef const int32_t* const const_int32_list;
+typedef const uint32_t const_uint32;
 typedef const int64_t const_int64;
 typedef const size_t const_size;
 typedef ort_cl_tensor* const const_tensor;
@@ -24,7 +25,7 @@ typedef const ort_cl_sampling const_sampling;
 /* Makes a string from malloc this thread's last error. */
 __attribute__((visibility("hidden"))) void remember_error(char* message);
 
-/* Makes exit() wait for the work that cancelled calls have left behind. */
+/* Makes exit() stop the generators, and wait for them and for the work that cancelled calls have left behind. */
 __attribute__((visibility("hidden"))) void wait_at_exit(void);
 
 #endif

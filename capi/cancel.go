@@ -70,11 +70,12 @@ func goCancelRelease(handle *C.ort_cl_cancel) C.ort_cl_status {
 }
 
 // Handlers run at exit in reverse order, so this one is added late, to come before the driver's destructors.
-func init() { background.OnAbandon = sync.OnceFunc(func() { C.wait_at_exit() }) }
+func init() { background.OnAbandon = func() { C.wait_at_exit() } }
 
 //export goWaitForAbandoned
 func goWaitForAbandoned() {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
+	background.StopAll()
 	_ = background.All.Wait(ctx) // After that, the exit takes its chance.
 }

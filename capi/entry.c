@@ -246,6 +246,10 @@ ort_cl_status ort_cl_generator_defaults(ort_cl_generator* generator, ort_cl_samp
   return ENTER(goGeneratorDefaults(generator, sampling));
 }
 
+ort_cl_status ort_cl_generator_warm_up(ort_cl_generator* generator, ort_cl_cancel* cancel) {
+  return ENTER(goGeneratorWarmUp(generator, cancel));
+}
+
 ort_cl_status ort_cl_generator_start(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count,
                                      const ort_cl_sampling* sampling, ort_cl_cancel* cancel, ort_cl_stream** stream) {
   return ENTER(goGeneratorStart(generator, prompt, prompt_count, sampling, cancel, stream));
@@ -277,6 +281,31 @@ ort_cl_status ort_cl_stream_next(ort_cl_stream* stream, int32_t* token) {
 
 ort_cl_status ort_cl_stream_next_batch(ort_cl_stream* stream, int32_t* tokens, size_t count) {
   return ENTER(goStreamNextBatch(stream, tokens, count));
+}
+
+ort_cl_status ort_cl_stream_of_prompt(ort_cl_stream* batch, size_t index, ort_cl_stream** stream) {
+  return ENTER(goStreamOfPrompt(batch, index, stream));
+}
+
+ort_cl_status ort_cl_stream_read(ort_cl_stream* stream, int32_t* tokens, size_t capacity, size_t* count) {
+  return ENTER(goStreamRead(stream, tokens, capacity, count));
+}
+
+ort_cl_status ort_cl_stream_finish_reason(ort_cl_stream* stream, ort_cl_finish_reason* reason) {
+  return ENTER(goStreamFinishReason(stream, reason));
+}
+
+ort_cl_status ort_cl_stream_reused(ort_cl_stream* stream, size_t* count) {
+  return ENTER(goStreamReused(stream, count));
+}
+
+ort_cl_status ort_cl_stream_logprobs(ort_cl_stream* stream, size_t index, ort_cl_logprob* logprobs, size_t capacity,
+                                     size_t* count) {
+  return ENTER(goStreamLogprobs(stream, index, logprobs, capacity, count));
+}
+
+ort_cl_status ort_cl_stream_allow(ort_cl_stream* stream, const uint32_t* mask, size_t words) {
+  return ENTER(goStreamAllow(stream, mask, words));
 }
 
 ort_cl_status ort_cl_stream_release(ort_cl_stream* stream) {

@@ -8,6 +8,13 @@ import (
 	"unsafe"
 
 	ortcl "github.com/ort-cl/ort_cl"
+	"github.com/ort-cl/ort_cl/core/status"
+)
+
+// The structs' sizes in API version 1.
+const (
+	firstConfigSize   = unsafe.Offsetof(C.ort_cl_generator_config{}.draft)
+	firstSamplingSize = unsafe.Offsetof(C.ort_cl_sampling{}.bias_tokens)
 )
 
 type generatorObject struct {
@@ -34,10 +41,14 @@ func shareGenerator(generator *ortcl.Generator) shared[*generatorObject] {
 		config_dir:     o.memory.text(config.Dir),
 		head_size:      C.int32_t(config.HeadSize),
 		context_length: C.int32_t(config.ContextLength),
+		draft:          o.memory.text(config.Draft),
+		speculate:      C.int32_t(config.Speculate),
 	}
 	o.defaults = C.ort_cl_sampling{
 		struct_size:        C.sizeof_ort_cl_sampling,
 		max_new_tokens:     C.int32_t(defaults.MaxNewTokens),
+		max_length:         C.int32_t(defaults.MaxLength),
+		min_p:              C.float(defaults.MinP),
 		top_k:              C.int32_t(defaults.TopK),
 		temperature:        C.float(defaults.Temperature),
 		top_p:              C.float(defaults.TopP),
@@ -57,8 +68,9 @@ func goGeneratorCreate(path *C.const_char, options *C.ort_cl_options, given *C.c
 		clearResult(result, "generator")
 		var config ortcl.GeneratorConfig
 		if given != nil {
-			checkStruct(given, "config")
-			config.Dir, config.HeadSize, config.ContextLength = optionalText(given.config_dir), int(given.head_size), int(given.context_length)
+			own := readGrown(given, firstConfigSize, "config")
+			config.Dir, config.HeadSize, config.ContextLength = optionalText(own.config_dir), int(own.head_size), int(own.context_length)
+			config.Draft, config.Speculate = optionalText(own.draft), int(own.speculate)
 		}
 		opencl, values := c.options(options)
 		publish(result, shareGenerator(must(opencl.OpenGenerator(text(path, "path"), values, config))))
@@ -68,19 +80,20 @@ func goGeneratorCreate(path *C.const_char, options *C.ort_cl_options, given *C.c
 //export goGeneratorDescribe
 func goGeneratorDescribe(handle *C.ort_cl_generator, config *C.ort_cl_generator_config) C.ort_cl_status {
 	return enter(func(c *call) {
-		o := c.generator(handle)
-		checkStruct(config, "config")
-		*config = o.config
+		writeGrown(config, c.generator(handle).config, firstConfigSize, "config")
 	})
 }
 
 //export goGeneratorDefaults
 func goGeneratorDefaults(handle *C.ort_cl_generator, sampling *C.ort_cl_sampling) C.ort_cl_status {
 	return enter(func(c *call) {
-		o := c.generator(handle)
-		checkStruct(sampling, "sampling")
-		*sampling = o.defaults
+		writeGrown(sampling, c.generator(handle).defaults, firstSamplingSize, "sampling")
 	})
+}
+
+//export goGeneratorWarmUp
+func goGeneratorWarmUp(handle *C.ort_cl_generator, cancel *C.ort_cl_cancel) C.ort_cl_status {
+	return enter(func(c *call) { status.Check(c.generator(handle).WarmUp(c.context(cancel))) })
 }
 
 //export goGeneratorLogits

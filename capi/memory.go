@@ -63,6 +63,30 @@ func checkStruct[T any](s *T, name string) {
 	}
 }
 
+// readGrown copies a struct that has grown since it had a size of first. Fields that the caller lacks are 0.
+func readGrown[T any](s *T, first uintptr, name string) (whole T) {
+	copy(grownBytes(&whole, unsafe.Sizeof(whole)), grownBytes(s, grownSize(s, first, name)))
+	return whole
+}
+
+// writeGrown fills in the fields of such a struct that the caller has.
+func writeGrown[T any](s *T, whole T, first uintptr, name string) {
+	const head = unsafe.Sizeof(C.size_t(0))
+	copy(grownBytes(s, grownSize(s, first, name))[head:], grownBytes(&whole, unsafe.Sizeof(whole))[head:])
+}
+
+func grownSize[T any](s *T, first uintptr, name string) uintptr {
+	if s == nil || uintptr(*(*C.size_t)(unsafe.Pointer(s))) != first {
+		checkStruct(s, name)
+		return unsafe.Sizeof(*s)
+	}
+	return first
+}
+
+func grownBytes[T any](s *T, size uintptr) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(s)), size)
+}
+
 func flag(on bool) C.int32_t {
 	if on {
 		return 1

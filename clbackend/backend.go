@@ -83,6 +83,9 @@ func (b *Backend) Name() string { return b.context.Device.Name }
 // MaxAlloc implements device.Device.
 func (b *Backend) MaxAlloc() int { return b.capabilities.MaxAlloc }
 
+// Memory implements device.Device.
+func (b *Backend) Memory() int { return lowered(b.context.Device.GlobalMem, b.allocator.Limit) }
+
 // Alloc implements device.Device.
 func (b *Backend) Alloc(bytes int) (device.Buffer, error) {
 	return b.allocWith(bytes, b.allocator.Alloc)

@@ -98,6 +98,49 @@ func (a attention) test(uses string) testCase {
 	}}
 }
 
+// A pagedStep has a sequence for each span, which gives its past and its new tokens. Its pages are shuffled.
+type pagedStep struct {
+	dtype                        tensor.DType
+	heads, kvHeads, size, window int
+	tiled                        bool
+	spans                        [][2]int
+}
+
+func (s pagedStep) test(uses string) testCase {
+	const pageLength = 16
+	return testCase{fmt.Sprint(s), uses, func(g *graph) []ir.Value {
+		var positions, firstPages, earlier, tiles []int
+		pages, singles, longest := 0, 0, 0
+		for _, span := range s.spans {
+			for i := range span[1] {
+				if span[1] == 1 {
+					singles++
+				} else if i%ir.TileRows == 0 {
+					tiles = append(tiles, len(positions), min(span[1]-i, ir.TileRows))
+				}
+				positions, firstPages, earlier = append(positions, span[0]+i), append(firstPages, pages), append(earlier, i)
+			}
+			pages, longest = pages+(span[0]+span[1]+pageLength-1)/pageLength, max(longest, span[0]+span[1])
+		}
+		list := func(numbers []int) ir.Value {
+			return g.feed(tensor.Of(tensor.Int32, []int{len(numbers)}, numbers...), onnx.Dim{Size: -1, Name: "size"})
+		}
+		p := ir.Paging{
+			Positions: list(positions), Pages: list(g.random.Perm(pages)), FirstPage: list(firstPages), Earlier: list(earlier), Longest: sym.Const(longest),
+		}
+		if s.tiled {
+			p.Tiles, p.Singles = g.feed(tensor.Of(tensor.Int32, []int{len(tiles) / 2, 2}, tiles...)), sym.Const(singles)
+		}
+		rows := func(heads int) ir.Value { return g.input(s.dtype, varying(len(positions)), heads, 1, s.size) }
+		pool := func() ir.Value {
+			return p.Append(g.input(s.dtype, varying(pages), s.kvHeads, pageLength, s.size), rows(s.kvHeads))
+		}
+		op := ir.AttentionOp{Scale: float32(1 / math.Sqrt(float64(s.size))), Window: s.window, Half: s.dtype == f16}
+		keys, values := pool(), pool()
+		return []ir.Value{p.Attend(op, rows(s.heads), keys, values), keys, values}
+	}}
+}
+
 // layers is a decoding step. Its branches are small beside the residual, so that one operator's tolerance still applies.
 func layers(count, hidden, bits int, a attention) testCase {
 	return testCase{fmt.Sprint("layers", count, hidden, bits, a), "nvidia/chain", func(g *graph) []ir.Value {

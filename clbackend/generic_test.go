@@ -3,6 +3,7 @@ package clbackend
 import (
 	"cmp"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -38,20 +39,32 @@ func TestReductions(t *testing.T) {
 			return g.input(f32, varying(5), 520).Add(100).Norm(ir.NormOp{Epsilon: 1e-5, Center: true}).Cast(f16)
 		}),
 		one("softmax", "generic/softmax", func(g *graph) ir.Value { return g.input(f32, 3, varying(77)).Mul(30).Softmax() }),
-		one("the lowest logit in every position", "generic/cutoff", func(g *graph) ir.Value {
+		one("the lowest logit in every position", "generic/top_p", func(g *graph) ir.Value {
 			x := tensor.New(f32, 70, 70)
 			for row := range 70 {
 				x.SetFloat(71*row, -1)
 			}
-			return ir.Cutoff(g.feed(x), g.feed(tensor.Of(tensor.Int32, nil, 70)), g.feed(tensor.Of(f32, nil, 1)))
-		}),
-		{"cutoffs", "generic/cutoff", func(g *graph) []ir.Value {
-			x, all := g.input(f32, 3, 300).Mul(2), []ir.Value{}
-			for _, limits := range [][2]float64{{1, 1}, {40, 1}, {40, 0.7}, {1000, 0.9}, {1000, 1e-6}} {
-				all = append(all, ir.Cutoff(x, g.feed(tensor.Of(tensor.Int32, nil, limits[0])), g.feed(tensor.Of(f32, nil, limits[1]))))
+			all := func(t tensor.DType, value float64) ir.Value {
+				return g.feed(tensor.Of(t, []int{70}, slices.Repeat([]float64{value}, 70)...))
 			}
-			return all
-		}},
+			return ir.TopP(g.feed(x), all(f32, 1), all(tensor.Int32, 70), all(f32, 0.999), all(f32, math.Inf(1)))
+		}),
+		one("top-k, top-p and min-p", "generic/top_p", func(g *graph) ir.Value {
+			inf := math.Inf(1)
+			// Each row has a scale, k, p and a gap. The last two put all logits in the first bin, and most in the last.
+			rows := [][4]float64{
+				{1, 1, 1, inf}, {1, 40, 1, inf}, {0.5, 40, 0.7, inf}, {2, 1000, 0.9, inf}, {1, 1000, 1e-6, inf}, {1, 1000, 1, inf},
+				{1, 1000, 0.99, 2.5}, {0.001, 1000, 0.4, inf}, {30, 200, 1, inf},
+			}
+			column := func(t tensor.DType, i int) ir.Value {
+				values := tensor.New(t, len(rows))
+				for row, settings := range rows {
+					ir.Scalar{Float: settings[i]}.Convert(tensor.Float64, t).Store(values, row)
+				}
+				return g.feed(values)
+			}
+			return ir.TopP(g.input(f32, len(rows), 300).Mul(2), column(f32, 0), column(tensor.Int32, 1), column(f32, 2), column(f32, 3))
+		}),
 	}, testCase.interpret)
 }
 
@@ -117,6 +130,8 @@ func TestAttention(t *testing.T) {
 		attention{dtype: f16, batch: 2, heads: 9, kvHeads: 1, size: 12, queries: 1, past: 70, capacity: 71, window: 9}.test("generic/cache_append"),
 		attention{dtype: f32, batch: 2, heads: 2, kvHeads: 1, size: 5, queries: 21, past: 60, capacity: 90, window: 70, biased: true}.test("generic/attention"),
 		attention{dtype: f32, batch: 1, heads: 2, kvHeads: 2, size: 8, queries: 67}.test(""),
+		pagedStep{f32, 4, 2, 8, 0, false, [][2]int{{0, 1}, {62, 5}, {17, 1}}}.test("generic/attention"),
+		pagedStep{f16, 2, 1, 8, 40, true, [][2]int{{70, 1}, {3, 1}, {21, 67}, {0, 2}}}.test(""),
 	}, testCase.interpret)
 	runCases(t, []profile{gpuProfile}, []testCase{
 		attention{dtype: f32, batch: 2, heads: 2, kvHeads: 1, size: 36, queries: 70, past: 60, capacity: 133, window: 70, biased: true}.test("generic/tiled_attention"),

@@ -213,7 +213,7 @@ func (c testCase) run(t testing.TB, b *Backend) ([]*tensor.Tensor, session.Stats
 		defer inputs[i].Release()
 	}
 	for i, v := range plain {
-		if outputs[i].OnDevice = true; v.Op == (ir.CacheAppendOp{}) {
+		if outputs[i].OnDevice = true; v.Op.Name() == "CacheAppend" {
 			outputs[i].Into = inputs[v.Operands[ir.CachePast].Op.(ir.InputOp).Index]
 		}
 	}

@@ -1,6 +1,7 @@
 package clbackend
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -24,11 +25,12 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		product{dtype: f16, m: 1, n: 80, k: 4224, bits: 4, block: 64, zeros: true, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 3, n: 17, k: 4256, bits: 4, block: 64, zeros: true, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 13, n: 150, k: 64, norm: true, residual: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 16, n: 40, k: 7200, bits: 4, block: 32, norm: true, gated: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 70, n: 67, k: 200, residual: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 130, n: 132, k: 480, bits: 4, block: 32, zeros: true, gated: true}.test("nvidia/gemm"),
-		product{dtype: f16, m: 20, n: 176, k: 384, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),
+		product{dtype: f16, m: 40, n: 176, k: 384, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),
 		one("batched", "nvidia/gemm", func(g *graph) ir.Value {
-			return ir.MatMul(g.input(f16, 3, varying(19), 24), g.input(f16, 3, 24, varying(12)).Swap(1, 2))
+			return ir.MatMul(g.input(f16, 3, varying(39), 24), g.input(f16, 3, 24, varying(12)).Swap(1, 2))
 		}),
 		convolution{f16, 3, 20, 1, 9, 7, 2, 3}.test("nvidia/gemm"),
 		convolution{f16, 256, 8, 1, 3, 3, 1, 1}.test("nvidia/gemm"),
@@ -36,6 +38,8 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		attention{dtype: f16, batch: 2, heads: 10, kvHeads: 1, size: 128, queries: 1, past: 47, capacity: 64, window: 30, biased: true}.test("nvidia/decode_attention"),
 		attention{dtype: f16, batch: 2, heads: 2, kvHeads: 1, size: 16, queries: 70, past: 61, capacity: 140, window: 90, biased: true}.test("nvidia/attention"),
 		attention{dtype: f16, batch: 1, heads: 2, kvHeads: 2, size: 48, queries: 67}.test("nvidia/attention"),
+		pagedStep{f16, 2, 1, 64, 0, false, [][2]int{{0, 1}, {253, 5}, {17, 1}}}.test("nvidia/decode_attention"),
+		pagedStep{f16, 2, 1, 64, 40, true, [][2]int{{70, 1}, {3, 1}, {21, 67}, {0, 2}}}.test("nvidia/attention"),
 		layers(1, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 16, capacity: 32}),
 	}, testCase.generic)
 }
@@ -51,7 +55,13 @@ func TestNVIDIAAtRealSizes(t *testing.T) {
 		product{dtype: f16, m: 1, n: 11008, k: 4096, bits: 4, block: 32, norm: true, gated: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 1, n: 3584, k: 18944, bits: 4, block: 128, zeros: true, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 1, n: 50257, k: 896, norm: true}.test("nvidia/matvec"),
-		product{dtype: f16, m: 16, n: 896, k: 4864, residual: true}.test(""),
+		product{dtype: f16, m: 16, n: 896, k: 4864, residual: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 5, n: 4096, k: 14336, bits: 4, block: 32, residual: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 15, n: 4096, k: 8192, norm: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 64, n: 4096, k: 11008, bits: 4, block: 32, residual: true}.test("nvidia/gemm"),
+		pagedStep{f16, 32, 8, 128, 0, false, [][2]int{{0, 1}, {2045, 5}, {300, 10}}}.test("nvidia/decode_attention"),
+		pagedStep{f16, 8, 8, 128, 700, false, slices.Repeat([][2]int{{999, 1}, {31, 2}}, 20)}.test("nvidia/decode_attention"),
+		pagedStep{f16, 14, 2, 64, 0, true, [][2]int{{3000, 1}, {3, 1}, {500, 200}, {0, 30}}}.test("nvidia/attention"),
 		product{dtype: f16, m: 512, n: 4096, k: 4096, residual: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 1000, n: 4864, k: 896, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),
 		attention{dtype: f16, batch: 1, heads: 32, kvHeads: 32, size: 128, queries: 1, past: 2047, capacity: 2304}.test("nvidia/decode_attention"),

@@ -36,8 +36,8 @@ var samples = sync.OnceValue(func() []sample {
 	for range shortestChain {
 		layers = ir.MatMul(layers, data(f16, 64, 64))
 	}
-	stored := func(t tensor.DType, x float64) ir.Value {
-		return ir.Constant(tensor.Of(t, []int{2}, x, x)).Reduce(ir.Max, 0).Reshape()
+	pair := func(t tensor.DType, first, second float64) ir.Value {
+		return ir.Constant(tensor.Of(t, []int{2}, first, second))
 	}
 	empty := ir.Constant(tensor.New(f16, 1, 2, 9, 8))
 	return []sample{
@@ -55,7 +55,7 @@ var samples = sync.OnceValue(func() []sample {
 		{"decoding attention", attention(1, 70, 64)},
 		{"prompt attention", attention(19, 70, 16)},
 		{"cache", ir.CacheAppend(empty, data(f16, 1, 2, 3, 8), start(4), empty.Dim(2)).WithOp(ir.CacheAppendOp{InPlace: true})},
-		{"sampling", ir.Cutoff(data(f32, 2, 70), stored(tensor.Int32, 20), stored(f32, 0.8))},
+		{"sampling", ir.TopP(data(f32, 2, 70), pair(f32, 1, 3), pair(tensor.Int32, 20, 70), pair(f32, 0.8, 0.6), pair(f32, 9, 9))},
 	}
 })
 

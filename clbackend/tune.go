@@ -58,7 +58,7 @@ func problemOf(v ir.Value, builtIn string, plan impl.Plan) string {
 	}
 	size := func(d sym.Dim) int { return d.Factor() * impl.PowerOfTwo(d.Example()/d.Factor()) }
 	rows := strconv.Itoa(size(p.M))
-	if p.VaryingImage {
+	if p.AnyRows {
 		rows = "any"
 	}
 	return fmt.Sprintf("%s %v %dx%sx%dx%d %v loads=%d", builtIn, p.A.Type, size(p.Batch), rows, size(p.N), size(p.K),

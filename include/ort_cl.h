@@ -28,7 +28,7 @@ extern "C" {
 #endif
 
 /* Rises when the API grows. A program works with any library whose ort_cl_api_version() is at least this. */
-#define ORT_CL_API_VERSION 1
+#define ORT_CL_API_VERSION 2
 
 /* Clears a struct and sets its size: ort_cl_sampling sampling; ORT_CL_INIT(sampling); */
 #define ORT_CL_INIT(variable)                                                     \
@@ -337,7 +337,12 @@ typedef struct ort_cl_generator_config {
   const char* config_dir;
   int32_t head_size;
   int32_t context_length;
+  /* The path of a smaller model with the same tokenizer, which drafts tokens. NULL looks them up in the stream's text. */
+  const char* draft;
+  int32_t speculate; /* the most tokens drafted for a stream's step, up to 15; 0: four; ORT_CL_NO_DRAFTS: none */
 } ort_cl_generator_config;
+
+#define ORT_CL_NO_DRAFTS (-1)
 
 typedef struct ort_cl_sampling {
   size_t struct_size;
@@ -349,7 +354,30 @@ typedef struct ort_cl_sampling {
   uint64_t seed;            /* the same seed gives the same tokens */
   const int32_t* end_tokens;
   size_t end_token_count;
+  const int32_t* bias_tokens; /* each gets its entry of bias_values added to its logit; minus infinity forbids it */
+  const float* bias_values;
+  size_t bias_count;
+  float min_p;             /* keeps tokens that are at least this fraction as likely as the likeliest */
+  float presence_penalty;  /* taken from the logit of each token that is in the answer */
+  float frequency_penalty; /* the same, once for each time that it is */
+  int32_t max_length;      /* with max_new_tokens 0, bounds the prompt and the answer together; 0: no limit */
+  int32_t random_seed;     /* not 0: each prompt gets a random seed of its own */
+  int32_t logprobs;        /* not 0: keep what ort_cl_stream_logprobs gives */
+  int32_t alternatives;    /* with those of this many likeliest tokens, up to 20 */
+  int32_t constrained;     /* not 0: each token waits for ort_cl_stream_allow */
 } ort_cl_sampling;
+
+typedef int32_t ort_cl_finish_reason;
+enum {
+  ORT_CL_UNFINISHED = 0,     /* there are tokens to read, or it failed */
+  ORT_CL_FINISH_STOP = 1,    /* an end token came */
+  ORT_CL_FINISH_LENGTH = 2   /* it reached max_new_tokens, or filled the context or the memory */
+};
+
+typedef struct ort_cl_logprob {
+  int32_t token;
+  float value;
+} ort_cl_logprob;
 
 /* What ort_cl_stream_next gives once a stream has ended. */
 #define ORT_CL_END_OF_STREAM (-1)
@@ -364,8 +392,12 @@ ort_cl_status ort_cl_generator_describe(ort_cl_generator* generator, ort_cl_gene
 /* Gives the sampling that the model's files recommend. end_tokens is valid until the generator is released. */
 ort_cl_status ort_cl_generator_defaults(ort_cl_generator* generator, ort_cl_sampling* sampling);
 
-/* Starts to continue a prompt. sampling NULL means the defaults; cancel may be NULL, and applies to the whole stream.
- * A generator serves one stream at a time: starting another, or asking for logits, makes the earlier one fail. */
+/* Compiles what any load will need, so that no stream waits for the compiler. cancel may be NULL. */
+ort_cl_status ort_cl_generator_warm_up(ort_cl_generator* generator, ort_cl_cancel* cancel);
+
+/* Queues a prompt, and returns at once. sampling NULL means the defaults; cancel may be NULL, and applies to the whole
+ * stream. Any number of streams, from any threads, share the model's steps. Each one's tokens are made whether or not
+ * they are being read, until it ends or is released. */
 ort_cl_status ort_cl_generator_start(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count,
                                      const ort_cl_sampling* sampling, ort_cl_cancel* cancel, ort_cl_stream** stream);
 
@@ -380,7 +412,7 @@ ort_cl_status ort_cl_generator_logits(ort_cl_generator* generator, const int32_t
                                       const int32_t* steps, size_t step_count, ort_cl_cancel* cancel,
                                       ort_cl_tensor** logits);
 
-/* Like ort_cl_session_stats, where the last run is the last token. */
+/* Like ort_cl_session_stats, where the last run is the last step, with counts of steps, tokens and pages. */
 ort_cl_status ort_cl_generator_stats(ort_cl_generator* generator, char** json);
 
 ort_cl_status ort_cl_generator_release(ort_cl_generator* generator);
@@ -390,6 +422,28 @@ ort_cl_status ort_cl_stream_next(ort_cl_stream* stream, int32_t* token);
 
 /* Waits for a token of each of a batch's count prompts. One that has ended gets ORT_CL_END_OF_STREAM. */
 ort_cl_status ort_cl_stream_next_batch(ort_cl_stream* stream, int32_t* tokens, size_t count);
+
+/* Gives the stream of one of a batch's prompts, which the functions below need. The caller releases it, which stops
+ * only that prompt. Releasing the batch stops them all. */
+ort_cl_status ort_cl_stream_of_prompt(ort_cl_stream* batch, size_t index, ort_cl_stream** stream);
+
+/* Waits for a token, and then gives as many as have come, up to capacity. count is 0 once the stream has ended. */
+ort_cl_status ort_cl_stream_read(ort_cl_stream* stream, int32_t* tokens, size_t capacity, size_t* count);
+
+/* Says why the stream ended. */
+ort_cl_status ort_cl_stream_finish_reason(ort_cl_stream* stream, ort_cl_finish_reason* reason);
+
+/* Gives how many of the prompt's tokens were found in the cache, once the first token has come. */
+ort_cl_status ort_cl_stream_reused(ort_cl_stream* stream, size_t* count);
+
+/* Gives the log probability of a token that has been read, by its index, and then those of its alternatives. They are
+ * under the model's own logits, before any sampling setting. */
+ort_cl_status ort_cl_stream_logprobs(ort_cl_stream* stream, size_t index, ort_cl_logprob* logprobs, size_t capacity,
+                                     size_t* count);
+
+/* Says which tokens a constrained stream may choose next: token t if bit t % 32 of mask[t / 32] is set. Call it once
+ * before each token is read. */
+ort_cl_status ort_cl_stream_allow(ort_cl_stream* stream, const uint32_t* mask, size_t words);
 
 ort_cl_status ort_cl_stream_release(ort_cl_stream* stream);
 

@@ -282,6 +282,16 @@ class Stream : public detail::Owner<ort_cl_stream, ort_cl_stream_release> {
     const auto token = detail::call<int32_t>(ort_cl_stream_next, get());
     return token == ORT_CL_END_OF_STREAM ? std::nullopt : std::optional(token);
   }
+  ort_cl_finish_reason finish_reason() const {
+    return detail::call<ort_cl_finish_reason>(ort_cl_stream_finish_reason, get());
+  }
+  // The log probability of a token that has been read, and then those of its alternatives.
+  std::vector<ort_cl_logprob> logprobs(size_t index) const {
+    std::vector<ort_cl_logprob> all(21);
+    all.resize(detail::call<size_t>(ort_cl_stream_logprobs, get(), index, all.data(), all.size()));
+    return all;
+  }
+  void allow(const std::vector<uint32_t>& mask) { check(ort_cl_stream_allow(get(), mask.data(), mask.size())); }
 };
 
 class Generator : public detail::Owner<ort_cl_generator, ort_cl_generator_release> {
@@ -296,6 +306,7 @@ class Generator : public detail::Owner<ort_cl_generator, ort_cl_generator_releas
   }
   ort_cl_sampling defaults() const { return detail::describe<ort_cl_sampling>(ort_cl_generator_defaults, get()); }
 
+  void warm_up(const Cancel* cancel = nullptr) { check(ort_cl_generator_warm_up(get(), detail::optional(cancel))); }
   Stream start(const Tokens& prompt, const ort_cl_sampling& sampling, const Cancel* cancel = nullptr) {
     return Stream(detail::call<ort_cl_stream*>(ort_cl_generator_start, get(), prompt.data(), prompt.size(), &sampling,
                                                detail::optional(cancel)));

@@ -45,11 +45,10 @@ def generator():
     loaded = ort_cl.Generator(sys.argv[2])
 
     def run(options, stall=None):
-        stream = loaded.tokens([1, 2, 3], 4, temperature=0, ignore_eos=True, run_options=options)
-        first = next(stream)
         if stall:
+            list(loaded.tokens([1, 2, 3], 1))
             driver.standin_stall(*stall)
-        return [first, *stream]
+        return list(loaded.tokens([1, 2, 3], 4, temperature=0, ignore_eos=True, run_options=options))
 
     return run
 

@@ -1,14 +1,14 @@
-"""Batches, sampling, reuse of the cache, and the context's limit."""
+"""Batches, sampling, and the context's limit."""
 
+import json
 import math
+import shutil
 
 import numpy as np
-import onnx
 import pytest
 
 import ort_cl
 from decoding import Decoder, reference_greedy, reference_session
-from graphs import parse
 
 GREEDY = {"temperature": 0, "repetition_penalty": 1, "ignore_eos": True}
 PROMPTS = [np.random.default_rng(n).integers(3, 320, n).tolist() for n in (9, 1, 33, 4)]
@@ -47,7 +47,9 @@ def test_rows_end_on_their_own_end_tokens(random_model):
     want = [row[: next((i for i, token in enumerate(row) if token in ends), None)] for row in whole]
     assert len({len(row) for row in want}) > 2
     with ort_cl.Generator(random_model(tie_word_embeddings=False, eos_token_id=ends)) as generator:
-        assert rows_of(generator.batch(PROMPTS, 12, temperature=0)) == want
+        batch = generator.batch(PROMPTS, 12, temperature=0)
+        assert rows_of(batch) == want
+    assert [answer.finish_reason for answer in batch.answers] == ["stop" if len(row) < 12 else "length" for row in want]
 
 
 def test_a_batch_gives_the_same_text_as_one_by_one(smollm2):
@@ -55,6 +57,8 @@ def test_a_batch_gives_the_same_text_as_one_by_one(smollm2):
     with ort_cl.Generator(smollm2) as generator:
         alone = ["".join(generator.stream(prompt, 12, temperature=0, stop="six")) for prompt in prompts]
         assert generator.complete(prompts, 12, temperature=0, stop="six") == alone
+        answers = generator.answers(prompts[1:], 12, temperature=0, stop="six")
+        assert [(list(answer), answer.finish_reason)[1] for answer in answers] == ["stop", "length"]
     assert "Paris" in alone[0]
     assert alone[1] == " four, five, "
 
@@ -122,50 +126,105 @@ def test_a_seed_repeats(generator):
     assert one == again != other
 
 
-def test_a_turn_reads_only_its_new_tokens(random_model):
-    folder = random_model(max_position_embeddings=4096, tie_word_embeddings=False)
-    history = np.random.default_rng(0).integers(3, 320, 1100).tolist()
-    with ort_cl.Generator(folder) as generator:
-
-        def launches_to_read(prompt):
-            tokens = generator.tokens(prompt, 4, **GREEDY)
-            launches, answer = generator.stats()["launches"], list(tokens)
-            assert answer == reference_greedy(folder, prompt, 4)
-            return launches, answer
-
-        # A long prompt is read in two chunks, unless most of it is in the cache.
-        afresh, answer = launches_to_read(history)
-        assert launches_to_read([*history, *answer, 7, 8, 9])[0] < afresh
-        assert launches_to_read([*history[:-50], 7, 8, 9])[0] < afresh
-        assert launches_to_read([1, *history])[0] == afresh
+def test_draws_depend_only_on_the_seed_and_the_position(generator):
+    settings = {"temperature": 2, "top_k": 0, "seed": 9, "ignore_eos": True}
+    whole = list(generator.tokens(PROMPTS[0], 16, **settings))
+    assert list(generator.tokens(PROMPTS[0] + whole[:5], 11, **settings)) == whole[5:]
+    assert rows_of(generator.batch(PROMPTS[::-1], 16, **settings))[-1] == whole
 
 
-def test_an_abandoned_stream_leaves_the_cache_right(folder, generator):
-    first = generator.tokens(PROMPTS[0], 50, **GREEDY)
-    prompt = [*PROMPTS[0], next(first), next(first), next(first), 7]
-    assert list(generator.tokens(prompt, 8, **GREEDY)) == reference_greedy(folder, prompt, 8)
-    with pytest.raises(ort_cl.Fail, match="one at a time"):
-        next(first)
+def test_min_p(last_logits, generator):
+    chances = exact_distribution(last_logits(PROMPTS[3]), [], 2, 0, 1, 1)
+    chances[chances < 0.3 * chances.max()] = 0
+    tokens = next(generator.batch([PROMPTS[3]] * 1000, 1, temperature=2, top_k=0, min_p=0.3, seed=0, ignore_eos=True))
+    assert_drawn_from(tokens, chances / chances.sum())
 
 
-def test_a_step_that_waits_for_the_device_loses_no_token(random_model):
-    """An If on the token waits for the queue, while the step before it has yet to be read."""
-    folder = random_model(tie_word_embeddings=False)
-    model = onnx.load(folder / "model.onnx", load_external_data=False)
-    for node in model.graph.node:
-        node.input[:] = ["checked_ids" if name == "input_ids" else name for name in node.input]
-    check = parse("""g (int64[b, n] input_ids) => (int64[b, n] checked_ids) {
-        least_id = ReduceMin<keepdims = 0>(input_ids)
-        zero_id = Constant<value_int = 0>()
-        negative_id = Less(least_id, zero_id)
-        checked_ids = If(negative_id) <then_branch = t () => (int64[b, n] x) { x = Abs(input_ids) },
-                                       else_branch = e () => (int64[b, n] y) { y = Identity(input_ids) }>
-    }""")
-    for node in reversed(check.graph.node):
-        model.graph.node.insert(0, node)
-    onnx.save(model, folder / "model.onnx")
-    with ort_cl.Generator(folder) as generator:
-        assert list(generator.tokens(PROMPTS[0], 12, **GREEDY)) == reference_greedy(folder, PROMPTS[0], 12)
+def test_top_p_asks_for_a_draw_from_a_greedy_model(generator):
+    assert len(set(next(generator.batch([PROMPTS[3]] * 20, 1, top_p=0.99, seed=0, ignore_eos=True)))) > 1
+
+
+def greedy_with(last_logits, prompt, count, change):
+    """Takes the likeliest token after change(scores, answer) has adjusted them."""
+    answer = []
+    for _ in range(count):
+        scores = last_logits(prompt + answer).astype(np.float64)
+        change(scores, answer)
+        answer.append(int(scores.argmax()))
+    return answer
+
+
+def test_penalties_and_biases(last_logits, generator):
+    biases = {7: 6.0, 8: 5.0, 9: 5.5, int(last_logits(PROMPTS[0]).argmax()): -math.inf}
+
+    def change(scores, answer):
+        counts = np.bincount(answer, minlength=len(scores))
+        scores -= 0.8 * (counts > 0) + 0.4 * counts
+        scores[list(biases)] += list(biases.values())
+
+    want = greedy_with(last_logits, PROMPTS[0], 30, change)
+    assert 3 < len(set(want)) < 30
+    got = generator.tokens(PROMPTS[0], 30, presence_penalty=0.8, frequency_penalty=0.4, logit_bias=biases, **GREEDY)
+    assert list(got) == want
+
+
+def test_logprobs_are_the_models_own(last_logits, generator):
+    answer = generator.tokens(PROMPTS[0], 3, temperature=3, top_k=0, seed=1, logprobs=20, ignore_eos=True)
+    tokens = list(answer)
+    for i, (token, logprob, alternatives) in enumerate(answer.logprobs):
+        logits = last_logits(PROMPTS[0] + tokens[:i]).astype(np.float64)
+        want = logits - np.log(np.exp(logits).sum())
+        assert [token, *dict(alternatives)] == [tokens[i], *np.argsort(-want)[:20]]
+        assert [logprob, *dict(alternatives).values()] == pytest.approx(want[[token, *dict(alternatives)]], abs=1e-3)
+    assert len(answer.logprobs) == 3
+
+
+def test_a_mask_limits_each_token(last_logits, generator):
+    masks = np.random.default_rng(0).random((8, 288)) < 0.1
+    answer, got = generator.tokens(PROMPTS[0], 8, constrained=True, **GREEDY), []
+    with pytest.raises(ort_cl.InvalidArgument, match="hasn't been told"):
+        next(answer)
+    with pytest.raises(ort_cl.InvalidArgument, match="allows no token"):
+        answer.allow(np.zeros(10, np.int32))
+    for mask in masks:
+        answer.allow(np.packbits(mask, bitorder="little").view(np.int32))
+        got.append(next(answer))
+
+    def change(scores, answer):
+        scores[~np.pad(masks[len(answer)], (0, 32))] = -math.inf
+
+    assert got == greedy_with(last_logits, PROMPTS[0], 8, change)
+
+
+def with_generation_config(folder, tmp_path, **settings):
+    copy = shutil.copytree(folder, tmp_path / "copy", copy_function=shutil.copyfile)
+    config = json.loads((copy / "genai_config.json").read_text())
+    config["search"] |= settings
+    (copy / "genai_config.json").write_text(json.dumps(config))
+    return copy
+
+
+def test_a_generation_configs_rules(folder, last_logits, tmp_path):
+    prompt, biases = PROMPTS[0], dict.fromkeys(range(10, 14), 20.0)
+
+    def change(scores, answer):
+        ids = prompt + answer
+        scores[list(biases)] += 20
+        scores[[10, *([11, 12] if not answer else []), *([12] if ids[-1] == 13 else [])]] = -math.inf
+        scores[[ids[i + 2] for i in range(len(ids) - 2) if ids[i : i + 2] == ids[-2:]]] = -math.inf
+
+    rules = {"suppress_tokens": [10], "begin_suppress_tokens": [11, 12], "bad_words_ids": [[13, 12]]}
+    copy = with_generation_config(folder, tmp_path, no_repeat_ngram_size=3, max_length=20, **rules)
+    with ort_cl.Generator(copy) as generator:
+        want = greedy_with(last_logits, prompt, 24, change)
+        assert list(generator.tokens(prompt, 24, logit_bias=biases, **GREEDY)) == want
+        assert list(generator.tokens(prompt, logit_bias=biases, **GREEDY)) == want[: 20 - len(prompt)]
+
+
+@pytest.mark.parametrize("setting", [{"num_beams": 4}, {"typical_p": 0.9}, {"sequence_bias": [[[1], 2.0]]}])
+def test_a_generation_config_that_cannot_be_honoured(folder, tmp_path, setting):
+    with pytest.raises(ort_cl.InvalidArgument, match=f"genai_config.json: {next(iter(setting))} is .*isn't supported"):
+        ort_cl.Generator(with_generation_config(folder, tmp_path, **setting))
 
 
 def test_terminate_stops_a_stream(generator):
@@ -181,10 +240,9 @@ def test_the_context_limit(folder):
     with ort_cl.Generator(folder, context_length=12) as generator:
         with pytest.raises(ort_cl.InvalidArgument, match="33 tokens don't fit the model's context of 12"):
             generator.tokens(PROMPTS[2])
-        got = []
-        with pytest.raises(ort_cl.InvalidArgument, match="context of 12 tokens is full"):
-            got.extend(generator.tokens(PROMPTS[0], **GREEDY))
-        assert got == list(generator.tokens(PROMPTS[0], 4, **GREEDY)) == reference_greedy(folder, PROMPTS[0], 4)
+        batch = generator.batch([PROMPTS[0], PROMPTS[3]], **GREEDY)
+        assert rows_of(batch) == [reference_greedy(folder, PROMPTS[0], 4), reference_greedy(folder, PROMPTS[3], 9)]
+        assert [answer.finish_reason for answer in batch.answers] == ["length", "length"]
 
 
 @pytest.mark.parametrize(
@@ -197,6 +255,8 @@ def test_the_context_limit(folder):
         ([1, 2], {}, "flat list of token ids"),
         ([[1]], {"temperature": math.nan}, "must be finite"),
         ([[1]], {"top_k": -1}, "top_k: got -1"),
+        ([[1]], {"logit_bias": {320: 1}}, "logit_bias: token 320"),
+        ([[1]], {"logprobs": 21}, "logprobs is 21"),
     ],
 )
 def test_wrong_arguments(generator, prompts, settings, message):

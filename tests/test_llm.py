@@ -54,12 +54,11 @@ def count_calls_while_decoding(driver, folder):
     spy = ctypes.CDLL(driver)
     assert spy.standin_wrap(os.environ.get("ORT_CL_LIBRARY", "libOpenCL.so.1").encode())
     os.environ["ORT_CL_LIBRARY"] = driver
-    with ort_cl.Generator(folder, options={"cache_dir": "", "replay": "list"}) as generator:
-        list(generator.tokens(random_ids(100), 3, temperature=0, ignore_eos=True))
-        tokens = generator.tokens(random_ids(100), 201, temperature=0, ignore_eos=True)
-        next(tokens)  # No step is queued ahead of the first token.
+    with ort_cl.Generator(folder, options={"cache_dir": "", "replay": "list"}, speculate=0) as generator:
+        list(generator.tokens(random_ids(97), 3, temperature=0, ignore_eos=True))
         spy.standin_reset()
-        assert len(list(tokens)) == 200
+        # All but the prompt's last token is in the cache.
+        assert len(list(generator.tokens(random_ids(97), 200, temperature=0, ignore_eos=True))) == 200
         return spy.standin_count(b"clEnqueueNDRangeKernel"), spy.standin_count(b"clBuildProgram"), generator.stats()
 
 

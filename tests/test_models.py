@@ -15,6 +15,8 @@ from resnet18 import resnet18
 CASES = [
     "argmax_all_negative_infinity",
     "average_pool_ceil_end_pad",
+    "attention_fill_after_padding",
+    "attention_hidden_keys_are_nan",
     "fp16_attention_overflow",
     "fp16_equals_its_maximum",
     "fp16_int4_accumulation",

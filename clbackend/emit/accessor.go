@@ -28,6 +28,11 @@ func (k *Kernel) Function(name string, rank, width int, value ir.Expr) {
 	k.add(function{name: name, rank: rank, width: width, value: value})
 }
 
+// FunctionOf defines a scalar accessor that takes so many Results, whether or not it uses them.
+func (k *Kernel) FunctionOf(name string, rank, results int, value ir.Expr) {
+	k.add(function{name: name, rank: rank, width: 1, value: value, results: results})
+}
+
 // Load defines an accessor that returns v's elements. It computes those of a Map that may be inlined.
 func (k *Kernel) Load(name string, v ir.Value, width int) {
 	k.Function(name, v.Rank(), width, v.Load(ir.Axes(v.Shape)...))

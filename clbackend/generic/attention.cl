@@ -23,25 +23,29 @@ typedef struct {
 #endif
 
 // Rows past the end repeat the last one, and aren't stored.
-#define ROW(r) min(first_row + (r), QUERIES * GROUP - 1)
+#define ROW(r) min(first_row + (r), rows - 1)
 #define QUERY(r) (ROW(r) / GROUP)
 #define HEAD(r) (kv_head * GROUP + ROW(r) % GROUP)
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
   int tiles = CEIL_DIV(QUERIES * GROUP, ROWS), split = group % SPLITS, first_row = group / SPLITS % tiles * ROWS;
-  int kv_head = group / SPLITS / tiles % KV_HEADS, batch = group / SPLITS / tiles / KV_HEADS;
+  int kv_head = group / SPLITS / tiles % KV_HEADS, task = group / SPLITS / tiles / KV_HEADS;
+  int batch = find_batch(a, task), cache = find_cache(a, batch), rows = count_queries(a, task) * GROUP;
   int start = load_start(a, batch), column = ITEM % TEAM, slice = ITEM / TEAM;
   int oldest = WINDOW ? max(start + QUERY(0) - WINDOW + 1, 0) : 0, live = CAUSAL ? start + QUERY(ROWS - 1) + 1 : CAPACITY;
-  int share = max(CEIL_DIV(live - oldest, SPLITS), KEYS), begin = oldest + split * share, end = min(begin + share, live);
+  int share = max(CEIL_DIV(live - oldest, SPLITS), KEYS), begin = oldest + split * share;
+  int end = first_row < rows ? min(begin + share, live) : begin;
 
   SHARE(i, ROWS * SIZE / WIDTH) {
     int r = i / (SIZE / WIDTH), d = i % (SIZE / WIDTH);
     shared->queries[r][d] = load_q(a, batch, HEAD(r), QUERY(r), d * WIDTH);
   }
 #if APPEND
-  if (begin < end && end == live) {
-    SHARE(d, SIZE / WIDTH) append_k(a, batch, kv_head, 0, d * WIDTH);
-    SHARE(d, COLUMNS) append_v(a, batch, kv_head, 0, d * WIDTH);
+  // Work-groups can't wait for each other, so each writes all the new rows that it reads. They write the same bits.
+  for (int age = count_earlier(a, batch); age >= 0; age--) {
+    if (start - age < begin || start - age >= end) continue;
+    SHARE(d, SIZE / WIDTH) append_k(a, batch - age, kv_head, 0, d * WIDTH);
+    SHARE(d, COLUMNS) append_v(a, batch - age, kv_head, 0, d * WIDTH);
   }
 #endif
   MEET(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -58,7 +62,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       Vector dots[ROWS];
       EACH(r, ROWS) dots[r] = 0;
       _Pragma("unroll 8") for (int d = 0; d < SIZE / WIDTH; d++) {
-        Vector key = load_k(a, batch, kv_head, first + j, d * WIDTH);
+        Vector key = load_k(a, cache, kv_head, first + j, d * WIDTH);
         EACH(r, ROWS) dots[r] += key * shared->queries[r][d];
       }
       EACH(r, ROWS) {
@@ -82,7 +86,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     _Pragma("unroll 4") for (int j = slice; j < count; j += SLICES) {
       EACH(r, ROWS) totals[r] += shared->weights[r][j];
       EACH(c, OWN) {
-        Vector value = load_v(a, batch, kv_head, first + j, min(c * TEAM + column, COLUMNS - 1) * WIDTH);
+        Vector value = load_v(a, cache, kv_head, first + j, min(c * TEAM + column, COLUMNS - 1) * WIDTH);
         EACH(r, ROWS) sums[r][c] += shared->weights[r][j] * value;
       }
     }
@@ -92,13 +96,15 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     EACH(c, OWN) if (c * TEAM + column < COLUMNS) shared->outputs[slice][c * TEAM + column] = sums[r][c];
     if (column == 0) shared->totals[slice] = totals[r];
     MEET(CLK_LOCAL_MEM_FENCE);
-    if (first_row + r < QUERIES * GROUP) SHARE(c, COLUMNS) {
+    if (first_row + r < rows) SHARE(c, COLUMNS) {
       Vector sum = 0;
       float total = 0;
       for (int s = 0; s < SLICES; s++) sum += shared->outputs[s][c], total += shared->totals[s];
-      store(a, split, batch, QUERY(r), HEAD(r), c * WIDTH, total == 0 ? 0 : sum / total);
 #if SPLITS > 1
-      if (c == 0) store_weight(a, split, batch, QUERY(r), HEAD(r), tops[r] + log(total));
+      store_sums(a, split, batch, HEAD(r), c * WIDTH, sum);
+      if (c == 0) store_top(a, split, batch, HEAD(r), tops[r]), store_total(a, split, batch, HEAD(r), total);
+#else
+      store(a, batch, QUERY(r), HEAD(r), c * WIDTH, sum * normaliser(a, total, tops[r]));
 #endif
     }
     MEET(CLK_LOCAL_MEM_FENCE);

@@ -30,7 +30,7 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	}
 	// With one query there are too few heads to fill a GPU, so the keys are split as well.
 	groups, splits := p.Batch.Mul(p.KVHeads).Mul(p.Queries.Mul(p.Group).CeilDiv(rows)), 1
-	if !dev.CPU && p.Queries.Is(1) && groups.AtMost(4*dev.ComputeUnits) {
+	if !dev.CPU && p.Queries.Is(1) && (p.Mixed || groups.AtMost(4*dev.ComputeUnits)) {
 		splits = attentionSplits
 	}
 
@@ -39,35 +39,40 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	p.Describe(k)
 	appends := rows == p.Group && p.CanAppend()
 	if k.Define(emit.Macros{"APPEND": appends}); appends {
+		p.CountEarlier(k)
 		impl.AppendRows(k, "append_k", p.K, ir.Axes(p.K.Operands[ir.CacheRows].Shape), 4, width)
 		impl.AppendRows(k, "append_v", p.V, ir.Axes(p.V.Operands[ir.CacheRows].Shape), 4, width)
 	}
-	k.Load("load_q", p.Q, width)
-	k.Load("load_k", p.K, width)
-	k.Load("load_v", p.V, width)
+	p.LoadQueries(k, width)
+	k.Load("load_k", p.InOrder(p.K), width)
+	k.Load("load_v", p.InOrder(p.V), width)
 	if splits == 1 {
-		k.Store("store", p.Value, sym.ShapeOf(1, p.Shape), width)
+		p.StoreResults(k, width)
 		return impl.Plan{k}, nil
 	}
-	parts, weights := ir.Scratch(impl.Float, splits, p.Shape), ir.Scratch(impl.Float, splits, p.Shape[:3])
-	k.Store("store", parts, parts.Shape, width)
-	k.Store("store_weight", weights, weights.Shape, 1)
-	return impl.Plan{k, fill(p.Value, joinSplits(parts, weights, ir.Axes(p.Shape)), dev)}, nil
+	heads := sym.ShapeOf(splits, p.Batch, p.Dim(2))
+	sums, tops, totals := ir.Scratch(impl.Float, heads, p.ValueSize), ir.Scratch(impl.Float, heads), ir.Scratch(impl.Float, heads)
+	k.Store("store_sums", sums, sums.Shape, width)
+	k.Store("store_top", tops, heads, 1)
+	k.Store("store_total", totals, heads, 1)
+	join, at, width := forEach(p.Shape.With(0, p.Batch), p.Type.Bits(), dev)
+	join.Put("compute", 1, width, p.Value, at, joinSplits(p, sums, tops, totals, []ir.Expr{at[0], at[2], at[3]}))
+	return impl.Plan{k, join}, nil
 }
 
-// joinSplits averages the splits' results. Each one's weight is the logarithm of its softmax's denominator.
-func joinSplits(parts, weights ir.Value, at []ir.Expr) ir.Expr {
+// joinSplits adds up the splits' sums and totals, each of which is relative to its own highest score.
+func joinSplits(p impl.Attention, sums, tops, totals ir.Value, at []ir.Expr) ir.Expr {
 	of := func(v ir.Value, split int) ir.Expr {
 		return v.At(append([]ir.Expr{ir.Coord(split)}, at[:v.Rank()-1]...)...)
 	}
 	top := ir.Literal(impl.Float, -math.MaxFloat32)
 	for split := range attentionSplits {
-		top = top.Apply(ir.Max, of(weights, split))
+		top = top.Max(of(tops, split))
 	}
 	sum, total := ir.Literal(impl.Float, 0), ir.Literal(impl.Float, 0)
 	for split := range attentionSplits {
-		weight := of(weights, split).Sub(top).Apply(ir.Exp)
-		sum, total = sum.Add(weight.Mul(of(parts, split))), total.Add(weight)
+		weight := of(tops, split).Sub(top).Apply(ir.Exp)
+		sum, total = sum.Add(weight.Mul(of(sums, split))), total.Add(weight.Mul(of(totals, split)))
 	}
-	return ir.Select(total.Equal(0), 0, sum.Div(total))
+	return sum.Mul(p.Normaliser(total, top))
 }

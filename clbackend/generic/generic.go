@@ -18,10 +18,10 @@ var Implementations = []impl.Implementation{
 	impl.ForMatMul("generic/panel", planPanel),
 	impl.ForMatMul("generic/direct", planDirect),
 	impl.ForMatMul("generic/dot", planDot),
-	impl.ForAttention("generic/tiled_attention", planTiledAttention),
+	impl.ForAttention("generic/tiled_attention", planTiledAttention, planAttention),
 	impl.ForAttention("generic/attention", planAttention),
 	impl.For("generic/cache_append", planCacheAppend),
-	impl.For("generic/cutoff", planCutoff),
+	impl.For("generic/top_p", planTopP),
 }
 
 //go:embed *.cl

@@ -14,25 +14,27 @@ typedef struct {
 } Shared;
 
 // Rows past the end repeat the last one, and are masked.
-#define BRING(tile, count, size, load, head, first, end)                                     \
+#define BRING(tile, count, size, load, owner, head, first, end)                             \
   EACH(i, CEIL_DIV(count * size / 4, LOCAL)) {                                               \
     int row = (i * LOCAL + ITEM) / (size / 4), d = (i * LOCAL + ITEM) % (size / 4);          \
-    if (row < count) tile[row][d] = load(a, batch, head, min(first + row, end - 1), d * 4); \
+    if (row < count) tile[row][d] = load(a, owner, head, min(first + row, end - 1), d * 4); \
   }
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
   // Later queries see more keys, so they start first.
   int tiles = CEIL_DIV(QUERIES, TILE), first_query = (tiles - 1 - group % tiles) * TILE;
-  int head = group / tiles % (KV_HEADS * GROUP), batch = group / tiles / (KV_HEADS * GROUP), start = load_start(a, batch);
-  int oldest = WINDOW ? max(start + first_query - WINDOW + 1, 0) : 0, live = CAUSAL ? start + min(first_query + TILE, QUERIES) : CAPACITY;
+  int head = group / tiles % (KV_HEADS * GROUP), task = group / tiles / (KV_HEADS * GROUP);
+  int batch = find_batch(a, task), cache = find_cache(a, batch), queries = count_queries(a, task), start = load_start(a, batch);
+  int oldest = WINDOW ? max(start + first_query - WINDOW + 1, 0) : 0, live = CAUSAL ? start + min(first_query + TILE, queries) : CAPACITY;
+  if (first_query >= queries) live = 0;
   int team = ITEM / 8, lane = ITEM % 8;
 #define QUERY(q) (first_query + (q) * TEAMS + team)
-  BRING(shared->queries, TILE, SIZE, load_q, head, first_query, QUERIES);
+  BRING(shared->queries, TILE, SIZE, load_q, batch, head, first_query, queries);
 
   float4 sums[4][OWN], top = -INFINITY, total = 0;
   EACH(q, 4) EACH(c, OWN) sums[q][c] = 0;
   for (int first = oldest; first < live; first += KEYS) {
-    BRING(shared->rows, KEYS, SIZE, load_k, head / GROUP, first, live);
+    BRING(shared->rows, KEYS, SIZE, load_k, cache, head / GROUP, first, live);
     barrier(CLK_LOCAL_MEM_FENCE);
     float scores[4][4] = {0};
     _Pragma("unroll 4") for (int d = 0; d < SIZE / 4; d++) {
@@ -47,7 +49,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     EACH(j, 4) {
       int key = first + j * 8 + lane;
       EACH(q, 4) {
-        int own = min(QUERY(q), QUERIES - 1), newest = CAUSAL ? start + own : live - 1;
+        int own = min(QUERY(q), queries - 1), newest = CAUSAL ? start + own : live - 1;
         float given = score(a, batch, head, own, min(key, live - 1), scores[j][q]);
         scores[j][q] = key <= newest && (WINDOW == 0 || newest - key < WINDOW) ? given : -INFINITY;
       }
@@ -56,7 +58,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     shared->tops[lane][team] = highest;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    BRING(shared->rows, KEYS, VALUE_SIZE, load_v, head / GROUP, first, live);
+    BRING(shared->rows, KEYS, VALUE_SIZE, load_v, cache, head / GROUP, first, live);
     EACH(other, 8) highest = fmax(highest, shared->tops[other][team]);
     float4 base = highest == -INFINITY ? 0 : highest, fade = exp(top - base);
     top = highest, total *= fade;
@@ -78,9 +80,8 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   barrier(CLK_LOCAL_MEM_FENCE);
   total = 0;
   EACH(other, 8) total += shared->tops[other][team];
-  float scales[4];
-  vstore4(total == 0 ? 0 : 1 / total, 0, scales);
+  float scales[4] = {normaliser(a, total.x, top.x), normaliser(a, total.y, top.y), normaliser(a, total.z, top.z), normaliser(a, total.w, top.w)};
   EACH(q, 4) EACH(c, OWN) {
-    if (QUERY(q) < QUERIES && c * 8 + lane < VALUE_SIZE / 4) store(a, batch, QUERY(q), head, (c * 8 + lane) * 4, sums[q][c] * scales[q]);
+    if (QUERY(q) < queries && c * 8 + lane < VALUE_SIZE / 4) store(a, batch, QUERY(q), head, (c * 8 + lane) * 4, sums[q][c] * scales[q]);
   }
 }

@@ -17,16 +17,16 @@ func planTiledAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	heads := p.Batch.Mul(p.KVHeads * p.Group)
 	for tile := largestQueryTile; tile >= smallestQueryTile; tile /= 2 {
 		bytes := 4 * (tile*(p.Size+4) + 32*(max(p.Size, p.ValueSize)+4) + 40*(tile+4))
-		idle := tile > smallestQueryTile && impl.Typical(heads.Mul(p.Queries)) < tile*dev.ComputeUnits
+		idle := tile > smallestQueryTile && impl.Typical(p.Tokens.Mul(p.KVHeads*p.Group)) < tile*dev.ComputeUnits
 		if bytes > dev.LocalMem || 2*tile > dev.MaxWorkGroup || idle {
 			continue
 		}
 		k := templates.Kernel(2*tile, heads.Mul(p.Queries.CeilDiv(tile)), "tiled_attention")
 		p.Describe(k)
-		k.Load("load_q", p.Q, 4)
-		k.Load("load_k", p.K, 4)
-		k.Load("load_v", p.V, 4)
-		k.Store("store", p.Value, p.Shape, 4)
+		p.LoadQueries(k, 4)
+		k.Load("load_k", p.InOrder(p.K), 4)
+		k.Load("load_v", p.InOrder(p.V), 4)
+		p.StoreResults(k, 4)
 		return impl.Plan{k}, nil
 	}
 	return impl.Decline("no tile fits the limits on work-groups and local memory")

@@ -1,6 +1,9 @@
 package impl
 
 import (
+	"math"
+	"slices"
+
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
@@ -10,66 +13,191 @@ import (
 // Float is the type that written kernels compute in.
 const Float = tensor.Float32
 
-// Attention is an attention with its sizes.
+// Attention is an attention as kernels see it: Batch tasks, each of at most Queries neighbouring tokens of one sequence.
 type Attention struct {
 	Problem[ir.AttentionOp]
-	Q, K, V, Start, Bias     ir.Value
+	// K and V are the caches as they are stored.
+	K, V, Start              ir.Value
 	Batch, Queries, Capacity sym.Dim
 	// Group is how many heads share a KV head.
 	KVHeads, Group, Size, ValueSize int
+	// Paged says that K and V are pools, and Mixed that the step has prompts. Its tasks then vary too much for a kernel
+	// to be chosen by their number.
+	Paged, Mixed bool
+	// Tokens counts the queries of the whole step.
+	Tokens sym.Dim
+
+	paging ir.Paging
+	// tiled says that the tasks are the paging's tiles.
+	tiled bool
 }
 
-// ForAttention makes an Implementation of attention.
-func ForAttention(name string, plan func(Attention, Device) (Plan, error)) Implementation {
+// An AttentionPlanner returns an attention's kernels, or declines.
+type AttentionPlanner func(Attention, Device) (Plan, error)
+
+// ForAttention makes an Implementation of attention. Where a step has both prompts and single tokens, plan takes the
+// prompts, and the tokens go to the first of forTokens and plan that accepts them.
+func ForAttention(name string, plan AttentionPlanner, forTokens ...AttentionPlanner) Implementation {
 	return For(name, func(p Problem[ir.AttentionOp], dev Device) (Plan, error) {
-		o := p.Operands
-		a := Attention{
-			Problem: p, Q: o[ir.AttentionQ], K: o[ir.AttentionK], V: o[ir.AttentionV], Start: o[ir.AttentionStart], Bias: o[ir.AttentionBias],
-		}
-		a.Batch, a.Queries, a.Capacity = a.Q.Dim(0), a.Q.Dim(2), a.K.Dim(2)
-		a.KVHeads, a.Size, a.ValueSize = a.K.Dim(1).Fix(), a.Q.Dim(3).Fix(), a.V.Dim(3).Fix()
-		if a.Q.Type.Compute() != Float || a.Size == 0 || a.Capacity.Equal(0) {
+		q := p.Operands[ir.AttentionQ]
+		a := Attention{Problem: p, K: p.Operands[ir.AttentionK], V: p.Operands[ir.AttentionV], Start: p.Operands[ir.AttentionStart]}
+		a.Batch, a.Queries, a.Capacity = q.Dim(0), q.Dim(2), a.K.Dim(2)
+		a.KVHeads, a.Size, a.ValueSize = a.K.Dim(1).Fix(), q.Dim(3).Fix(), a.V.Dim(3).Fix()
+		if q.Type.Compute() != Float || a.Size == 0 || a.Capacity.Equal(0) {
 			return Decline("it needs float queries and keys that aren't empty")
 		}
-		a.Group = a.Q.Dim(1).Fix() / a.KVHeads
-		return plan(a, dev)
+		a.Group = q.Dim(1).Fix() / a.KVHeads
+		a.paging, a.Paged = ir.PagingOf(p.Value)
+		a.Mixed, a.Tokens = a.paging.Tiles.Exists(), a.Batch.Mul(a.Queries)
+		if !a.Mixed {
+			return plan(a, dev)
+		}
+
+		prompts, tokens := a, a
+		prompts.Batch, prompts.Queries, prompts.tiled = a.paging.Tiles.Dim(0), sym.Const(ir.TileRows), true
+		tokens.Batch = a.paging.Singles
+		kernels, err := plan(prompts, dev)
+		if err != nil || tokens.Batch.Is(0) {
+			return kernels, err
+		}
+		for _, planner := range slices.Concat(forTokens, []AttentionPlanner{plan}) {
+			var more Plan
+			if more, err = planner(tokens, dev); err == nil {
+				return append(kernels, more...), nil
+			}
+		}
+		return nil, err
 	})
 }
 
-// Describe gives a kernel the sizes, load_start(a, batch), and score(a, batch, head, query, key, product), which scales,
-// caps and biases a product.
+// Describe gives a kernel the sizes, and these:
+//
+//	find_batch(a, task), count_queries(a, task)    a task's batch, as the accessors know it, and its number of queries
+//	find_cache(a, batch)                           what stands for the batch in the accessors of keys and values
+//	load_start(a, batch)                           the position of its first query
+//	score(a, batch, head, query, key, product)     a product when scaled, capped, masked and biased
+//	normaliser(a, total, top)                      see Normaliser
 func (p Attention) Describe(k *emit.Kernel) {
 	k.Define(emit.Macros{
-		"QUERIES": p.Queries, "CAPACITY": p.Capacity, "KV_HEADS": p.KVHeads, "GROUP": p.Group, "SIZE": p.Size,
+		"BATCH": p.Batch, "QUERIES": p.Queries, "CAPACITY": p.Capacity, "KV_HEADS": p.KVHeads, "GROUP": p.Group, "SIZE": p.Size,
 		"VALUE_SIZE": p.ValueSize, "CAUSAL": p.Start.Exists(), "WINDOW": p.Op.Window,
 	})
-	start := ir.Coord(0)
+	index := ir.Axis(0)
+	batch, queries, cache, start := index, ir.Coord(p.Queries), index, ir.Coord(0)
+	if p.tiled {
+		batch, queries = p.paging.Tiles.Load(index, ir.Coord(0)), p.paging.Tiles.Load(index, ir.Coord(1))
+	}
+	if p.Paged {
+		cache = p.paging.FirstPage.Load(ir.Axes(p.Start.Shape)...)
+	}
 	if p.Start.Exists() {
 		start = p.Start.Load(ir.Axes(p.Start.Shape)...)
 	}
+	k.Function("find_batch", 1, 1, batch)
+	k.Function("count_queries", 1, 1, queries)
+	k.Function("find_cache", 1, 1, cache)
 	k.Function("load_start", 1, 1, start)
+	k.FunctionOf("score", 4, 1, p.score())
+	k.FunctionOf("normaliser", 0, 2, p.Normaliser(ir.Result(Float, 0), ir.Result(Float, 1)))
+}
+
+// Normaliser returns what a query's sums are multiplied by, given the total of its weights and its highest score.
+func (p Attention) Normaliser(total, top ir.Expr) ir.Expr {
+	inverse := total.Like(1).Div(total)
+	switch p.Op.Zeroes {
+	case ir.BlindQueries:
+		return ir.Select(total.Equal(0), 0, inverse)
+	case ir.AllQueries:
+		return ir.Select(total.Equal(0).Or(top.Equal(math.MaxFloat32)), 0, inverse)
+	}
+	return inverse
+}
+
+func (p Attention) score() ir.Expr {
 	score := ir.Result(Float, 0).Mul(p.Op.Scale)
 	if p.Op.SoftCap != 0 {
 		score = score.Div(p.Op.SoftCap).Apply(ir.Tanh).Mul(p.Op.SoftCap)
 	}
-	if p.Bias.Exists() {
-		score = score.Add(p.Bias.Load(ir.Axes(p.Bias.Shape)...))
+	if keep := p.Operands[ir.AttentionKeep]; keep.Exists() {
+		score = ir.Select(keep.Load(ir.Axes(keep.Shape)...), score, 0)
 	}
-	k.Function("score", 4, 1, score)
+	if bias := p.Operands[ir.AttentionBias]; bias.Exists() {
+		score = score.Add(bias.Load(ir.Axes(bias.Shape)...))
+	}
+	if p.Op.Zeroes == ir.AllQueries {
+		// The weights stay finite, and Normaliser knows the query by its highest score.
+		score = ir.Select(score.Less(math.Inf(1)), score, math.MaxFloat32)
+	}
+	return score
 }
 
-// CanAppend reports whether a kernel may write the new key and value itself: there is one query, and they are appended
-// in place for it alone.
+// LoadQueries defines load_q(a, batch, head, query, element).
+func (p Attention) LoadQueries(k *emit.Kernel, width int) {
+	q := p.Operands[ir.AttentionQ]
+	k.Function("load_q", 4, width, q.Load(p.ofQuery(ir.Axes(q.Shape), 2)...))
+}
+
+// StoreResults defines store(a, batch, query, head, element, result).
+func (p Attention) StoreResults(k *emit.Kernel, width int) {
+	k.Put("store", 4, width, p.Value, p.ofQuery(ir.Axes(p.Shape), 1), ir.Result(p.Type, 0))
+}
+
+// ofQuery allows for each query of a tile being a batch of its own.
+func (p Attention) ofQuery(at []ir.Expr, queryAxis int) []ir.Expr {
+	if p.tiled {
+		return ir.With(at, 0, at[0].Add(ir.Axis(queryAxis)))
+	}
+	return at
+}
+
+// InOrder returns K or V as [cache, KV head, position, element], where find_cache gives the first coordinate.
+func (p Attention) InOrder(cache ir.Value) ir.Value {
+	if !p.Paged {
+		return cache
+	}
+	shape := cache.Shape.With(0, math.MaxInt32).With(2, math.MaxInt32)
+	return ir.Map(cache.Type, shape, func(at []ir.Expr) ir.Expr { return cache.At(p.paging.Locate(cache, at)...) }).WithOp(ir.MapOp{Inline: true})
+}
+
+// FindRows defines find_row(a, cache, KV head, position), which counts the rows before that one in K's and V's memory.
+func (p Attention) FindRows(k *emit.Kernel) {
+	at := []ir.Expr{ir.Axis(0), ir.Axis(1), ir.Axis(2)}
+	if p.Paged {
+		at = p.paging.Locate(p.K, at)
+	}
+	k.Function("find_row", 3, 1, ir.Flatten(at, p.K.Shape[:3]))
+}
+
+// CanAppend reports whether a kernel may write the new keys and values itself: each task has one query, and they are
+// appended in place for this attention alone.
 func (p Attention) CanAppend() bool {
 	appends := func(cache ir.Value) bool {
 		return cache.Op == (ir.CacheAppendOp{InPlace: true}) && len(p.Uses.Readers(cache)) == 1 &&
 			cache.Operands[ir.CacheStart] == p.Start && cache.Operands[ir.CacheRows].Dim(2).Is(1)
 	}
-	return p.Queries.Is(1) && appends(p.K) && appends(p.V)
+	return p.Queries.Is(1) && !p.Mixed && appends(p.K) && appends(p.V)
+}
+
+// CountEarlier defines count_earlier(a, batch), for a kernel that appends. That many of the batches just before this one
+// hold its sequence's previous tokens, which aren't in the cache yet either. It is below LONGEST_RUN.
+func (p Attention) CountEarlier(k *emit.Kernel) {
+	earlier := ir.Coord(0)
+	if p.LongestRun() > 1 {
+		earlier = p.paging.Earlier.Load(ir.Axis(0))
+	}
+	k.Define(emit.Macros{"LONGEST_RUN": p.LongestRun()})
+	k.Function("count_earlier", 1, 1, earlier)
+}
+
+// LongestRun is how many new rows of one sequence a kernel that appends must allow for.
+func (p Attention) LongestRun() int {
+	if p.Paged && !p.Batch.Is(1) && p.CanAppend() {
+		return ir.LongestRun
+	}
+	return 1
 }
 
 // AppendRows defines an accessor that copies the element at of a CacheAppend's new rows into the cache.
 func AppendRows(k *emit.Kernel, name string, cache ir.Value, at []ir.Expr, rank, width int) {
-	position := cache.Operands[ir.CacheStart].Load(at[0]).Add(at[2])
-	k.Put(name, rank, width, cache, ir.With(at, 2, position), cache.Operands[ir.CacheRows].Load(at...))
+	k.Put(name, rank, width, cache, ir.Destination(cache, at), cache.Operands[ir.CacheRows].Load(at...))
 }

@@ -15,17 +15,17 @@ type MatMul struct {
 	Batch, M, N, K sym.Dim
 	// A and B have those shapes. A quantised B is a Map that dequantises.
 	A, B ir.Value
-	// VaryingImage says that the rows are the pixels of an image whose size varies. A network has many such products,
-	// which would each change kernels at another size, so one kernel must serve them all.
-	VaryingImage bool
+	// AnyRows says that one kernel must serve every M. So it is where the rows are the pixels of an image whose size
+	// varies: a network has many such products, which would each change kernels at another size.
+	AnyRows bool
 }
 
 // FewRows reports whether to use a kernel that is meant for at most that many rows.
-func (p MatMul) FewRows(most int) bool { return !p.VaryingImage && p.M.AtMost(most) }
+func (p MatMul) FewRows(most int) bool { return !p.AnyRows && p.M.AtMost(most) }
 
 // RowClass returns how many rows a kernel should take at once, up to most.
 func (p MatMul) RowClass(most int) int {
-	if p.VaryingImage {
+	if p.AnyRows {
 		return most
 	}
 	return Class(p.M, 1, most, 4)
@@ -43,9 +43,10 @@ func AsMatMul(p Problem[ir.MatMulOp]) (MatMul, error) {
 		return MatMul{}, errors.New("there is nothing to add up")
 	}
 	m.A, m.B = a.Reshape(m.Batch, m.M, m.K), b.Reshape(m.Batch, m.N, m.K)
+	m.AnyRows = p.Op.AnyRows
 	if leading == 0 && a.Rank() > 3 {
 		_, static := a.Shape[1 : a.Rank()-1].Count().Static()
-		m.VaryingImage = !static
+		m.AnyRows = !static
 	}
 	return m, nil
 }

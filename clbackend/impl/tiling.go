@@ -46,7 +46,7 @@ const (
 
 // Tiling returns the way to compute a product that should be fastest, or for the tuner, a later one.
 func (p MatMul) Tiling(tiles []Tile, dev Device) Tiling {
-	if p.VaryingImage {
+	if p.AnyRows {
 		return p.tilingForAnySize(tiles, dev)
 	}
 	var all []estimate

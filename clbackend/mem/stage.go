@@ -91,7 +91,8 @@ func (s *Stage) Finish() error {
 // take returns room for one chunk of a transfer. When there is none, it waits for earlier transfers.
 func (s *Stage) take(bytes, transfer int) ([]byte, error) {
 	size := smallestStage
-	for size < min(2*transfer, largestStage) {
+	// A transfer that repeats, as a step's page tables do, should seldom have to wait.
+	for size < min(max(2*transfer, min(16*transfer, chunkBytes)), largestStage) {
 		size *= 2
 	}
 	small := s.pinned == nil || len(s.pinned.Bytes) < size

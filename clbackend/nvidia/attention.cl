@@ -14,11 +14,15 @@ typedef struct {
   EACH(i, TILE * size / 8 / LOCAL)     \
   for (int at = i * LOCAL + ITEM, row = at / (size / 8), d = at % (size / 8), source = min(first + row, end - 1); at >= 0; at = -1)
 
-#if RAW  // The accessors then give places, not values.
-#define COPY_TILE(tile, size, NAME, find, first) \
-  EACH_VECTOR(size, first, live) copy_async(&tile[row][d], (global const uint4 *)(NAME + (uint)find(a, batch, kv_head, source, d * 8)), true)
+#if RAW  // The accessors then give places, not values. All are found first, so that the loads from a page table overlap.
+#define COPY_TILE(tile, size, NAME, find, first)                                                      \
+  {                                                                                                   \
+    uint places[TILE * size / 8 / LOCAL];                                                             \
+    EACH_VECTOR(size, first, live) places[i] = find(a, cache, kv_head, source, d * 8);                \
+    EACH_VECTOR(size, first, live) copy_async(&tile[row][d], (global const uint4 *)(NAME + places[i]), true); \
+  }
 #else
-#define COPY_TILE(tile, size, NAME, load, first) EACH_VECTOR(size, first, live) tile[row][d] = pack8(load(a, batch, kv_head, source, d * 8))
+#define COPY_TILE(tile, size, NAME, load, first) EACH_VECTOR(size, first, live) tile[row][d] = pack8(load(a, cache, kv_head, source, d * 8))
 #endif
 
 INLINE void await_tile() {
@@ -29,14 +33,15 @@ INLINE void await_tile() {
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
   // Later causal queries see more keys, so they start first. Otherwise a head's tiles run together, and share its keys.
-  int tiles = CEIL_DIV(QUERIES, TILE), heads = BATCH * KV_HEADS * GROUP, task = CAUSAL ? group % heads : group / tiles;
+  int tiles = CEIL_DIV(QUERIES, TILE), heads = BATCH * KV_HEADS * GROUP, own = CAUSAL ? group % heads : group / tiles;
   int first_query = (CAUSAL ? tiles - 1 - group / heads : group % tiles) * TILE;
-  int batch = task / (KV_HEADS * GROUP), head = task % (KV_HEADS * GROUP), kv_head = head / GROUP;
+  int task = BATCH - 1 - own / (KV_HEADS * GROUP), head = own % (KV_HEADS * GROUP), kv_head = head / GROUP;
+  int batch = find_batch(a, task), cache = find_cache(a, batch), count = count_queries(a, task);
   int start = load_start(a, batch), query = first_query + WARP * 16 + LANE_ROW;
-  int oldest = WINDOW ? max(start + first_query - WINDOW + 1, 0) : 0, live = CAUSAL ? start + min(first_query + TILE, QUERIES) : CAPACITY;
+  int oldest = WINDOW ? max(start + first_query - WINDOW + 1, 0) : 0, live = CAUSAL ? start + min(first_query + TILE, count) : CAPACITY;
 
   COPY_TILE(shared->keys, SIZE, KEYS, load_k, oldest);
-  EACH_VECTOR(SIZE, first_query, QUERIES) shared->values[row][d] = pack8(load_q(a, batch, head, source, d * 8));
+  EACH_VECTOR(SIZE, first_query, count) shared->values[row][d] = pack8(load_q(a, batch, head, source, d * 8));
   barrier(CLK_LOCAL_MEM_FENCE);
   uint4 queries[SIZE / 16];
   EACH(i, SIZE / 16) queries[i] = load_matrices(&shared->values[WARP * 16 + LANE % 16][i * 2 + LANE / 16]);
@@ -47,7 +52,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     await_tile();
     COPY_TILE(shared->values, VALUE_SIZE, VALUES, load_v, first);
     // The last tiles of queries and of keys may be nearly empty.
-    int blocks = first_query + WARP * 16 < QUERIES ? CEIL_DIV(live - first, 16) : 0;
+    int blocks = first_query + WARP * 16 < count ? CEIL_DIV(live - first, 16) : 0;
     float scores[TILE / 8][4];
     EACH(j, TILE / 8) EACH(c, 4) scores[j][c] = 0;
     if (blocks > 0) EACH(i, SIZE / 16) EACH(j, TILE / 16) {
@@ -61,14 +66,14 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
 
     bool all_visible = WINDOW == 0 && first + TILE <= (CAUSAL ? min(start + first_query + 1, live) : live);
     EACH(lower, 2) {
-      int own = min(query + lower * 8, QUERIES - 1), newest = CAUSAL ? start + own : live - 1;
+      int asker = min(query + lower * 8, count - 1), newest = CAUSAL ? start + asker : live - 1;
 #define KEY (first + j * 8 + LANE_PAIR * 2 + c)
 #define SCORE scores[j][lower * 2 + c]
       if (all_visible) {
-        EACH(j, TILE / 8) EACH(c, 2) SCORE = score(a, batch, head, own, KEY, SCORE);
+        EACH(j, TILE / 8) EACH(c, 2) SCORE = score(a, batch, head, asker, KEY, SCORE);
       } else {
         EACH(j, TILE / 8) EACH(c, 2) {
-          float given = score(a, batch, head, own, min(KEY, live - 1), SCORE);
+          float given = score(a, batch, head, asker, min(KEY, live - 1), SCORE);
           SCORE = KEY <= newest && (WINDOW == 0 || newest - KEY < WINDOW) ? given : -INFINITY;
         }
       }
@@ -90,8 +95,8 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     }
   }
   EACH(lower, 2) {
-    float total = row_sum(totals[lower]), scale = total == 0 ? 0 : 1 / total;
-    if (query + lower * 8 < QUERIES) EACH(j, VALUE_SIZE / 8) {
+    float scale = normaliser(a, row_sum(totals[lower]), tops[lower]);
+    if (query + lower * 8 < count) EACH(j, VALUE_SIZE / 8) {
       store(a, batch, query + lower * 8, head, j * 8 + LANE_PAIR * 2, (float2)(sums[j][lower * 2], sums[j][lower * 2 + 1]) * scale);
     }
   }

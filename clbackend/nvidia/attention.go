@@ -2,10 +2,12 @@ package nvidia
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -17,6 +19,10 @@ const (
 	decodeHeads = 8
 	// The work-group that joins the splits loads them all at once.
 	mostSplits = 16
+	// A warp takes this many keys at once, which must be in one page.
+	warpKeys = 16
+	// Many tokens get work-groups of this many warps, several to a multiprocessor, so that one loads while another adds up.
+	smallWarps, smallGroups = 4, 4
 )
 
 func checkHeads(p impl.Attention, unit int) error {
@@ -39,22 +45,22 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		return nil, err
 	}
 	k := newKernel(dev, 2*attentionTile, p.Batch.Mul(p.KVHeads*p.Group).Mul(p.Queries.CeilDiv(attentionTile)), false, "attention")
-	keys, keyAt, rawKeys := storedHalves(p.K)
-	values, valueAt, rawValues := storedHalves(p.V)
+	keys, keyAt, rawKeys := storedHalves(p.InOrder(p.K))
+	values, valueAt, rawValues := storedHalves(p.InOrder(p.V))
 	raw := rawKeys && rawValues && keyAt.Kind() != ir.KindSelect && valueAt.Kind() != ir.KindSelect
-	k.Define(emit.Macros{"BATCH": p.Batch, "RAW": raw})
+	k.Define(emit.Macros{"RAW": raw})
 	p.Describe(k)
-	k.Load("load_q", p.Q, 8)
+	p.LoadQueries(k, 8)
 	if raw {
 		k.Raw("KEYS", "ushort", keys)
 		k.Raw("VALUES", "ushort", values)
 		k.Function("load_k", 4, 1, keyAt)
 		k.Function("load_v", 4, 1, valueAt)
 	} else {
-		k.Load("load_k", p.K, 8)
-		k.Load("load_v", p.V, 8)
+		k.Load("load_k", p.InOrder(p.K), 8)
+		k.Load("load_v", p.InOrder(p.V), 8)
 	}
-	k.Store("store", p.Value, p.Shape, 2)
+	p.StoreResults(k, 2)
 	return impl.Plan{k}, nil
 }
 
@@ -62,27 +68,41 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	if !p.Queries.Is(1) || !isCache(p.K) || !isCache(p.V) {
 		return impl.Decline("it serves one query from a float16 cache")
 	}
+	if p.Paged && !p.Capacity.MultipleOf(warpKeys) {
+		return impl.Decline("pages must hold a multiple of %d keys", warpKeys)
+	}
 	if err := checkHeads(p, 64); err != nil {
 		return nil, err
 	}
 	rows := min(p.Group, decodeHeads)
-	tasks := p.KVHeads * impl.CeilDiv(p.Group, rows)
-	splits := min(max(dev.ComputeUnits/(tasks*impl.Class(p.Batch, 1, dev.ComputeUnits, 4)), 1), mostSplits)
-	warps := residentWarps
-	localBytes := func() int { return 4*warps*rows*(p.ValueSize+6) + 2*((rows+1)*p.Size+p.ValueSize) + 16 }
+	tasks, appends := p.Batch.Mul(p.KVHeads*impl.CeilDiv(p.Group, rows)), rows == p.Group && p.CanAppend()
+	resident := !p.Mixed && p.Batch.AtMost(mostTokens)
+	warps, slots := smallWarps, smallGroups*dev.ComputeUnits
+	if resident {
+		warps, slots = residentWarps, dev.ComputeUnits
+	}
+	localBytes := func() int {
+		return 4*warps*rows*(p.ValueSize+6) + 2*(rows*p.Size+p.LongestRun()*(p.Size+p.ValueSize)) + 16
+	}
 	for localBytes() > plainLocalMem-chainLocalMem {
 		warps /= 2
 	}
+	splits, most := splitsToFill(slots, tasks)
 
-	k := newResident(dev, p.Batch.Mul(tasks*splits), localBytes(), "decode")
-	appends := rows == p.Group && p.CanAppend()
+	k := newKernel(dev, warps*warpSize, tasks.Mul(splits), false, "decode")
+	if resident {
+		k = newResident(dev, tasks.Mul(splits), localBytes(), "decode")
+	}
+	computed := func(load ir.Expr) bool { return !load.Source().IsGiven() }
 	k.Define(emit.Macros{
-		"BATCH": p.Batch, "ROWS": rows, "WARPS": warps, "SPLITS": splits, "APPEND": appends,
+		"ROWS": rows, "WARPS": warps, "SPLITS": splits, "MOST_SPLITS": most, "APPEND": appends,
 		// Older rows of a cache that only this kernel appends to can be fetched before its inputs are ready.
-		"EARLY": appends && len(p.Start.Load(ir.Axes(p.Start.Shape)...).Find(ir.KindLoad)) == 0,
+		"EARLY": appends && !slices.ContainsFunc(p.Start.Load(ir.Axes(p.Start.Shape)...).Find(ir.KindLoad), computed),
 	})
 	p.Describe(k)
-	k.Load("load_q", p.Q, 8)
+	p.LoadQueries(k, 8)
+	p.FindRows(k)
+	p.CountEarlier(k)
 	if appends {
 		k.RawOutput("KEYS", "uint4", p.K)
 		k.RawOutput("VALUES", "uint4", p.V)
@@ -92,10 +112,21 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		k.Raw("KEYS", "uint4", p.K)
 		k.Raw("VALUES", "uint4", p.V)
 	}
-	if splits > 1 {
+	if most > 1 {
 		k.UseCounters()
 		k.RawOutput("PARTS", "float", ir.Scratch(impl.Float, p.Batch, p.KVHeads*p.Group, splits, p.ValueSize+2))
 	}
-	k.Store("store", p.Value, p.Shape, 1)
+	p.StoreResults(k, 1)
 	return impl.Plan{k}, nil
+}
+
+// splitsToFill returns how many work-groups should share each task's keys for there to be about slots in all, and a
+// bound on that. One kernel serves any number of tasks.
+func splitsToFill(slots int, tasks sym.Dim) (splits sym.Dim, most int) {
+	if count, static := tasks.Static(); static {
+		most = min(max(slots/count, 1), mostSplits)
+		return sym.Const(most), most
+	}
+	// This falls from mostSplits to 1 as the tasks come to fill the slots. Min and Max would add guards.
+	return sym.Const(slots).Div(tasks.Add(impl.CeilDiv(slots, mostSplits-1))).Add(1), mostSplits
 }

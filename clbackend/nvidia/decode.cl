@@ -6,7 +6,7 @@
 #define TILES CEIL_DIV(GROUP, ROWS)
 
 typedef struct {
-  uint4 queries[ROWS][SIZE / 8], new_key[SIZE / 8], new_value[VALUE_SIZE / 8];
+  uint4 queries[ROWS][SIZE / 8], new_keys[LONGEST_RUN][SIZE / 8], new_values[LONGEST_RUN][VALUE_SIZE / 8];
   float sums[WARPS][ROWS][VALUE_SIZE + 4], tops[WARPS][ROWS], totals[WARPS][ROWS];
   int arrival;
 } Shared;
@@ -19,35 +19,40 @@ typedef struct {
 #define KEY_ROW(j) ((j) * 8 + LANE_ROW)
 #define VALUE_ROW(j) ((j) / 2 * 8 + LANE_PAIR * 2 + (j) % 2)
 
-// Rows past the last repeat it, and are masked.
-INLINE void fetch(const Args *a, Rows *rows, size_t head_start, int first, int last) {
-  EACH(j, 2) EACH(i, SIZE / 32) {
-    rows->keys[j][i] = load_once(KEYS + ((head_start + min(first + KEY_ROW(j), last)) * (SIZE / 8) + i * 4 + LANE_PAIR));
+// Fetches the 16 rows from the one given on, which are in one page. Those outside low to high repeat an end, and are masked.
+INLINE void fetch(const Args *a, Rows *rows, size_t first, int low, int high) {
+#define ROW_AT(i) (first + min(WINDOW ? max(i, low) : i, high))
+  EACH(j, 2) EACH(i, SIZE / 32) rows->keys[j][i] = load_once(KEYS + (ROW_AT(KEY_ROW(j)) * (SIZE / 8) + i * 4 + LANE_PAIR));
+  EACH(j, 4) EACH(i, VALUE_SIZE / 64) rows->values[j][i] = load_once(VALUES + (ROW_AT(VALUE_ROW(j)) * (VALUE_SIZE / 8) + i * 8 + LANE_ROW));
+}
+
+// The new rows, from the one given on, may have been fetched before they were written.
+INLINE void insert_new_rows(const Args *a, local Shared *shared, Rows *rows, int first, int earlier) {
+  EACH(j, 2) EACH(i, SIZE / 32) if (KEY_ROW(j) >= first) {
+    rows->keys[j][i] = shared->new_keys[min(KEY_ROW(j) - first, earlier)][i * 4 + LANE_PAIR];
   }
-  EACH(j, 4) EACH(i, VALUE_SIZE / 64) {
-    rows->values[j][i] = load_once(VALUES + ((head_start + min(first + VALUE_ROW(j), last)) * (VALUE_SIZE / 8) + i * 8 + LANE_ROW));
+  EACH(j, 4) EACH(i, VALUE_SIZE / 64) if (VALUE_ROW(j) >= first) {
+    rows->values[j][i] = shared->new_values[min(VALUE_ROW(j) - first, earlier)][i * 8 + LANE_ROW];
   }
 }
 
-// The new row may have been fetched before it was written.
-INLINE void insert_new_row(const Args *a, local Shared *shared, Rows *rows, int row) {
-  EACH(j, 2) EACH(i, SIZE / 32) if (KEY_ROW(j) >= row) rows->keys[j][i] = shared->new_key[i * 4 + LANE_PAIR];
-  EACH(j, 4) EACH(i, VALUE_SIZE / 64) if (VALUE_ROW(j) >= row) rows->values[j][i] = shared->new_value[i * 8 + LANE_ROW];
-}
+// Brings in so many of a sequence's new rows, and if own_row isn't negative, writes the last of them there.
+#define STAGE_NEW_ROWS(kept, size, CACHE, load, first_item)                                                     \
+  for (int i = (ITEM + LOCAL - first_item) % LOCAL; i < count * (size / 8); i += LOCAL) {                       \
+    int row = i / (size / 8), d = i % (size / 8);                                                               \
+    uint4 vector = kept[row][d] = pack8(load(a, batch - (count - 1 - row), kv_head, 0, d * 8));                 \
+    if (row == count - 1 && own_row >= 0) CACHE[(size_t)own_row * (size / 8) + d] = vector;                     \
+  }
 
-// Different warps bring in the queries, the new key and the new value, so that their waits overlap.
-INLINE void stage(const Args *a, local Shared *shared, int batch, int kv_head, int first_head, size_t new_row, bool appends) {
+// Different warps bring in the queries, the new keys and the new values, so that their waits overlap.
+INLINE void stage(const Args *a, local Shared *shared, int batch, int kv_head, int first_head, int count, int own_row) {
   if (ITEM < ROWS * SIZE / 8) {
     int head = kv_head * GROUP + min(first_head + ITEM / (SIZE / 8), GROUP - 1), d = ITEM % (SIZE / 8);
     shared->queries[ITEM / (SIZE / 8)][d] = pack8(load_q(a, batch, head, 0, d * 8));
   }
 #if APPEND
-  if (appends && WARP == LOCAL / 32 - 2 && LANE < SIZE / 8) {
-    KEYS[new_row * (SIZE / 8) + LANE] = shared->new_key[LANE] = pack8(load_new_key(a, batch, kv_head, 0, LANE * 8));
-  }
-  if (appends && WARP == LOCAL / 32 - 3 && LANE < VALUE_SIZE / 8) {
-    VALUES[new_row * (VALUE_SIZE / 8) + LANE] = shared->new_value[LANE] = pack8(load_new_value(a, batch, kv_head, 0, LANE * 8));
-  }
+  STAGE_NEW_ROWS(shared->new_keys, SIZE, KEYS, load_new_key, LOCAL / 2)
+  STAGE_NEW_ROWS(shared->new_values, VALUE_SIZE, VALUES, load_new_value, LOCAL / 4 * 3)
 #endif
   barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -71,7 +76,7 @@ INLINE void add_values(float sums[VALUE_SIZE / 64][8][2], const Rows *rows, uint
   }
 }
 
-#if SPLITS > 1
+#if MOST_SPLITS > 1
 // A split's result for a head is its sums, then its top and its total.
 #define PART(split, head) (PARTS + ((size_t)(batch * KV_HEADS * GROUP + (head)) * SPLITS + (split)) * (VALUE_SIZE + 2))
 
@@ -79,13 +84,13 @@ INLINE void join_splits(const Args *a, local Shared *shared, int counter, int sp
   if (!arrives_last(COUNTERS + counter, splits, &shared->arrival, ITEM)) return;
   for (int i = ITEM; i < heads * VALUE_SIZE; i += LOCAL) {
     int head = first_head + i / VALUE_SIZE;
-    float tops[SPLITS], top = -FLT_MAX, sum = 0, total = 0;
-    EACH(s, SPLITS) top = fmax(top, tops[s] = PART(min(s, splits - 1), head)[VALUE_SIZE]);
-    EACH(s, SPLITS) {
+    float tops[MOST_SPLITS], top = -FLT_MAX, sum = 0, total = 0;
+    EACH(s, MOST_SPLITS) top = fmax(top, tops[s] = PART(min(s, splits - 1), head)[VALUE_SIZE]);
+    EACH(s, MOST_SPLITS) {
       float weight = s < splits ? fast_exp(tops[s] - top) : 0;
       sum += weight * PART(min(s, splits - 1), head)[i % VALUE_SIZE], total += weight * PART(min(s, splits - 1), head)[VALUE_SIZE + 1];
     }
-    store(a, batch, 0, head, i % VALUE_SIZE, total == 0 ? 0 : sum / total);
+    store(a, batch, 0, head, i % VALUE_SIZE, sum * normaliser(a, total, top));
   }
 }
 #endif
@@ -95,20 +100,23 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   int batch = task / (KV_HEADS * TILES), kv_head = task / TILES % KV_HEADS, first_head = task % TILES * ROWS;
   if (!EARLY) AWAIT_INPUTS(a);
   int live = CAUSAL ? load_start(a, batch) + 1 : CAPACITY, oldest = WINDOW ? max(live - WINDOW, 0) : 0;
-  int share = max(CEIL_DIV(live - oldest, SPLITS * 16) * 16, PASS), begin = oldest + split * share, end = min(begin + share, live);
+  int cache = find_cache(a, batch), earlier = count_earlier(a, batch), from = oldest / 16 * 16;
+  int share = max(CEIL_DIV(live - from, SPLITS * 16) * 16, PASS), begin = from + split * share, end = min(begin + share, live);
   int first = WARP < WARPS ? begin + WARP * 16 : end;
-  size_t head_start = (size_t)(batch * KV_HEADS + kv_head) * CAPACITY;
+  // Each pass looks up the next one's page, so that its keys don't wait for that.
+#define FIND_ROWS(position) find_row(a, cache, kv_head, min(position, live - 1))
+  int own_row = APPEND && end == live ? FIND_ROWS(live - 1) : -1, place = FIND_ROWS(first), next = FIND_ROWS(first + PASS);
   Rows rows = {0};
-  if (first < end) fetch(a, &rows, head_start, first, end - 1);
+  if (first < end) fetch(a, &rows, place, oldest - first, end - 1 - first);
   if (EARLY) AWAIT_INPUTS(a);
   if (begin >= end) return;
-  stage(a, shared, batch, kv_head, first_head, head_start + live - 1, end == live);
+  stage(a, shared, batch, kv_head, first_head, end >= live - earlier ? earlier + 1 : 0, own_row);
 
   int row = min(LANE_ROW, ROWS - 1), head = kv_head * GROUP + min(first_head + row, GROUP - 1);
   float sums[VALUE_SIZE / 64][8][2], top = -INFINITY, total = 0;
   EACH(i, VALUE_SIZE / 64) EACH(e, 8) sums[i][e][0] = sums[i][e][1] = 0;
   while (first < end) {
-    if (APPEND && first + 16 >= live) insert_new_row(a, shared, &rows, live - 1 - first);
+    if (APPEND && first + 16 >= live - earlier) insert_new_rows(a, shared, &rows, live - 1 - earlier - first, earlier);
     float scores[4] = {0, 0, 0, 0}, highest = top;
     EACH(i, SIZE / 32) {
       uint4 query = shared->queries[row][i * 4 + LANE_PAIR];
@@ -117,7 +125,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     }
     EACH(j, 4) {
       float given = score(a, batch, head, 0, min(first + VALUE_ROW(j), end - 1), scores[j]);
-      highest = fmax(highest, scores[j] = first + VALUE_ROW(j) < end ? given : -INFINITY);
+      highest = fmax(highest, scores[j] = first + VALUE_ROW(j) < end && (!WINDOW || first + VALUE_ROW(j) >= oldest) ? given : -INFINITY);
     }
     highest = row_max(highest);
     float base = highest == -INFINITY ? 0 : highest, fade = fast_exp(top - base);
@@ -126,7 +134,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     EACH(j, 4) total += scores[j] = fast_exp(scores[j] - base);
     add_values(sums, &rows, (uint2)(pack(scores[0], scores[1]), pack(scores[2], scores[3])));
     first += PASS;
-    if (first < end) fetch(a, &rows, head_start, first, end - 1);
+    if (first < end) fetch(a, &rows, next, 0, end - 1 - first), next = FIND_ROWS(first + PASS);
   }
   total = row_sum(total);
   if (WARP < WARPS && LANE_ROW < ROWS) {
@@ -135,7 +143,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
-  int heads = min(GROUP - first_head, ROWS), splits = CEIL_DIV(live - oldest, share);
+  int heads = min(GROUP - first_head, ROWS), splits = CEIL_DIV(live - from, share);
   for (int i = ITEM; i < heads * VALUE_SIZE; i += LOCAL) {
     int r = i / VALUE_SIZE, d = i % VALUE_SIZE;
     float sum = 0;
@@ -145,13 +153,13 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       float weight = fast_exp(shared->tops[warp][r] - top);
       sum += weight * shared->sums[warp][r][d], total += weight * shared->totals[warp][r];
     }
-    if (splits == 1) store(a, batch, 0, head, d, total == 0 ? 0 : sum / total);
-#if SPLITS > 1
+    if (splits == 1) store(a, batch, 0, head, d, sum * normaliser(a, total, top));
+#if MOST_SPLITS > 1
     if (splits > 1) PART(split, head)[d] = sum;
     if (splits > 1 && d == 0) PART(split, head)[VALUE_SIZE] = top, PART(split, head)[VALUE_SIZE + 1] = total;
 #endif
   }
-#if SPLITS > 1
+#if MOST_SPLITS > 1
   if (splits > 1) join_splits(a, shared, task, splits, batch, kv_head * GROUP + first_head, heads);
 #endif
 }

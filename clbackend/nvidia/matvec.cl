@@ -1,5 +1,5 @@
-// A work-group multiplies a run of tiles of 16 weight rows by up to TOKENS activations, which it keeps in local memory.
-// SPLIT warps share a tile along K, and each keeps DEPTH steps of loads in flight.
+// A work-group multiplies a run of tiles of 16 weight rows by up to TOKENS activations, which it keeps in local memory,
+// a slice of K in each of its PHASES. SPLIT warps share a tile along K, and each keeps DEPTH steps of loads in flight.
 //
 // The weights go from global memory straight into tensor-core operands, in the order in which they are stored. A sum
 // doesn't care about order, so it is the activations that are shuffled to match.
@@ -7,18 +7,23 @@
 #define TEAMS (LOCAL / 32 / SPLIT)
 #define CHUNK (4 * VECTOR)  // the terms that a row's four lanes load at once
 #define CHUNKS CEIL_DIV(K, CHUNK)
-#define STEPS CEIL_DIV(CHUNKS, SPLIT * LOADS)
+#define STEPS CEIL_DIV(SLICE_CHUNKS, SPLIT * LOADS)
+#define PHASES CEIL_DIV(CHUNKS, SLICE_CHUNKS)
+#define PHASE_STEPS (CEIL_DIV(CEIL_DIV(TILES, TEAMS) * STEPS, DEPTH) * DEPTH)
+#define SLICE_VECTORS (SLICE_CHUNKS * CHUNK / 8)
 #define ALL_TILES CEIL_DIV(N, 16)
 #define TOKEN_TILES CEIL_DIV(TOKENS, 8)
-#define LANES (LOCAL / TOKENS)  // the work-items that bring in one token
-#define OWN_VECTORS CEIL_DIV(CHUNKS * CHUNK / 8, LANES)
+#define LANES (LOCAL / ROUND)  // the work-items that bring in one of a ROUND of tokens
+#define OWN_VECTORS CEIL_DIV(SLICE_VECTORS, LANES)
 
 typedef struct {
-  uint4 x[TOKENS][(CHUNKS * CHUNK / 8 | 7) + 5];  // Neighbouring tokens start in opposite halves of the banks.
+  uint4 x[TOKENS][(SLICE_VECTORS | 7) + 5];  // Neighbouring tokens start in opposite halves of the banks.
   uint4 zeros[ZERO_VECTORS];
-  float block_sums[CHUNKS * 4];
+  float block_sums[SLICE_CHUNKS * 4];
   float sums[TILES][SPLIT][TOKENS][16];
-  float squares[LOCAL / 32];
+  float squares[2][LOCAL / 32];
+  // Under a norm each slice is scaled by its own squares, and the scale is put right afterwards.
+  float slice_sizes[TOKENS], all_squares[TOKENS];
 } Shared;
 
 typedef struct {
@@ -28,18 +33,22 @@ typedef struct {
 #endif
 } Step;
 
-// A warp's ith step.
-#define TILE_OF(i) (WARP / SPLIT + (uint)(i) / STEPS * TEAMS)
-#define CHUNK_OF(i) (((uint)(i) % STEPS * SPLIT + WARP % SPLIT) * LOADS)
-#define WHOLE_STEPS (K % (CHUNK * SPLIT * LOADS) == 0)
+// A warp's ith step. CHUNK_OF counts from the start of its slice.
+#define PHASE_OF(i) (PHASES == 1 ? 0 : (uint)(i) / PHASE_STEPS)
+#define IN_PHASE(i) (PHASES == 1 ? (uint)(i) : (uint)(i) % PHASE_STEPS)
+#define TILE_OF(i) (WARP / SPLIT + IN_PHASE(i) / STEPS * TEAMS)
+#define CHUNK_OF(i) ((IN_PHASE(i) % STEPS * SPLIT + WARP % SPLIT) * LOADS)
+#define WHOLE_STEPS (K == PHASES * STEPS * CHUNK * SPLIT * LOADS)
+#define PAST_THE_END(i, load) (!WHOLE_STEPS && PHASE_OF(i) * SLICE_CHUNKS + CHUNK_OF(i) + (load) >= CHUNKS)
 
 // Past the end of a row the activations are 0, so any of its weights will do.
 INLINE void fetch(const Args *a, Step *step, int first_tile, int tiles, int i) {
-  if (TILE_OF(i) >= tiles) return;
+  if (TILE_OF(i) >= tiles || PHASE_OF(i) >= PHASES) return;
   EACH(load, LOADS) EACH(lower, 2) {
-    uint n = (first_tile + TILE_OF(i)) * 16 + lower * 8 + LANE_ROW, vector = (CHUNK_OF(i) + load) * 4 + LANE_PAIR;
+    uint n = (first_tile + TILE_OF(i)) * 16 + lower * 8 + LANE_ROW;
+    uint vector = (PHASE_OF(i) * SLICE_CHUNKS + CHUNK_OF(i) + load) * 4 + LANE_PAIR;
     if (N % 16 != 0) n = min(n, (uint)N - 1);
-    if (!WHOLE_STEPS && CHUNK_OF(i) + load >= CHUNKS) continue;
+    if (PAST_THE_END(i, load)) continue;
     if (K % CHUNK != 0) vector = min(vector, (uint)K / VECTOR - 1);
     step->weights[load][lower] = load_once(WEIGHTS_AT(n, vector));
 #if BITS
@@ -52,7 +61,7 @@ INLINE void fetch(const Args *a, Step *step, int first_tile, int tiles, int i) {
 // One token leaves the other columns of a product free, so each lane's block of weights gets a column to itself, and is
 // scaled once, after its sum. A nibble is then multiplied where it lies, as a subnormal half.
 INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int i, float sums[1][2][4]) {
-  if (!WHOLE_STEPS && CHUNK_OF(i) >= CHUNKS) return;
+  if (PAST_THE_END(i, 0)) return;
   local const uint4 *own = LANE_ROW == 2 * LANE_PAIR ? shared->x[0] + CHUNK_OF(i) * 16 + LANE_PAIR : shared->zeros;
   uint4 top = step->weights[0][0], bottom = step->weights[0][1];
   float low[4] = {0}, high[4] = {0}, block_sum = shared->block_sums[CHUNK_OF(i) * 4 + LANE_PAIR];
@@ -71,7 +80,7 @@ INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int 
 // Two sets of sums halve the chain of instructions that wait for each other.
 INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int i, float sums[TOKEN_TILES][2][4]) {
   EACH(load, LOADS) {
-    if (!WHOLE_STEPS && CHUNK_OF(i) + load >= CHUNKS) continue;
+    if (PAST_THE_END(i, load)) continue;
     uint4 top = step->weights[load][0], bottom = step->weights[load][1];
     EACH(word, VECTOR / 8) {
 #if BITS
@@ -96,89 +105,129 @@ INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int 
 }
 #endif
 
-INLINE void keep_sums(const Args *a, local Shared *shared, int tile, float sums[TOKEN_TILES][2][4]) {
+INLINE void keep_sums(const Args *a, local Shared *shared, int phase, int tile, float sums[TOKEN_TILES][2][4]) {
   if (BY_BLOCK) EACH(lower, 2) sums[0][0][2 * lower] = row_sum(sums[0][0][2 * lower]);
   EACH(j, TOKEN_TILES) EACH(c, 4) {
     int token = j * 8 + LANE_PAIR * 2 + c % 2;
-    if (token < TOKENS) shared->sums[tile][WARP % SPLIT][token][c / 2 * 8 + LANE_ROW] = sums[j][0][c] + sums[j][1][c];
+    if (token < TOKENS) {
+      local float *kept = &shared->sums[tile][WARP % SPLIT][token][c / 2 * 8 + LANE_ROW];
+      float sum = (sums[j][0][c] + sums[j][1][c]) * (NORM && PHASES > 1 ? shared->slice_sizes[token] : 1);
+      *kept = phase > 0 ? *kept + sum : sum;
+    }
     sums[j][0][c] = sums[j][1][c] = 0;
   }
 }
 
+// A work-item's ith vector in a slice, and where that is in a row.
 #define OWN_VECTOR(i) ((i) * LANES + ITEM % LANES)
-#define OWN_TOKEN min(ITEM / LANES, M - 1)
+#define OWN_TERM(i) ((phase * SLICE_VECTORS + OWN_VECTOR(i)) * 8)
+#define OWNS(i) (OWN_TERM(i) < K && (PHASES == 1 || OWN_VECTOR(i) < SLICE_VECTORS))
 
-INLINE void keep_activations(const Args *a, local Shared *shared, int vector, float8 x) {
+// Tokens beyond the last are left as they are. Their sums are never stored.
+INLINE void keep_activations(const Args *a, local Shared *shared, int token, int vector, uint4 pairs) {
   int place = BITS ? vector / 16 * 16 + vector % 4 * 4 + vector / 4 % 4 : vector;
-  uint4 pairs = pack8(BITS ? x.s04152637 : x);
-  if (vector < CHUNKS * CHUNK / 8) shared->x[ITEM / LANES][place] = pairs;
+  if (vector < SLICE_VECTORS) shared->x[token][place] = pairs;
   if (!BY_BLOCK) return;
   float sum = row_sum(lane_sum2(unpack(pairs.s0) + unpack(pairs.s1) + (unpack(pairs.s2) + unpack(pairs.s3))));
-  if (vector < CHUNKS * CHUNK / 8 && LANE_PAIR == 0) shared->block_sums[vector / 4] = sum;
+  if (vector < SLICE_VECTORS && LANE_PAIR == 0) shared->block_sums[vector / 4] = sum;
 }
 
-// Waits for the activations, and brings them into local memory. An RMS norm is applied on the way.
-INLINE void stage(const Args *a, local Shared *shared) {
-  if (BY_BLOCK && ITEM < ZERO_VECTORS) shared->zeros[ITEM] = 0;
+// In the order of a word's nibbles.
+INLINE uint4 pack_terms(float8 x) { return pack8(BITS ? x.s04152637 : x); }
+
+// Waits for the activations, and brings a slice of them into local memory.
 #if NORM
-  float8 x[OWN_VECTORS];
-  EACH(i, OWN_VECTORS) x[i] = OWN_VECTOR(i) < K / 8 ? load_gain(a, 0, OWN_TOKEN, OWN_VECTOR(i) * 8) : 0;
-  AWAIT_INPUTS(a);
-  float squares = 0;
-  EACH(i, OWN_VECTORS) {
-    float8 given = OWN_VECTOR(i) < K / 8 ? load_a(a, 0, OWN_TOKEN, OWN_VECTOR(i) * 8) : 0;
-    squares += lane_sum8(given * given), x[i] *= given;
+INLINE void stage(const Args *a, local Shared *shared, int phase) {
+  _Pragma("unroll 1") for (int round = 0; round == 0 || (ROUND < TOKENS && round * ROUND < M); round++) {
+    int token = round * ROUND + ITEM / LANES, source = min(token, M - 1);
+    float8 x[OWN_VECTORS];
+    EACH(i, OWN_VECTORS) x[i] = OWNS(i) ? load_gain(a, 0, source, OWN_TERM(i)) : 0;
+    if (phase == 0 && round == 0) AWAIT_INPUTS(a);
+    float squares = 0;
+    EACH(i, OWN_VECTORS) {
+      float8 given = OWNS(i) ? load_a(a, 0, source, OWN_TERM(i)) : 0;
+      squares += lane_sum8(given * given), x[i] *= given;
+    }
+    EACH(bit, 5) squares += shuffle_xor(squares, 1 << bit);
+    if (LANES > 32) {
+      shared->squares[round % 2][WARP] = squares;
+      barrier(CLK_LOCAL_MEM_FENCE);
+      squares = 0;
+      EACH(warp, LANES / 32) squares += shared->squares[round % 2][ITEM / LANES * (LANES / 32) + warp];
+    }
+    float scale = rsqrt(squares * (1.0f / K) + (PHASES == 1 ? EPSILON : FLT_MIN));
+    if (PHASES > 1 && ITEM % LANES == 0) {
+      shared->slice_sizes[token] = 1 / scale;
+      shared->all_squares[token] = phase > 0 ? shared->all_squares[token] + squares : squares;
+    }
+    EACH(i, OWN_VECTORS) keep_activations(a, shared, token, OWN_VECTOR(i), pack_terms(x[i] * scale));
   }
-  EACH(bit, 5) squares += shuffle_xor(squares, 1 << bit);
-  if (LANES > 32) {
-    shared->squares[WARP] = squares;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    squares = 0;
-    EACH(warp, LANES / 32) squares += shared->squares[ITEM / LANES * (LANES / 32) + warp];
+}
+#elif RAW
+INLINE void stage(const Args *a, local Shared *shared, int phase) {
+  if (phase == 0) AWAIT_INPUTS(a);
+  int token = ITEM / LANES;
+  for (int first = 0; first < OWN_VECTORS && token < M; first += 8) {
+    uint4 x[8];
+    EACH(i, 8) x[i] = OWNS(first + i) ? *(global const uint4 *)(ACTIVATIONS + (uint)find_activations(a, 0, token, OWN_TERM(first + i))) : 0;
+    EACH(i, 8) {
+      uint4 shuffled = (uint4)(pick_bytes(x[i].s0, x[i].s2, 0x5410), pick_bytes(x[i].s0, x[i].s2, 0x7632),
+                               pick_bytes(x[i].s1, x[i].s3, 0x5410), pick_bytes(x[i].s1, x[i].s3, 0x7632));
+      keep_activations(a, shared, token, OWN_VECTOR(first + i), BITS ? shuffled : x[i]);
+    }
   }
-  float scale = rsqrt(squares * (1.0f / K) + EPSILON);
-  EACH(i, OWN_VECTORS) keep_activations(a, shared, OWN_VECTOR(i), x[i] * scale);
+}
 #else
-  AWAIT_INPUTS(a);
+INLINE void stage(const Args *a, local Shared *shared, int phase) {
+  if (phase == 0) AWAIT_INPUTS(a);
+  int token = ITEM / LANES;
   for (int first = 0; first < OWN_VECTORS; first += 4) {
     float8 x[4];
-    EACH(i, 4) x[i] = OWN_VECTOR(first + i) < K / 8 ? load_a(a, 0, OWN_TOKEN, OWN_VECTOR(first + i) * 8) : 0;
-    EACH(i, 4) if (first + i < OWN_VECTORS) keep_activations(a, shared, OWN_VECTOR(first + i), x[i]);
+    EACH(i, 4) x[i] = OWNS(first + i) ? load_a(a, 0, min(token, M - 1), OWN_TERM(first + i)) : 0;
+    EACH(i, 4) if (first + i < OWN_VECTORS) keep_activations(a, shared, token, OWN_VECTOR(first + i), pack_terms(x[i]));
   }
-#endif
 }
+#endif
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
   int first_tile = (uint)group * ALL_TILES / GROUPS, tiles = (uint)(group + 1) * ALL_TILES / GROUPS - first_tile;
   Step steps[DEPTH] = {0};  // Undefined, its registers would be live all round a chain's loop.
   EACH(d, DEPTH) fetch(a, &steps[d], first_tile, tiles, d);
-  stage(a, shared);
+  if (BY_BLOCK && ITEM < ZERO_VECTORS) shared->zeros[ITEM] = 0;
 
-  // What the epilogue adds to the first output is loaded now, so that it has arrived by the end.
   const int outputs = tiles * (16 / PARTS), first_output = first_tile * (16 / PARTS);
 #define TOKEN_OF(i) (TOKENS == 1 ? 0 : (i) / (TILES * 16 / PARTS))
 #define OUTPUT_OF(i) (TOKENS == 1 ? (i) : (i) % (TILES * 16 / PARTS))
 #define EXISTS(i) (TOKEN_OF(i) < M && OUTPUT_OF(i) < outputs && first_output + OUTPUT_OF(i) < N / PARTS)
-  float addend = EXISTS(ITEM) ? load_addend(a, 0, TOKEN_OF(ITEM), first_output + OUTPUT_OF(ITEM)) : 0;
-  barrier(CLK_LOCAL_MEM_FENCE);
+  float addend = 0;
+  _Pragma("unroll 1") for (int phase = 0; phase < PHASES; phase++) {
+    if (phase > 0) barrier(CLK_LOCAL_MEM_FENCE);
+    stage(a, shared, phase);
+    // What the epilogue adds to the first output is loaded now, so that it has arrived by the end.
+    if (phase == 0 && EXISTS(ITEM)) addend = load_addend(a, 0, TOKEN_OF(ITEM), first_output + OUTPUT_OF(ITEM));
+    barrier(CLK_LOCAL_MEM_FENCE);
 
-  float sums[TOKEN_TILES][2][4];
-  EACH(j, TOKEN_TILES) EACH(c, 4) sums[j][0][c] = sums[j][1][c] = 0;
-  _Pragma("unroll 1") for (int first = 0; TILE_OF(first) < tiles; first += DEPTH) EACH(d, DEPTH) {
-    int i = first + d;
-    if (TILE_OF(i) >= tiles) break;
-    multiply(a, shared, &steps[d], i, sums);
-    if (CEIL_DIV(TILES, TEAMS) * STEPS > DEPTH) fetch(a, &steps[d], first_tile, tiles, i + DEPTH);
-    if ((uint)i % STEPS == STEPS - 1) keep_sums(a, shared, TILE_OF(i), sums);
+    float sums[TOKEN_TILES][2][4];
+    EACH(j, TOKEN_TILES) EACH(c, 4) sums[j][0][c] = sums[j][1][c] = 0;
+    _Pragma("unroll 1") for (int first = phase * PHASE_STEPS; PHASES == 1 ? TILE_OF(first) < tiles : first < (phase + 1) * PHASE_STEPS; first += DEPTH) {
+      EACH(d, DEPTH) {
+        int i = first + d;
+        bool exists = TILE_OF(i) < tiles;
+        if (PHASES == 1 && !exists) break;
+        if (exists) multiply(a, shared, &steps[d], i, sums);
+        if (PHASES * PHASE_STEPS > DEPTH) fetch(a, &steps[d], first_tile, tiles, i + DEPTH);
+        if (exists && IN_PHASE(i) % STEPS == STEPS - 1) keep_sums(a, shared, phase, TILE_OF(i), sums);
+      }
+    }
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
   for (int i = ITEM; i < TOKENS * TILES * 16 / PARTS; i += LOCAL) {
     if (!EXISTS(i)) continue;
     int row = OUTPUT_OF(i) * PARTS, n = first_output + OUTPUT_OF(i);
-    float results[2] = {0, 0};
+    float results[2] = {0, 0}, scale = NORM && PHASES > 1 ? rsqrt(shared->all_squares[TOKEN_OF(i)] * (1.0f / K) + EPSILON) : 1;
     EACH(part, PARTS) EACH(warp, SPLIT) results[part] += shared->sums[row / 16][warp][TOKEN_OF(i)][row % 16 + part];
     if (i >= LOCAL) addend = load_addend(a, 0, TOKEN_OF(i), n);
-    STORE(0, TOKEN_OF(i), n, results[0] + addend, results[1]);
+    STORE(0, TOKEN_OF(i), n, results[0] * scale + addend, results[1] * scale);
   }
 }

@@ -11,18 +11,22 @@ import (
 )
 
 const (
-	// A tensor-core instruction takes this many weight rows, and two of them this many tokens.
-	tileRows, mostTokens = 16, 16
+	// A tensor-core instruction takes this many weight rows and tokens.
+	tileRows, tileTokens = 16, 8
+	// With more tokens, reading them all in every work-group takes longer than the weights do.
+	mostTokens = 16
 	// A norm is applied while its input is in registers, at most this many vectors in each work-item.
 	mostNormVectors = 4
 	// This many steps of loads in flight cover the memory's latency.
 	matVecDepth = 4
 	// Local memory has this many vectors of zeros after the activations.
 	zeroVectors = 13
+	// Bringing in another slice of the activations takes about as long as this many steps.
+	phaseSteps = 4
 )
 
 // A matVecShape says how a product is divided among work-groups and their warps.
-type matVecShape struct{ tokens, groups, tiles, split, loads, localBytes int }
+type matVecShape struct{ tokens, groups, tiles, split, loads, sliceChunks, localBytes int }
 
 func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	vector, err := vectorLength(p)
@@ -41,50 +45,76 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	k := newResident(dev, shape.groups, shape.localBytes, "weights", "matvec")
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
-		"DEPTH": matVecDepth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": p.Op.Bits > 0 && shape.tokens == 1,
+		"SLICE_CHUNKS": shape.sliceChunks, "DEPTH": matVecDepth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": p.Op.Bits > 0 && shape.tokens == 1,
 	})
 	defineWeights(k, p, vector)
-	loadActivations(k, p, shape.tokens)
+	loadActivations(k, p, shape.tokens, shape.sliceChunks*vector/2)
 	storeWithAddend(k, p)
 	return impl.Plan{k}, nil
 }
 
-// shapeMatVec gives each multiprocessor one work-group, or more if their sums would overflow local memory. Of the ways
-// to split a tile, it takes the one with the fewest steps for a warp.
+// tokenClass returns how many tokens a kernel takes at once. Those beyond the last cost little.
+func tokenClass(rows sym.Dim) int {
+	if rows.AtMost(1) {
+		return 1
+	}
+	return impl.Class(rows, tileTokens, mostTokens, 2)
+}
+
+// shapeMatVec gives each multiprocessor one work-group, or more if their sums would fill local memory. Of the ways to
+// split a tile and to slice the activations, it takes the one with the fewest steps for a warp.
 func shapeMatVec(p impl.MatMul, dev impl.Device, vector int) (best matVecShape, fits bool) {
-	tokens, loads := p.RowClass(mostTokens), runVectors(p)/4
+	tokens, loads := tokenClass(p.M), runVectors(p)/4
 	chunks, allTiles := impl.CeilDiv(p.K.Fix(), 4*vector), impl.CeilDiv(p.N.Fix(), tileRows)
-	activations := tokens*((chunks*vector/2|7)+5)*16 + 4*residentWarps + 16*(chunks+zeroVectors)
+	activations := func(chunks int) int {
+		return tokens*(((chunks*vector/2|7)+5)*16+8) + 8*residentWarps + 16*(chunks+zeroVectors)
+	}
+	room := localMem(dev) - chainLocalMem
+	if tokens == 1 && activations(chunks) < plainLocalMem-2*chainLocalMem {
+		room = plainLocalMem - chainLocalMem
+	}
 	for waves := 1; !fits && (waves-1)*dev.ComputeUnits < allTiles; waves *= 2 {
 		groups, fewest := min(waves*dev.ComputeUnits, allTiles), 0
 		tiles := impl.CeilDiv(allTiles, groups)
 		for split := 1; split <= residentWarps; split *= 2 {
-			steps := impl.CeilDiv(tiles, residentWarps/split) * impl.CeilDiv(chunks, split*loads)
-			bytes, room := activations+tiles*split*tokens*tileRows*4, localMem(dev)-chainLocalMem
-			if tokens == 1 && activations < plainLocalMem-2*chainLocalMem {
-				room = plainLocalMem - chainLocalMem
+			sums, stride, phases, slice := tiles*split*tokens*tileRows*4, split*loads, 1, chunks
+			for activations(slice)+sums > room && sums <= room/2 && slice > stride {
+				phases++
+				slice = impl.CeilDiv(chunks, phases*stride) * stride
 			}
-			if bytes <= room && (!fits || steps < fewest || steps == fewest && tokens == 1) {
-				best, fewest, fits = matVecShape{tokens, groups, tiles, split, loads, bytes}, steps, true
+			steps := impl.CeilDiv(chunks, slice) * (impl.CeilDiv(tiles, residentWarps/split)*impl.CeilDiv(slice, stride) + phaseSteps)
+			if bytes := activations(slice) + sums; bytes <= room && (!fits || steps < fewest || steps == fewest && tokens == 1) {
+				best, fewest, fits = matVecShape{tokens, groups, tiles, split, loads, slice, bytes}, steps, true
 			}
 		}
 	}
 	return best, fits
 }
 
-// loadActivations absorbs an RMS norm whose gain is constant.
-func loadActivations(k *emit.Kernel, p impl.MatMul, tokens int) {
+// loadActivations absorbs an RMS norm whose gain is constant. vectors is the length of a token's slice.
+func loadActivations(k *emit.Kernel, p impl.MatMul, tokens, vectors int) {
 	norm, absorbs := p.Norm()
 	gain, scales := factorOf(unrounded(norm.Finish))
-	absorbs = absorbs && scales && !norm.Center && p.K.Fix() <= mostNormVectors*8*residentSize/tokens &&
+	absorbs = absorbs && scales && !norm.Center && vectors <= mostNormVectors*residentSize &&
 		!slices.ContainsFunc(gain.Find(ir.KindLoad), func(load ir.Expr) bool { return !load.Source().IsConstant() })
-	k.Define(emit.Macros{"NORM": absorbs, "EPSILON": norm.Epsilon})
-	if !absorbs {
-		k.Load("load_a", p.A, 8)
-		return
+	round := tokens
+	for absorbs && (round > residentWarps || vectors > mostNormVectors*residentSize/round) {
+		round /= 2
 	}
-	k.Load("load_a", norm.Input, 8)
-	k.Function("load_gain", 3, 8, gain)
+	// Every work-group reads all of the activations, so where there are many they are better stored as float16.
+	source, index, raw := storedHalves(p.A)
+	raw = raw && !absorbs && tokens > 1 && index.Kind() != ir.KindSelect && (source.IsGiven() || p.Uses.Private(source))
+	k.Define(emit.Macros{"NORM": absorbs, "EPSILON": norm.Epsilon, "ROUND": round, "RAW": raw})
+	switch {
+	case absorbs:
+		k.Load("load_a", norm.Input, 8)
+		k.Function("load_gain", 3, 8, gain)
+	case raw:
+		k.Raw("ACTIVATIONS", "ushort", source)
+		k.Function("find_activations", 3, 1, index)
+	default:
+		k.Load("load_a", p.A, 8)
+	}
 }
 
 // storeWithAddend takes what an epilogue only adds, such as a bias and a residual, out into load_addend.

@@ -22,7 +22,7 @@ var Overlay = impl.Overlay{
 		impl.ForMatMul("nvidia/matvec", planMatVec),
 		impl.ForMatMul("nvidia/gemm", planGEMM),
 		impl.ForAttention("nvidia/decode_attention", planDecodeAttention),
-		impl.ForAttention("nvidia/attention", planAttention),
+		impl.ForAttention("nvidia/attention", planAttention, planDecodeAttention),
 	},
 }
 

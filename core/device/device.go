@@ -16,6 +16,8 @@ type Device interface {
 	Name() string
 	// MaxAlloc is the size of the largest Buffer.
 	MaxAlloc() int
+	// Memory is about the most that all Buffers together may take.
+	Memory() int
 	Alloc(bytes int) (Buffer, error)
 	Images() Images
 	// AllocImage returns a 2-D image of float32s. Where images are Shared it is a slab, for tensors of any kind.
@@ -125,7 +127,7 @@ type Queue interface {
 
 // Limits of Queue.Post.
 const (
-	MaxPost   = 4096
+	MaxPost   = 48 << 10
 	MaxPosted = 8
 )
 

@@ -1,65 +1,64 @@
 package generate
 
 import (
-	"github.com/ort-cl/ort_cl/core/device"
-	"github.com/ort-cl/ort_cl/core/plan"
+	"math"
+	"slices"
+
 	"github.com/ort-cl/ort_cl/core/session"
+	"github.com/ort-cl/ort_cl/core/state"
 )
 
-// A cache is every layer's keys and values, each [batch, heads, capacity, size].
+// A cache is the memory of the pages: for each layer's keys and for its values, a pool [pages, heads, tokens, size].
 type cache struct {
-	values          []*session.Value
-	batch, capacity int
+	infos []cacheInfo
+	pools []*session.Value
+	pages int
 }
 
-// A capacity is a multiple of this, which keeps every head aligned.
-const capacityUnit = device.Alignment
-
-func (c *cache) release() {
-	release(c.values...)
-	*c = cache{}
+func (c *cache) pageBytes() (bytes int) {
+	for _, info := range c.infos {
+		bytes += info.dtype.Bytes(info.heads * state.PageTokens * info.size)
+	}
+	return bytes
 }
 
-// reserve makes room for length tokens in each of batch rows, and keeps the first kept. Capacity is a size like any
-// other, so growing compiles nothing.
-func (g *Generator) reserve(batch, length, kept int) error {
-	old := g.cache
-	if old.batch == batch && old.capacity >= length {
-		return nil
+func (c *cache) bytes() int { return c.pages * c.pageBytes() }
+
+// mostPages returns how many pages a pool can have, if no buffer may be larger than maxAlloc.
+func (c *cache) mostPages(maxAlloc int) int {
+	most := math.MaxInt32
+	for _, info := range c.infos {
+		elements := info.heads * state.PageTokens * info.size
+		most = min(most, math.MaxInt32/elements, maxAlloc/info.dtype.Bytes(elements))
 	}
-	if old.batch == batch {
-		length = max(length, min(2*old.capacity, g.context))
-	}
-	if kept == 0 {
-		old.release()
-	}
-	g.cache = cache{batch: batch, capacity: plan.Align(length, capacityUnit)}
-	defer old.release()
-	for i, info := range g.model.caches {
-		v, err := g.session.Allocate(info.dtype, []int{batch, info.heads, g.cache.capacity, info.size})
-		if err == nil {
-			g.cache.values = append(g.cache.values, v)
-			// Masked rows are still multiplied, by 0, so they mustn't hold NaN.
-			err = g.lane.Queue.Zero(v.Region, v.Bytes())
-		}
-		for head := 0; head < batch*info.heads && kept > 0 && err == nil; head++ {
-			err = g.lane.Queue.Copy(v.Part(head, batch*info.heads), old.values[i].Part(head, batch*info.heads), info.dtype.Bytes(kept*info.size))
-		}
+	return most
+}
+
+// grow keeps what the pages hold. Their number is a size like any other, so it compiles nothing. After a failure the
+// cache must be released.
+func (c *cache) grow(s *session.Session, lane *session.Lane, pages int) error {
+	c.pools = append(c.pools, make([]*session.Value, len(c.infos)-len(c.pools))...)
+	for i, info := range c.infos {
+		pool, err := s.Allocate(info.dtype, []int{pages, info.heads, state.PageTokens, info.size})
 		if err != nil {
-			g.cache.release()
+			return err
+		}
+		old := c.pools[i]
+		if c.pools[i] = pool; old == nil {
+			continue
+		}
+		err = lane.Queue.Copy(pool.Region, old.Region, old.Bytes())
+		if old.Release(); err != nil {
 			return err
 		}
 	}
+	c.pages = pages
 	return nil
 }
 
-// row returns the cache of one row of the batch.
-func (c *cache) row(i int) []*session.Value {
-	rows := make([]*session.Value, len(c.values))
-	for j, v := range c.values {
-		one := *v
-		one.Shape, one.Region = append([]int{1}, v.Shape[1:]...), v.Part(i, c.batch)
-		rows[j] = &one
+func (c *cache) release() {
+	for _, pool := range slices.DeleteFunc(c.pools, func(pool *session.Value) bool { return pool == nil }) {
+		pool.Release()
 	}
-	return rows
+	c.pools, c.pages = nil, 0
 }

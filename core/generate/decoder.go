@@ -2,29 +2,25 @@ package generate
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
-	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
-	"github.com/ort-cl/ort_cl/core/passes"
-	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/status"
-	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// A decoder is a model as the token loop runs it: from tokens and caches to the last position's logits.
+// A decoder is what a language model's graph declares.
 type decoder struct {
-	*session.Program
+	model *onnx.Model
 	// controls are the model's inputs apart from the caches, and outputs its logits and then its presents.
 	controls []onnx.ValueInfo
 	outputs  []string
 	caches   []cacheInfo
-	// sharesCache says that the model takes a past with spare capacity, and finds each row's length from the mask.
-	sharesCache bool
-	// These are 0 where the graph doesn't say.
-	vocabulary, positions int
+	switches []lengthSwitch
+	// These are math.MaxInt32 where nothing says.
+	vocabulary, context int
 }
 
 type cacheInfo struct {
@@ -34,15 +30,6 @@ type cacheInfo struct {
 	heads, size     int
 }
 
-// The inputs of a decoder's program. The caches follow them.
-const (
-	inTokens  = iota // int32 [batch, length]
-	inTotal          // the longest row's length, with these tokens
-	inLongest        // the longest prompt's length
-	inLengths        // int32 [batch]: each prompt's length
-	inCaches
-)
-
 var controlNames = []string{"input_ids", "attention_mask", "position_ids", "use_cache_branch", "num_logits_to_keep", "cache_position"}
 
 func notDecoder(format string, args ...any) error {
@@ -50,8 +37,7 @@ func notDecoder(format string, args ...any) error {
 }
 
 func inspect(model *onnx.Model, config Config) (*decoder, error) {
-	graph, d := model.Graph, &decoder{outputs: []string{"logits"}}
-	declared := []onnx.ValueInfo{inCaches - 1: {}}
+	graph, d := model.Graph, &decoder{model: model, outputs: []string{"logits"}, vocabulary: math.MaxInt32}
 	for _, input := range graph.Inputs {
 		layer, isCache := strings.CutPrefix(input.Name, "past_key_values")
 		if slices.Contains(controlNames, input.Name) {
@@ -67,8 +53,6 @@ func inspect(model *onnx.Model, config Config) (*decoder, error) {
 			return nil, notDecoder("it doesn't give its head size; put its config.json beside it, or pass the size")
 		}
 		d.caches, d.outputs = append(d.caches, info), append(d.outputs, "present"+layer)
-		dims := []onnx.Dim{{Size: -1, Name: "batch"}, {Size: info.heads}, {Size: -1, Name: "capacity"}, {Size: info.size}}
-		declared = append(declared, onnx.ValueInfo{Type: onnx.Type{Shape: dims}})
 	}
 	if len(d.caches) == 0 {
 		return nil, notDecoder("it has no past_key_values inputs; export it with its KV cache")
@@ -78,14 +62,12 @@ func inspect(model *onnx.Model, config Config) (*decoder, error) {
 		if at < 0 {
 			return nil, notDecoder("it has no output %q", name)
 		}
-		if shape := graph.Outputs[at].Type.Shape; name == "logits" && len(shape) == 3 {
-			d.vocabulary = max(shape[2].Size, 0)
+		if shape := graph.Outputs[at].Type.Shape; name == "logits" && len(shape) == 3 && shape[2].Size > 0 {
+			d.vocabulary = shape[2].Size
 		}
 	}
-	d.inspectAttention(graph)
-	batch := onnx.Type{Shape: []onnx.Dim{{Size: -1, Name: "batch"}}}
-	declared[inTokens].Type, declared[inLengths].Type = batch, batch
-	d.Program = session.NewProgram(declared, d.trace)
+	d.context = min(cmp.Or(config.ContextLength, math.MaxInt32), cmp.Or(tabledPositions(graph), math.MaxInt32))
+	d.switches = findSwitches(graph)
 	return d, nil
 }
 
@@ -106,91 +88,15 @@ func storedType(graph *onnx.Graph, past onnx.ValueInfo) tensor.DType {
 	return stored
 }
 
-func (d *decoder) inspectAttention(graph *onnx.Graph) {
+// tabledPositions returns how many positions the graph's rotary tables have, or 0.
+func tabledPositions(graph *onnx.Graph) (positions int) {
 	cosineInputs := map[string]int{"GroupQueryAttention": 7, "RotaryEmbedding": 2}
 	for _, node := range graph.Nodes {
-		d.sharesCache = d.sharesCache || node.Op == "GroupQueryAttention" && slices.Contains(node.Inputs, d.caches[0].name)
 		if i, rotates := cosineInputs[node.Op]; rotates && i < len(node.Inputs) {
 			if table := graph.Initializers[node.Inputs[i]]; table != nil && len(table.Shape) == 2 {
-				d.positions = table.Shape[0]
+				positions = table.Shape[0]
 			}
 		}
 	}
-}
-
-func (d *decoder) trace(t *session.Trace, in []ir.Value) ([]ir.Value, error) {
-	rows := layout{d.sharesCache, in[inTokens], in[inLengths], t.Size(in[inTotal]), t.Size(in[inLongest])}
-	inputs := map[string]ir.Value{}
-	for _, control := range d.controls {
-		inputs[control.Name] = rows.control(control.Name, control.Type)
-	}
-	for i, info := range d.caches {
-		if inputs[info.name] = in[inCaches+i]; !d.sharesCache {
-			inputs[info.name] = in[inCaches+i].Slice(2, 0, rows.past()).Cast(info.declared)
-		}
-	}
-	outputs, err := t.Model(inputs, d.outputs)
-	if err != nil {
-		return nil, err
-	}
-	if outputs[0].Rank() != 3 {
-		return nil, notDecoder("its logits are %v, want [batch,length,vocabulary]", outputs[0].Shape)
-	}
-	last := passes.LastPosition(outputs[0])
-	outputs[0] = last.Cast(tensor.Float32).Reshape(last.Dim(0), last.Dim(2))
-	if d.sharesCache {
-		return outputs, nil
-	}
-	var caches []passes.Cache
-	for i, whole := range in[inCaches:] {
-		if present := outputs[1+i]; !present.Shape.Equal(whole.Shape.With(2, rows.total)) {
-			return nil, notDecoder("its output %q is %v, which isn't its past and the new tokens", d.outputs[1+i], present.Shape)
-		}
-		caches = append(caches, passes.Cache{Storage: whole, Past: rows.past(), Present: 1 + i, Capacity: whole.Dim(2)})
-	}
-	return passes.AppendToCaches(outputs, caches), nil
-}
-
-// A layout says where each row's tokens are in the cache. Prompts start at 0. In a cache that the model shares, each
-// row goes on from the end of its prompt. Otherwise all go on from the end of the longest, and the mask hides the gaps.
-type layout struct {
-	compact         bool
-	tokens, lengths ir.Value
-	total, longest  sym.Dim
-}
-
-func (l layout) past() sym.Dim { return l.total.Sub(l.tokens.Dim(1)) }
-
-// shortfall returns how much shorter a row's prompt is than the longest.
-func (l layout) shortfall(row ir.Expr) ir.Expr {
-	if l.tokens.Dim(0).Is(1) {
-		return ir.Coord(0)
-	}
-	return ir.Coord(l.longest).Sub(l.lengths.At(row))
-}
-
-func (l layout) control(name string, declared onnx.Type) ir.Value {
-	t, shape := declared.Elem, sym.ShapeOf(slices.Repeat([]int{1}, len(declared.Shape)))
-	switch name {
-	case "attention_mask":
-		return ir.Map(t, l.tokens.Shape.With(1, l.total), func(at []ir.Expr) ir.Expr {
-			switch gap := l.shortfall(at[0]); {
-			case gap.Is(0):
-				return ir.Literal(t, 1)
-			case l.compact:
-				return at[1].Add(gap).Less(l.total).Cast(t)
-			default:
-				return at[1].Add(gap).Less(l.longest).Apply(ir.Or, at[1].AtLeast(l.longest)).Cast(t)
-			}
-		})
-	case "position_ids":
-		return ir.Map(t, l.tokens.Shape, func(at []ir.Expr) ir.Expr { return at[1].Add(l.past()).Sub(l.shortfall(at[0])).Cast(t) })
-	case "cache_position":
-		return ir.Map(t, l.tokens.Shape[1:], func(at []ir.Expr) ir.Expr { return at[0].Add(l.past()).Cast(t) })
-	case "use_cache_branch":
-		return ir.Full(t, shape, l.past().AtLeast(1))
-	case "num_logits_to_keep":
-		return ir.Full(t, shape, 1)
-	}
-	return l.tokens.Cast(t)
+	return positions
 }

@@ -1,127 +1,209 @@
-// Package generate continues prompts with a language model. The cache and the sampling stay on the device, and only
-// the chosen tokens come back.
+// Package generate continues prompts with a language model. Any number of requests share its steps. The KV cache and the
+// sampling stay on the device, and only the chosen tokens come back.
+//
+// One goroutine, the engine (engine.go), asks the scheduler for each step, describes it (batch.go), and has a runner
+// queue it (runner.go) before it waits for the step before. Readers only meet it at their streams (stream.go).
 package generate
 
 import (
-	"cmp"
 	"context"
-	"math"
+	"math/rand/v2"
 	"slices"
+	"sync"
+	"sync/atomic"
 
+	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/status"
-	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Config is what a graph may not say about itself. A zero leaves it to the graph.
-type Config struct{ HeadSize, ContextLength int }
+// Config is what a graph may not say about itself, and how to generate with it.
+type Config struct {
+	// A zero leaves these to the graph.
+	HeadSize, ContextLength int
+	Rules                   Rules
+	// Speculate is the most tokens that are drafted for a request's step, up to MaxDrafts.
+	Speculate int
+	// Draft, if not nil, drafts them. Otherwise they are looked up in the request's own text.
+	Draft *Draft
+}
 
-// Generator holds a model's cache. One goroutine uses it at a time, and each prompt ends the stream of the last.
+// Draft is a smaller model with the same tokenizer.
+type Draft struct {
+	Session                 *session.Session
+	HeadSize, ContextLength int
+}
+
+// MaxDrafts bounds Config.Speculate, and MaxPrompts a batch.
+const MaxDrafts, MaxPrompts = ir.LongestRun - 1, 1024
+
+// Generator is a model and its cache. It is safe for concurrent use.
 type Generator struct {
-	session *session.Session
-	lane    *session.Lane
-	model   *decoder
-	context int
+	engine
+	rules Rules
+	// closing is cancelled by Close, which then waits for stopped.
+	closing context.Context //nolint:containedctx // It spans the generator's life.
+	close   context.CancelFunc
+	stopped chan struct{}
+	// longest is the most tokens of one sequence that the memory could hold.
+	longest atomic.Int64
 
-	cache    cache
-	samplers map[samplerKind]*session.Program
-	// held lists the tokens in the cache of a batch of one, so that the next prompt can start from what it shares.
-	held []int32
-	// logits and tokens have a row for each prompt, and lengths holds each prompt's length.
-	logits, tokens, lengths *session.Value
-	// lastLogits is one prompt's.
-	lastLogits *session.Value
-	step       step
+	lock sync.Mutex
+	// orders are for the engine to carry out between steps. A value in woken says that there is something to look at.
+	orders    []func()
+	woken     chan struct{}
+	published Counts
 }
 
-// promptChunk bounds the scratch memory of a prompt. Tensor cores are already saturated at half of it.
-const promptChunk = 1024
+// Counts are counted since a generator was made, except those that describe it now.
+type Counts struct {
+	// Steps counts the runs of the model, however many requests shared each, and TokensComputed their rows.
+	Steps          int `json:"steps"`
+	TokensComputed int `json:"tokens_computed"`
+	// TokensReused counts the tokens of prompts that were found in the cache.
+	TokensReused   int `json:"tokens_reused"`
+	TokensDrafted  int `json:"tokens_drafted"`
+	TokensAccepted int `json:"tokens_accepted"`
+	// Preemptions counts the times that a request gave up its pages, to be computed again.
+	Preemptions int `json:"preemptions"`
 
-// New checks that the session's model is a decoder with a KV cache.
+	RequestsRunning int `json:"requests_running"`
+	RequestsWaiting int `json:"requests_waiting"`
+	// Pages is the size of the pool, which takes CacheBytes, and PagesUsed is how many of them requests hold.
+	Pages      int `json:"pages"`
+	PagesUsed  int `json:"pages_used"`
+	CacheBytes int `json:"cache_bytes"`
+	// Unshared, if not empty, is the reason why each step holds only one request.
+	Unshared string `json:"unshared,omitempty"`
+}
+
+var errClosed = status.Errorf(status.InvalidArgument, "the generator is closed")
+
+// New checks that the session's model is a decoder with a KV cache. The sessions must outlive the generator.
 func New(s *session.Session, config Config) (*Generator, error) {
-	model, err := inspect(s.Model(), config)
-	if err != nil {
+	if config.Speculate < 0 || config.Speculate > MaxDrafts {
+		return nil, status.Errorf(status.InvalidArgument, "speculate is %d, want from 0 to %d", config.Speculate, MaxDrafts)
+	}
+	g := &Generator{rules: config.Rules, stopped: make(chan struct{}), woken: make(chan struct{}, 1)}
+	if err := g.open(s, config); err != nil {
 		return nil, err
 	}
-	lane, err := s.NewLane()
-	if err != nil {
-		return nil, err
-	}
-	context := min(cmp.Or(config.ContextLength, math.MaxInt32), cmp.Or(model.positions, math.MaxInt32))
-	return &Generator{session: s, lane: lane, model: model, context: context, samplers: map[samplerKind]*session.Program{}}, nil
+	g.closing, g.close = context.WithCancel(context.Background())
+	g.budgetMemory()
+	go g.serve()
+	return g, nil
 }
 
-// Close frees the cache.
+// Close ends every stream, and frees the cache.
 func (g *Generator) Close() {
-	g.lane.Release()
-	g.cache.release()
-	release(g.logits, g.tokens, g.lengths, g.lastLogits)
+	g.lock.Lock()
+	g.close()
+	g.lock.Unlock()
+	<-g.stopped
 }
 
-func release(values ...*session.Value) {
-	for _, v := range values {
-		if v != nil {
-			v.Release()
+// Counts returns them as of the last step.
+func (g *Generator) Counts() Counts {
+	g.lock.Lock()
+	defer g.lock.Unlock()
+	return g.published
+}
+
+// do has the engine carry out an order, unless it has stopped.
+func (g *Generator) do(order func()) bool {
+	g.lock.Lock()
+	defer g.lock.Unlock()
+	if g.closing.Err() != nil {
+		return false
+	}
+	g.orders = append(g.orders, order)
+	g.wake()
+	return true
+}
+
+func (g *Generator) wake() {
+	select {
+	case g.woken <- struct{}{}:
+	default:
+	}
+}
+
+// Start queues prompts, all or none, and returns a stream for each. ctx applies to the whole of them.
+func (g *Generator) Start(ctx context.Context, prompts [][]int32, sampling Sampling) ([]*Stream, error) {
+	if len(prompts) == 0 || len(prompts) > MaxPrompts {
+		return nil, status.Errorf(status.InvalidArgument, "got %d prompts, want from 1 to %d", len(prompts), MaxPrompts)
+	}
+	if err := sampling.check(g.model.vocabulary); err != nil {
+		return nil, err
+	}
+	sampling.EndTokens = slices.Clone(sampling.EndTokens)
+	requests, copies := make([]*request, len(prompts)), map[string]uint64{}
+	for i, prompt := range prompts {
+		if err := g.checkPrompt(prompt, nil); err != nil {
+			return nil, err
+		}
+		// Copies of a prompt are there to be answered differently.
+		const spread = 0x9e3779b97f4a7c15
+		own, text := sampling, string(bytesOf(prompt))
+		own.Seed += copies[text] * spread
+		if copies[text]++; sampling.RandomSeed {
+			own.Seed = rand.Uint64()
+		}
+		requests[i] = newRequest(prompt, own, &g.rules, g.model.context)
+	}
+	return g.submit(ctx, requests)
+}
+
+func (g *Generator) submit(ctx context.Context, requests []*request) ([]*Stream, error) {
+	if err := cancelled(ctx); err != nil {
+		return nil, err
+	}
+	for _, r := range requests {
+		if err := g.checkFits(r); err != nil {
+			return nil, err
 		}
 	}
+	streams := make([]*Stream, len(requests))
+	for i, r := range requests {
+		streams[i] = newStream(ctx, g, r)
+	}
+	if !g.do(func() { g.admit(requests) }) {
+		for _, s := range streams {
+			s.Close()
+		}
+		return nil, errClosed
+	}
+	return streams, nil
 }
 
 // Logits returns the logits after a prompt and after each forced step, from the kernels that generation uses.
 func (g *Generator) Logits(ctx context.Context, prompt, steps []int32) ([][]float32, error) {
-	g.held = nil
-	if err := g.checkPrompt(slices.Concat(prompt, steps), len(prompt)); err != nil {
+	if err := g.checkPrompt(prompt, steps); err != nil {
 		return nil, err
 	}
-	err := g.readPrompts(ctx, [][]int32{prompt}, len(steps))
-	var rows [][]float32
-	for i := 0; err == nil; i++ {
-		host := tensor.New(tensor.Float32, g.logits.Shape...)
-		if err = cmp.Or(g.lane.Queue.Read(g.logits.Region, host.Data), g.lane.Finish(), cancelled(ctx)); err != nil {
-			break
-		}
-		row := make([]float32, host.Len())
-		for j := range row {
-			row[j] = float32(host.Float(j))
-		}
-		if rows = append(rows, row); i == len(steps) {
-			return rows, nil
-		}
-		err = cmp.Or(g.lane.Queue.Write(g.tokens.Region, int32s(steps[i]).Data), g.decode(len(prompt), i))
-		g.lane.EndRun()
+	r := newRequest(prompt, Sampling{MaxNewTokens: len(steps) + 1}, &Rules{}, g.model.context)
+	r.forced, r.Lockstep, r.Private = append(slices.Clone(steps), 0), true, true
+	streams, err := g.submit(ctx, []*request{r})
+	for count, room := 1, make([]int32, len(r.forced)); count > 0 && err == nil; {
+		count, err = streams[0].Read(room)
 	}
-	return nil, g.abandon(err)
+	if err != nil {
+		return nil, err
+	}
+	return r.logits, nil
 }
 
-// abandon waits for what a failure left queued.
-func (g *Generator) abandon(err error) error {
-	g.held = nil
-	_ = g.lane.Finish() // The first failure is the one to report.
-	return err
-}
-
-// checkPrompt checks tokens, of which the first length are the prompt.
-func (g *Generator) checkPrompt(tokens []int32, length int) error {
-	switch {
-	case length == 0:
+func (g *Generator) checkPrompt(prompt, steps []int32) error {
+	switch length := len(prompt) + len(steps); {
+	case len(prompt) == 0:
 		return status.Errorf(status.InvalidArgument, "the prompt is empty")
-	case len(tokens) > g.context:
-		return status.Errorf(status.InvalidArgument, "%d tokens don't fit the model's context of %d; shorten the prompt", len(tokens), g.context)
+	case length > g.model.context:
+		return status.Errorf(status.InvalidArgument, "%d tokens don't fit the model's context of %d; shorten the prompt", length, g.model.context)
 	}
-	for _, token := range tokens {
-		if vocabulary := cmp.Or(g.model.vocabulary, math.MaxInt32); token < 0 || int(token) >= vocabulary {
+	for _, token := range slices.Concat(prompt, steps) {
+		if vocabulary := min(g.model.vocabulary, mostTokens); token < 0 || int(token) >= vocabulary {
 			return status.Errorf(status.InvalidArgument, "token %d is outside the vocabulary of %d", token, vocabulary)
 		}
 	}
 	return nil
-}
-
-func cancelled(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return status.Errorf(status.Cancelled, "generation was cancelled: %w", err)
-	}
-	return nil
-}
-
-func int32s(values ...int32) *tensor.Tensor {
-	return tensor.Of(tensor.Int32, []int{len(values)}, values...)
 }

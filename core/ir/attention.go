@@ -7,7 +7,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// AttentionOp is softmax(Scale * Q K^T + bias) V. A query that may see no key gives zeros.
+// AttentionOp is softmax(Scale * Q K^T + bias) V.
 type AttentionOp struct {
 	Scale float32
 	// SoftCap, when not 0, squashes scores into ±SoftCap with tanh, before the bias.
@@ -16,35 +16,35 @@ type AttentionOp struct {
 	Window int
 	// Half allows the operands to be rounded to float16.
 	Half bool
+	// Zeroes says which queries get weights of 0 where the softmax would give NaN.
+	Zeroes Zeroes
+	// Singles and Longest are those of its Paging.
+	Singles, Longest sym.Dim
 }
+
+// Zeroes is a way to treat a softmax that isn't defined.
+type Zeroes int
+
+// The choices of Zeroes.
+const (
+	BlindQueries Zeroes = iota // those whose scores are all minus infinity, as in the fused operators
+	NoQueries                  // as in a plain Softmax
+	AllQueries                 // also those with a score of NaN or infinity, as in PyTorch's exports
+)
 
 // The operands of an Attention, whose result is [batch, queries, heads, value size].
 const (
-	AttentionQ     = iota // [batch, heads, queries, size]
-	AttentionK            // [batch, KV heads, capacity, size]; adjacent heads share a KV head
-	AttentionV            // [batch, KV heads, capacity, value size]
-	AttentionStart        // optional int32 [batch], at most capacity-queries: query i sees the keys up to start+i
-	AttentionBias         // optional [batch, heads, queries, capacity]
-)
-
-// CacheAppendOp writes new rows into a cache [batch, heads, capacity, size]. Rows before them are the past's.
-type CacheAppendOp struct {
-	// InPlace says that the result is the past's own memory. Later rows then keep what they held, and otherwise are 0.
-	InPlace bool
-}
-
-// The operands of a CacheAppend.
-const (
-	CachePast  = iota // [batch, heads, any length, size]
-	CacheRows         // [batch, heads, rows, size]
-	CacheStart        // int32 [batch], at most capacity-rows
+	AttentionQ      = iota // [batch, heads, queries, size]
+	AttentionK             // [batch, KV heads, capacity, size], or a pool of pages; adjacent heads share a KV head
+	AttentionV             // [batch, KV heads, capacity, value size], or a pool of pages
+	AttentionStart         // optional int32 [batch], at most capacity-queries: query i sees the keys up to start+i
+	AttentionBias          // optional [batch, heads, queries, capacity]
+	AttentionKeep          // optional bool, like the bias: where it is false, the score is the bias alone
+	attentionPaging        // the tables of a Paging, if there is one
 )
 
 // Name implements Primitive.
 func (AttentionOp) Name() string { return "Attention" }
-
-// Name implements Primitive.
-func (CacheAppendOp) Name() string { return "CacheAppend" }
 
 // Attention attends with the operands described above.
 func Attention(op AttentionOp, q, k, v, start, bias Value) Value {
@@ -57,13 +57,16 @@ func Attention(op AttentionOp, q, k, v, start, bias Value) Value {
 	}
 	op.Half = q.Type == tensor.Float16
 	shape := sym.Shape{q.Dim(0), q.Dim(2), q.Dim(1), v.Dim(3)}
-	return New(Node{Type: q.Type, Shape: shape, Op: op, Operands: []Value{q, k, v, start, bias}})
+	return New(Node{Type: q.Type, Shape: shape, Op: op, Operands: []Value{q, k, v, start, bias, {}}})
 }
 
 // Decompose implements Composite.
 func (op AttentionOp) Decompose(v Value) Value {
 	q, keys, values := v.Operands[AttentionQ], v.Operands[AttentionK], v.Operands[AttentionV]
-	start, bias := v.Operands[AttentionStart], v.Operands[AttentionBias]
+	start, bias, keep := v.Operands[AttentionStart], v.Operands[AttentionBias], v.Operands[AttentionKeep]
+	if paging, paged := PagingOf(v); paged {
+		keys, values = paging.Gather(keys), paging.Gather(values)
+	}
 	group := q.Dim(1).Div(keys.Dim(1))
 	visible := func(batch, query, key Expr) Expr {
 		if !start.Exists() {
@@ -77,10 +80,13 @@ func (op AttentionOp) Decompose(v Value) Value {
 	}
 	sum := ReduceOp{Combine: Add}
 	scores := Reduce(sum, q.Type, q.Shape.With(3, keys.Dim(2)), q.Shape[3:], func(at, d []Expr) Expr {
-		return q.At(With(at, 3, d[0])...).Mul(keys.At(at[0], at[1].Div(group), at[3], d[0]))
+		return q.At(With(at, 3, d[0])...).Mul(keys.Load(at[0], at[1].Div(group), at[3], d[0]))
 	}).Mul(op.Scale)
 	if op.SoftCap != 0 {
 		scores = scores.Div(op.SoftCap).Apply(Tanh).Mul(op.SoftCap)
+	}
+	if keep.Exists() {
+		scores = keep.Where(scores, 0)
 	}
 	if bias.Exists() {
 		scores = scores.Add(bias)
@@ -88,28 +94,15 @@ func (op AttentionOp) Decompose(v Value) Value {
 	masked := Map(q.Type, scores.Shape, func(at []Expr) Expr {
 		return Select(visible(at[0], at[2], at[3]), scores.At(at...), math.Inf(-1))
 	})
-	weights := masked.Reduce(Max, 3).Apply(Equal, math.Inf(-1)).Where(0, masked.Softmax())
-	return Reduce(sum, v.Type, v.Shape, keys.Shape[2:3], func(at, key []Expr) Expr {
-		term := weights.At(at[0], at[2], at[1], key[0]).Mul(values.At(at[0], at[2].Div(group), key[0], at[3]))
-		return Select(visible(at[0], at[1], key[0]), term, 0) // Unwritten rows of a cache may hold NaN.
-	})
-}
-
-// CacheAppend returns a cache of the given capacity that holds past, and rows from position start on.
-func CacheAppend(past, rows, start Value, capacity sym.Dim) Value {
-	if past.Type != rows.Type || past.Rank() != 4 || !past.Shape.With(2, 0).Equal(rows.Shape.With(2, 0)) {
-		invalid("can't append %v %v to a cache of %v %v", rows.Type, rows.Shape, past.Type, past.Shape)
+	weights := masked.Softmax()
+	switch op.Zeroes {
+	case BlindQueries:
+		weights = masked.Reduce(Max, 3).Apply(Equal, math.Inf(-1)).Where(0, weights)
+	case AllQueries:
+		weights = weights.Each(func(x Expr) Expr { return Select(x.IsNaN(), 0, x) })
 	}
-	shape := rows.Shape.With(2, capacity)
-	return New(Node{Type: rows.Type, Shape: shape, Op: CacheAppendOp{}, Operands: []Value{past, rows, start}})
-}
-
-// Decompose implements Composite.
-func (CacheAppendOp) Decompose(v Value) Value {
-	past, rows, start := v.Operands[CachePast], v.Operands[CacheRows], v.Operands[CacheStart]
-	return Map(v.Type, v.Shape, func(at []Expr) Expr {
-		row := at[2].Sub(start.At(at[0]))
-		old := Select(row.Less(0).And(at[2].Less(past.Dim(2))), past.At(at...), 0)
-		return Select(row.Within(rows.Dim(2)), rows.At(With(at, 2, row)...), old)
+	return Reduce(sum, v.Type, v.Shape, keys.Shape[2:3], func(at, key []Expr) Expr {
+		term := weights.At(at[0], at[2], at[1], key[0]).Mul(values.Load(at[0], at[2].Div(group), key[0], at[3]))
+		return Select(visible(at[0], at[1], key[0]), term, 0) // Unwritten rows of a cache may hold NaN.
 	})
 }

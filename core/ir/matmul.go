@@ -14,6 +14,8 @@ type MatMulOp struct {
 	Parts int
 	// Half allows the operands to be rounded to float16.
 	Half bool
+	// AnyRows asks for one kernel whatever M is, where a faster one for each would cost too many compilations.
+	AnyRows bool
 	// Bits and Block, when not 0, say that B holds packed unsigned integers, with a scale for each Block along K.
 	Bits, Block int
 }

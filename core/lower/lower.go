@@ -12,7 +12,8 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Graph lowers a model that passed Check, and returns the values with the given names.
+// Graph lowers a model that passed Check, and returns the values with the given names. inputs may stand in for
+// what nodes compute, too.
 func Graph(model *onnx.Model, inputs map[string]ir.Value, outputs []string, t Tracer) (results []ir.Value, err error) {
 	defer status.Catch(&err)
 	s := &scope{model: model, opsets: model.Opsets, tracer: t}
@@ -42,7 +43,7 @@ type scope struct {
 
 // lower lowers the nodes that outputs depend on.
 func (s *scope) lower(nodes []*onnx.Node, constants map[string]*tensor.Tensor, inputs map[string]ir.Value, outputs []string) []ir.Value {
-	nodes = s.countReads(nodes, outputs)
+	nodes = s.countReads(nodes, inputs, outputs)
 	s.constants, s.values, s.asFloats = constants, map[string]ir.Value{}, map[ir.Value]ir.Value{}
 	for name, input := range inputs {
 		s.define(name, input)
@@ -71,14 +72,14 @@ func (s *scope) lower(nodes []*onnx.Node, constants map[string]*tensor.Tensor, i
 }
 
 // countReads returns the nodes that are needed.
-func (s *scope) countReads(nodes []*onnx.Node, outputs []string) []*onnx.Node {
+func (s *scope) countReads(nodes []*onnx.Node, given map[string]ir.Value, outputs []string) []*onnx.Node {
 	s.reads = map[string]int{}
 	for _, name := range outputs {
 		s.reads[name]++
 	}
 	var needed []*onnx.Node
 	for _, node := range slices.Backward(nodes) {
-		if slices.ContainsFunc(node.Outputs, s.wants) {
+		if slices.ContainsFunc(node.Outputs, func(name string) bool { return s.wants(name) && !given[name].Exists() }) {
 			needed = append(needed, node)
 			for _, name := range node.Reads() {
 				s.reads[name]++

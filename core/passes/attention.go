@@ -1,14 +1,13 @@
 package passes
 
 import (
-	"math"
-
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// recogniseAttention finds softmax(scores) V, where the scores come from a product. Every mask becomes the bias.
+// recogniseAttention finds softmax(scores) V, where the scores come from a product. Masks become its bias and what it
+// keeps, so that it gives the same answer for every input.
 func recogniseAttention(v ir.Value, accepts func(ir.Value) bool) ir.Value {
 	outer, ok := v.Op.(ir.MatMulOp)
 	if !ok || !isBatchedProduct(v) {
@@ -17,12 +16,15 @@ func recogniseAttention(v ir.Value, accepts func(ir.Value) bool) ir.Value {
 	weights := byHeads(v.Operands[ir.MatMulA])
 	shape := weights.Shape
 
-	// PyTorch turns the NaNs of a query that sees no key into zeros, as an Attention does.
+	// PyTorch turns the softmax's NaNs into zeros.
 	var softmax ir.Value
 	var tested ir.Expr
 	plain := rowsOf[ir.SoftmaxOp](shape, &softmax)
 	isNaN := apply(ir.Xor, apply(ir.Equal, anything(&tested), both(same(&tested), plain)), is(1))
-	if !either(plain, selects(isNaN, is(0), same(&tested)))(elementOf(weights)) {
+	zeroes := ir.NoQueries
+	if selects(isNaN, is(0), same(&tested))(elementOf(weights)) {
+		zeroes = ir.AllQueries
+	} else if !plain(elementOf(weights)) {
 		return v
 	}
 	s, ok := scoresOf(elementOf(softmax.Operands[0].Reshape(shape)), shape, 0)
@@ -41,12 +43,13 @@ func recogniseAttention(v ir.Value, accepts func(ir.Value) bool) ir.Value {
 	q, qScale := unscaled(q)
 	k, kScale := unscaled(k)
 	values = valueOf(values.Shape, moved(elementOf(values)))
-	var bias ir.Value
-	if !s.bias.Is(0) {
-		bias = broadcastOf(shape, s.bias)
+	op := ir.AttentionOp{
+		Scale: float32(s.scale * qScale * kScale), SoftCap: float32(s.limit), Half: outer.Half && s.product.Op.(ir.MatMulOp).Half, Zeroes: zeroes,
 	}
-	op := ir.AttentionOp{Scale: float32(s.scale * qScale * kScale), SoftCap: float32(s.limit), Half: outer.Half && s.product.Op.(ir.MatMulOp).Half}
-	fused := ir.Attention(op, q, k, values, ir.Value{}, bias).With(func(n *ir.Node) { n.Type, n.Op = v.Type, op })
+	fused := ir.Attention(op, q, k, values, ir.Value{}, ir.Value{}).With(func(n *ir.Node) {
+		n.Type, n.Op = v.Type, op
+		n.Operands[ir.AttentionBias], n.Operands[ir.AttentionKeep] = unless(0, shape, s.bias), unless(1, shape, s.keep)
+	})
 	if !accepts(fused) {
 		return passOver(v, "attention", "the device has no kernel for heads like these")
 	}
@@ -76,31 +79,30 @@ func unscaled(v ir.Value) (ir.Value, float64) {
 	return valueOf(v.Shape, moved(e)), total
 }
 
-// broadcastOf returns the smallest Map that broadcasts to the elements e of a shape.
-func broadcastOf(shape sym.Shape, e ir.Expr) ir.Value {
+// unless returns the value of a shape whose elements are e, or no value if they are all neutral. It repeats the smallest
+// Map that it can, in case that has to be stored.
+func unless(neutral float64, shape sym.Shape, e ir.Expr) ir.Value {
+	if e.Is(neutral) {
+		return ir.Value{}
+	}
+	least := shape
 	for axis := range shape {
 		if !dependsOn(e, axis) {
-			shape = shape.With(axis, 1)
+			least = least.With(axis, 1)
 		}
 	}
-	return valueOf(shape, e)
+	return valueOf(least, e).Expand(shape)
 }
 
-// scores are scale*product, squashed into ±limit unless that is 0, plus bias.
+// scores are scale*product, squashed into ±limit unless that is 0, replaced by 0 unless keep holds, plus bias.
 type scores struct {
 	product      ir.Value
 	scale, limit float64
-	bias         ir.Expr
+	keep, bias   ir.Expr
 }
 
-const (
-	// longestScores bounds the steps between a product and its softmax.
-	longestScores = 8
-	// Beside any score, one this low has a weight of 0. It is the mildest that exporters mask with.
-	hidingScore = -1e4
-	// Adding a score to a number this low leaves it as it is.
-	absorbingScore = -1e30
-)
+// longestScores bounds the steps between a product and its softmax.
+const longestScores = 8
 
 // scoresOf parses e, which is some steps before the softmax.
 func scoresOf(e ir.Expr, shape sym.Shape, steps int) (s scores, ok bool) {
@@ -110,34 +112,24 @@ func scoresOf(e ir.Expr, shape sym.Shape, steps int) (s scores, ok bool) {
 	}
 	var x ir.Expr
 	var n float64
-	// A score that is replaced by a fill must not show through it, even where a whole row is.
-	fill := func(e ir.Expr) bool {
-		if !number(&n)(e) {
-			return false
-		}
-		if steps == 0 && n <= hidingScore {
-			n = math.Min(n, absorbingScore)
-		}
-		return n <= absorbingScore
-	}
 	switch {
 	case steps > longestScores:
 		return s, false
 	case rowsOf[ir.MatMulOp](shape, &s.product)(e):
-		return scores{s.product, 1, 0, ir.Literal(tensor.Float32, 0)}, isBatchedProduct(s.product)
+		return scores{s.product, 1, 0, ir.Literal(ir.Truth, true), ir.Literal(tensor.Float32, 0)}, isBatchedProduct(s.product)
 	case scaled(inner, &n)(e):
 		s.scale, s.limit, s.bias = s.scale*n, s.limit*n, s.bias.Mul(n)
 		return s, n != 0
 	case apply(ir.Tanh, inner)(e):
-		return scores{s.product, s.scale, 1, s.bias}, s.limit == 0 && s.bias.Is(0)
+		return scores{s.product, s.scale, 1, s.keep, s.bias}, s.limit == 0 && s.bias.Is(0)
 	case apply(ir.Add, inner, anything(&x))(e):
 		s.bias = plus(s.bias, x)
 	case apply(ir.Sub, inner, anything(&x))(e):
 		s.bias = plus(s.bias, x.Neg())
-	case selects(anything(&x), inner, fill)(e):
-		s.bias = ir.Select(x, s.bias, n)
-	case selects(anything(&x), fill, inner)(e):
-		s.bias = ir.Select(x, n, s.bias)
+	case selects(anything(&x), inner, number(&n))(e):
+		s.keep, s.bias = s.keep.And(x), ir.Select(x, s.bias, n)
+	case selects(anything(&x), number(&n), inner)(e):
+		s.keep, s.bias = s.keep.And(x.Not()), ir.Select(x, n, s.bias)
 	default:
 		return s, false
 	}

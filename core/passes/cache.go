@@ -112,10 +112,12 @@ func attendToCaches(v ir.Value) ir.Value {
 	}
 	return v.With(func(n *ir.Node) {
 		n.Operands[ir.AttentionK], n.Operands[ir.AttentionV] = k, values
-		if bias := n.Operands[ir.AttentionBias]; bias.Exists() && bias.Dim(keyAxis) != k.Dim(2) {
-			n.Operands[ir.AttentionBias] = ir.Map(bias.Type, bias.Shape.With(keyAxis, k.Dim(2)), func(at []ir.Expr) ir.Expr {
-				return bias.At(ir.With(at, keyAxis, at[keyAxis].Min(bias.Dim(keyAxis).Sub(1)))...)
-			})
+		for _, i := range []int{ir.AttentionBias, ir.AttentionKeep} {
+			if term := n.Operands[i]; term.Exists() && term.Dim(keyAxis) != k.Dim(2) {
+				n.Operands[i] = ir.Map(term.Type, term.Shape.With(keyAxis, k.Dim(2)), func(at []ir.Expr) ir.Expr {
+					return term.At(ir.With(at, keyAxis, at[keyAxis].Min(term.Dim(keyAxis).Sub(1)))...)
+				})
+			}
 		}
 	})
 }

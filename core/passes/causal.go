@@ -7,62 +7,80 @@ import (
 	"github.com/ort-cl/ort_cl/core/sym"
 )
 
-// recogniseCausal moves what it can prove of an attention's bias into its start and its window, so that hidden keys
-// are never read. The proof is on the mask's arithmetic, however that is written. The rest stays the bias.
-func recogniseCausal(v ir.Value) ir.Value {
-	op, q, bias := v.Op.(ir.AttentionOp), v.Operands[ir.AttentionQ], v.Operands[ir.AttentionBias]
-	shape := q.Shape.With(keyAxis, v.Operands[ir.AttentionK].Dim(2))
-	past, start := shape[keyAxis].Sub(shape[queryAxis]), v.Operands[ir.AttentionStart]
-	single := shape[queryAxis].Is(1)
-	if past.Example() < 0 || start.Exists() && elementOf(start) != ir.Coord(past) || !bias.Exists() && (start.Exists() || !single) {
+// startAtLastKey makes an attention of one query causal, which hides nothing from it, so that it can read a cache.
+//
+// A mask never hides keys from a kernel in this way: a key with a low bias still counts if its score is high enough, and
+// one with a weight of 0 still passes on a NaN.
+func startAtLastKey(v ir.Value) ir.Value {
+	m := maskOf(v)
+	if v.Operands[ir.AttentionStart].Exists() || !m.all.shape[queryAxis].Is(1) || !m.past.AtLeast(0) {
 		return v
 	}
-	m := mask{regionOf(shape), linear{queryAxis: sym.Const(1), constantTerm: past}, ir.Literal(q.Type, 0)}
-	if single {
-		m.own[queryAxis] = sym.Const(0)
-	}
-	if bias.Exists() {
-		m.bias = elementOf(bias)
-	}
+	return v.With(func(n *ir.Node) {
+		n.Operands[ir.AttentionStart] = ir.Full(ir.Coordinate, v.Shape[:1], m.past)
+		bias, _ := m.all.simplify(m.bias)
+		keep, _ := m.all.simplify(m.keep)
+		if fitsKernel(bias) && fitsKernel(keep) {
+			n.Operands[ir.AttentionBias], n.Operands[ir.AttentionKeep] = unless(0, m.all.shape, bias), unless(1, m.all.shape, keep)
+		}
+	})
+}
+
+func fitsKernel(e ir.Expr) bool {
+	return e.Cost() <= kernelCost && len(e.Find(ir.KindLoad)) <= kernelInputs
+}
+
+// causalWindow reports whether a decoder's attention, whose first query is at the given position, is masked to see all
+// earlier keys or else a window of them, and does nothing more. The proof is on the mask's arithmetic, however that is
+// written.
+func causalWindow(v ir.Value, position sym.Dim) (window int, causal bool) {
+	m, start := maskOf(v), v.Operands[ir.AttentionStart]
 	future, comparisons := m.all.from(m.own.shifted(1)).simplify(m.bias)
-	if !single && !start.Exists() && !m.hides(future) || !past.AtLeast(0) {
-		return passOver(v, "causal", "its bias isn't certain to hide every later key")
+	if m.past != position || start.Exists() && elementOf(start) != ir.Coord(position) || !start.Exists() && !hides(future) {
+		return 0, false
+	}
+	if window = v.Op.(ir.AttentionOp).Window; window == 0 {
+		window = m.window(comparisons)
 	}
 	visible := m.all.upTo(m.own)
-	if op.Window == 0 {
-		op.Window = m.window(comparisons)
+	if window > 0 {
+		visible = visible.from(m.own.shifted(1 - window))
 	}
-	if op.Window > 0 {
-		visible = visible.from(m.own.shifted(1 - op.Window))
-	}
-	if rest, _ := visible.simplify(m.bias); rest.Is(0) {
-		bias = ir.Value{}
-	} else if rest, _ = m.all.simplify(m.bias); rest.Cost() <= kernelCost && len(rest.Find(ir.KindLoad)) <= kernelInputs {
-		// What holds only for visible keys could lead a kernel's loads for hidden ones out of bounds.
-		bias = broadcastOf(shape, rest).Expand(shape)
-	}
-	return v.With(func(n *ir.Node) {
-		n.Op, n.Operands[ir.AttentionBias] = op, bias
-		n.Operands[ir.AttentionStart] = ir.Full(ir.Coordinate, shape[:1], past)
-	})
+	bias, _ := visible.simplify(m.bias)
+	keep, _ := visible.simplify(m.keep)
+	return window, bias.Is(0) && keep.Is(1)
 }
 
 type mask struct {
 	all region
-	// own is the key at a query's own position.
-	own  linear
-	bias ir.Expr
+	// past is how many more keys there are than queries, and own the key at a query's own position.
+	past       sym.Dim
+	own        linear
+	bias, keep ir.Expr
 }
 
-// hides reports whether keys with this bias have no weight. A finite one gives them some if a query sees nothing
-// better, as one that is padding does.
-func (m mask) hides(bias ir.Expr) bool {
-	fill, constant := bias.Constant()
-	if !constant || fill.Float > hidingScore {
-		return false
+func maskOf(attention ir.Value) mask {
+	q := attention.Operands[ir.AttentionQ]
+	shape := q.Shape.With(keyAxis, attention.Operands[ir.AttentionK].Dim(2))
+	past := shape[keyAxis].Sub(shape[queryAxis])
+	m := mask{regionOf(shape), past, linear{queryAxis: sym.Const(1), constantTerm: past}, ir.Literal(q.Type, 0), ir.Literal(ir.Truth, true)}
+	if shape[queryAxis].Is(1) {
+		m.own[queryAxis] = sym.Const(0)
 	}
-	own, _ := m.all.from(m.own).upTo(m.own).simplify(m.bias)
-	return math.IsInf(fill.Float, -1) || own.Is(0)
+	if bias := attention.Operands[ir.AttentionBias]; bias.Exists() {
+		m.bias = elementOf(bias)
+	}
+	if keep := attention.Operands[ir.AttentionKeep]; keep.Exists() {
+		m.keep = elementOf(keep)
+	}
+	return m
+}
+
+// hides reports a bias with which exporters mean to hide a key.
+func hides(bias ir.Expr) bool {
+	const mildest = -1e4
+	fill, constant := bias.Constant()
+	return constant && fill.Float <= mildest
 }
 
 // window returns the age from which every key is hidden, or 0. It tries those that the mask compares ages with.
@@ -77,7 +95,7 @@ func (m mask) window(comparisons []linear) int {
 		if !limit.isConstant() || !static || age < 1 || age > math.MaxInt32/2 {
 			continue
 		}
-		if old, _ := m.all.upTo(m.own.shifted(-age)).simplify(m.bias); m.hides(old) {
+		if old, _ := m.all.upTo(m.own.shifted(-age)).simplify(m.bias); hides(old) {
 			return age
 		}
 	}

@@ -19,7 +19,9 @@ func recognise(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {
 	return shareEqual(ir.Rewrite(outputs, func(_, v ir.Value) ir.Value {
 		switch op := v.Op.(type) {
 		case ir.AttentionOp:
-			return attendToCaches(recogniseCausal(shareHeads(v)))
+			if _, paged := ir.PagingOf(v); !paged {
+				return attendToCaches(startAtLastKey(shareHeads(v)))
+			}
 		case ir.MatMulOp:
 			// Rotary angles are a product of positions and frequencies, with nothing to add up.
 			if v.Operands[ir.MatMulA].Dim(-1).Is(1) {

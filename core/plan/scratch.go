@@ -108,6 +108,16 @@ func (s *Scratch) alloc(kind, bytes int) (device.Buffer, error) {
 	return s.Device.Alloc(bytes)
 }
 
+// Bytes returns the memory that it holds.
+func (s *Scratch) Bytes() (bytes int) {
+	for _, held := range s.held {
+		for _, slab := range held {
+			bytes += slab.Size()
+		}
+	}
+	return bytes
+}
+
 // Release frees the memory once queued work no longer needs it.
 func (s *Scratch) Release() {
 	for _, held := range s.held {

@@ -14,7 +14,9 @@ type Lane struct {
 	Queue device.Queue
 	// Unpaced, until the next Begin, queues launches however slow they are, for a caller that queues ahead.
 	Unpaced bool
-	session *Session
+	// BeforeTracing, if set, is called when a run is about to be held up by making a variant.
+	BeforeTracing func()
+	session       *Session
 
 	scratch   plan.Scratch
 	pool      pool
@@ -78,6 +80,26 @@ func (l *Lane) Run(p *Program, inputs []*Value, outputs []Output) error {
 		}
 	}
 	return l.replay(last.work, r.env, r.slots, outputs)
+}
+
+// Prepare makes the variant that a run needs, and queues no more of it than that takes.
+func (l *Lane) Prepare(p *Program, inputs []*Value, outputs []Output) error {
+	defer l.pool.recycle()
+	r := l.begin(inputs)
+	defer l.end(r)
+	_, err := r.reachLast(p, outputs)
+	return err
+}
+
+// ScratchBytes returns the memory that ReleaseScratch would free.
+func (l *Lane) ScratchBytes() int { return l.scratch.Bytes() }
+
+// ReleaseScratch frees what the largest runs so far have needed.
+func (l *Lane) ReleaseScratch() {
+	l.scratch.Release()
+	for _, in := range l.instances {
+		in.placement = plan.Placement{}
+	}
 }
 
 // Finish waits for all queued work, unless it has been abandoned, and reports a check that failed in it.

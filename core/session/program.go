@@ -170,6 +170,9 @@ func (p *Program) variantFor(r *run, previous *variant, outputs []Output) (*vari
 	if v, err := p.find(r, previous, outputs); v != nil || err != nil {
 		return v, err
 	}
+	if r.lane.BeforeTracing != nil {
+		r.lane.BeforeTracing()
+	}
 	v, err := p.trace(r, previous, outputs)
 	if err != nil {
 		return nil, err

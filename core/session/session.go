@@ -52,6 +52,9 @@ func New(model *onnx.Model, dev device.Device, opts options.Options) (*Session, 
 // Model returns the session's model.
 func (s *Session) Model() *onnx.Model { return s.model }
 
+// Device returns the device that it runs on.
+func (s *Session) Device() device.Device { return s.device }
+
 // Close frees the device's memory, apart from the values that callers hold. It waits for what cancelled runs have left.
 func (s *Session) Close() {
 	_ = s.abandoned.Wait(context.Background())

@@ -129,6 +129,21 @@ func (d Dim) MultipleOf(n int) bool {
 	return !slices.ContainsFunc(d.terms(), func(t term) bool { return t.factor%n != 0 })
 }
 
+// Mentions reports whether d depends on a symbol. It adds no guard.
+func (d Dim) Mentions(symbol Dim) bool {
+	if d.poly == nil || symbol.poly == nil {
+		return false
+	}
+	isOrUses := func(i int) bool {
+		a := d.poly.scope.atoms[i]
+		return i == symbol.atom() || a.dividend.Mentions(symbol) || a.divisor.Mentions(symbol)
+	}
+	return slices.ContainsFunc(d.poly.terms, func(t term) bool { return slices.ContainsFunc(t.atoms, isOrUses) })
+}
+
+// atom returns the number of a symbol.
+func (d Dim) atom() int { return d.poly.terms[0].atoms[0] }
+
 // Factor returns the largest number that divides d whatever its symbols are, or 1 for 0.
 func (d Dim) Factor() int {
 	factor := 0

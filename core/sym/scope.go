@@ -79,6 +79,21 @@ func (s *Scope) Bind(env Env, sizes []int, from, to Mark) (Env, bool) {
 	return env, true
 }
 
+// CouldBe reports whether every question so far would have had the same answer, had the symbol d had another size.
+func (d Dim) CouldBe(size int) bool {
+	s := d.poly.scope
+	var sizes []int
+	for i, a := range s.atoms {
+		if i == d.atom() {
+			sizes = append(sizes, size)
+		} else if a.divisor.Is(0) {
+			sizes = append(sizes, s.example[i])
+		}
+	}
+	_, holds := s.Bind(nil, sizes, Mark{}, s.Mark())
+	return holds
+}
+
 // Eval returns d's size in a run.
 func (d Dim) Eval(env Env) int {
 	sum := d.constant

@@ -6,6 +6,7 @@ package background
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,7 +21,7 @@ type Group struct{ running atomic.Int64 }
 // All is the work of every group.
 var All Group
 
-// OnAbandon is called whenever work is abandoned. Set it before any begins.
+// OnAbandon is called whenever work is abandoned, or may be left running at exit. Set it before any begins.
 var OnAbandon = func() {}
 
 // Do returns what work does, or else ctx's error soon after there is one. The work then goes on with a context that is
@@ -63,6 +64,28 @@ func (g *Group) abandon(done <-chan struct{}) {
 		All.running.Add(-1)
 		g.running.Add(-1)
 	}()
+}
+
+// begun holds a function that cancels each piece of work from Begin.
+var begun sync.Map
+
+// Begin counts work that no caller waits for, until done is called. Its context is cancelled by that, and by StopAll.
+func Begin(parent context.Context) (ctx context.Context, done func()) {
+	ctx, cancel := context.WithCancel(parent)
+	All.running.Add(1)
+	begun.Store(ctx, cancel)
+	return ctx, func() {
+		cancel()
+		begun.Delete(ctx)
+		All.running.Add(-1)
+	}
+}
+
+// StopAll cancels the work from Begin, since the process is about to exit.
+func StopAll() {
+	for _, cancel := range begun.Range {
+		cancel.(context.CancelFunc)()
+	}
 }
 
 // Wait returns once the group is empty, which it nearly always is.

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from ctypes import POINTER, c_char_p, c_float, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any, ClassVar
 
-API_VERSION = 1
+API_VERSION = 2
 
 HOST, DEVICE = 0, 1
 INPUT, OUTPUT, OVERRIDABLE_INITIALIZER = 0, 1, 2
 NONE, SEQUENCE, STRING = -2, -1, 8
-END_OF_STREAM = -1
+NO_DRAFTS = -1
 
 
 class Sized(ctypes.Structure):
@@ -58,7 +58,13 @@ class ValueInfo(Sized):
 
 
 class GeneratorConfig(Sized):
-    _fields_ = (("config_dir", c_char_p), ("head_size", c_int32), ("context_length", c_int32))
+    _fields_ = (
+        ("config_dir", c_char_p),
+        ("head_size", c_int32),
+        ("context_length", c_int32),
+        ("draft", c_char_p),
+        ("speculate", c_int32),
+    )
 
 
 class Sampling(Sized):
@@ -71,7 +77,16 @@ class Sampling(Sized):
         ("seed", c_uint64),
         ("end_tokens", POINTER(c_int32)),
         ("end_token_count", c_size_t),
+        ("bias_tokens", POINTER(c_int32)),
+        ("bias_values", POINTER(c_float)),
+        ("bias_count", c_size_t),
+        *((name, c_float) for name in ("min_p", "presence_penalty", "frequency_penalty")),
+        *((name, c_int32) for name in ("max_length", "random_seed", "logprobs", "alternatives", "constrained")),
     )
+
+
+class Logprob(ctypes.Structure):
+    _fields_ = (("token", c_int32), ("value", c_float))
 
 
 _handle = _data = c_void_p
@@ -126,9 +141,15 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "generator_describe": (_handle, POINTER(GeneratorConfig)),
     "generator_defaults": (_handle, POINTER(Sampling)),
     "generator_start_batch": (_handle, POINTER(_data), POINTER(_size), _size, POINTER(Sampling), _handle, _out),
+    "generator_warm_up": (_handle, _handle),
     "generator_logits": (_handle, _data, _size, _data, _size, _handle, _out),
     "generator_stats": (_handle, _out),
     "generator_release": (_handle,),
-    "stream_next_batch": (_handle, POINTER(c_int32), _size),
+    "stream_of_prompt": (_handle, _size, _out),
+    "stream_read": (_handle, POINTER(c_int32), _size, POINTER(_size)),
+    "stream_finish_reason": (_handle, POINTER(c_int32)),
+    "stream_reused": (_handle, POINTER(_size)),
+    "stream_logprobs": (_handle, _size, POINTER(Logprob), _size, POINTER(_size)),
+    "stream_allow": (_handle, _data, _size),
     "stream_release": (_handle,),
 }

@@ -6,9 +6,7 @@ import ctypes
 import functools
 import itertools
 import os
-import secrets
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,30 +17,34 @@ from . import abi, errors, hub
 from .assignment import with_assigned_gpu
 from .fingerprint import Fingerprint, fingerprint, unversioned, verify, versioned
 from .formats import ONNX_COMPANION_FILES
-from .interrupt import interruptible, new_cancel
+from .interrupt import interruptible
 from .native import Handle, Options, api, c_text, call_for_json, create_options
 from .resolve import resolve_model
+from .sampling import apply_settings, count
 from .settings import RunOptions
+from .tokens import Answer, Batch, Tokens
 from .value import OrtValue, new_handle
 
 if TYPE_CHECKING:
-    from .text.tokenizer import Messages, Tokenizer
+    from .text.tokenizer import Messages, Tokenizer, Tools
 
-_INT32_MAX = 2**31 - 1
 _NOT_PICKLED = ("path", "tokenizer", "_handle", "_closed")
 
 
 class Generator:
-    """Generates from a language model, one stream at a time: starting another makes the earlier one fail.
+    """Generates from a language model. Any number of streams, from any threads, share its steps.
 
     model is an .onnx file, a folder or a Hugging Face id. Its own ONNX files are used if it has any, and variant
     picks among them. Otherwise, or if precision is given, its checkpoint is converted once and cached.
     context_length caps the prompt plus the answer; the default is the model's.
+    speculate is the most tokens drafted for a stream's step, by the smaller model draft or else from its own text.
 
     It pickles as these arguments, and the copy loads the model at its first use.
     """
 
     _closed = False
+    _speculate = 0
+    _draft: Any = None
 
     def __init__(
         self,
@@ -52,11 +54,14 @@ class Generator:
         variant: str | None = None,
         precision: str | None = None,
         context_length: int | None = None,
+        speculate: int | None = None,
+        draft: Generator | str | os.PathLike[str] | None = None,
     ) -> None:
-        local = not hub.is_repository(model)
-        self._source = (Path(model).absolute() if local else model, variant, precision)
+        self._source = (_located(model), variant, precision)
         self._options = dict(options or {})
-        self._context_length = _count("context_length", context_length or 0)
+        self._context_length = count("context_length", context_length or 0)
+        self._speculate = 0 if speculate is None else count("speculate", speculate) or abi.NO_DRAFTS
+        self._draft = draft._source if isinstance(draft, Generator) else draft and (_located(draft), None, None)
         self._fingerprint: Fingerprint | None = None
         _ = self._handle
 
@@ -79,7 +84,10 @@ class Generator:
         if self._closed:
             raise errors.InvalidArgument("the generator is closed")
         options = create_options(with_assigned_gpu(self._options))  # a mistake should show before a long download
-        config, handle = abi.GeneratorConfig(context_length=self._context_length), Handle(api().generator_release)
+        config = abi.GeneratorConfig(context_length=self._context_length, speculate=self._speculate)
+        if self._draft:
+            config.draft = c_text(str(resolve_model(*self._draft)))
+        handle = Handle(api().generator_release)
         api().generator_create(c_text(str(self.path)), options, config, handle)
         return handle
 
@@ -97,78 +105,74 @@ class Generator:
         api().generator_defaults(self._handle, sampling)
         return float(sampling.temperature)
 
-    def tokens(self, ids: ArrayLike, max_new_tokens: int | None = None, **sampling: Any) -> Iterator[int]:
+    def warm_up(self, run_options: RunOptions | None = None) -> None:
+        """Compiles what any load will need, so that no stream waits for the compiler."""
+        handle = self._handle
+        interruptible(lambda cancel: api().generator_warm_up(handle, cancel), run_options and run_options._cancel)
+
+    def tokens(self, ids: ArrayLike, max_new_tokens: int | None = None, **sampling: Any) -> Tokens:
         """Yields the ids that continue a prompt, up to an end token, which is left out. Keywords are batch's."""
-        return _row(self.batch([ids], max_new_tokens, **sampling), 0)
+        return self.batch([ids], max_new_tokens, **sampling).answers[0]
 
     def batch(
         self,
         prompts: Iterable[ArrayLike],
         max_new_tokens: int | None = None,
         *,
-        temperature: float | None = None,
-        top_k: int | None = None,
-        top_p: float | None = None,
-        repetition_penalty: float | None = None,
-        seed: int | None = None,
-        ignore_eos: bool = False,
         run_options: RunOptions | None = None,
-    ) -> Iterator[list[int | None]]:
-        """Continues lists of ids together. Each step yields an id for each, or None once it has met an end token.
+        **settings: Any,
+    ) -> Batch:
+        """Continues lists of ids together. Each step yields an id for each, or None once it has ended.
 
         Sampling settings that are None come from the model's files, and a seed of None is random. Setting
         run_options.terminate, from any thread, stops the stream.
         """
         rows, sampling = [_ids("prompt", prompt) for prompt in prompts], abi.Sampling()
         api().generator_defaults(self._handle, sampling)
-        reals = {"temperature": temperature, "top_p": top_p, "repetition_penalty": repetition_penalty}
-        counts = {"max_new_tokens": max_new_tokens, "top_k": top_k}
-        for name, value in {**reals, **counts}.items():
-            if value is not None:
-                setattr(sampling, name, _count(name, value) if name in counts else value)
-        sampling.seed = secrets.randbits(64) if seed is None else seed
-        if ignore_eos:
-            sampling.end_token_count = 0
+        apply_settings(sampling, max_new_tokens=max_new_tokens, **settings)
+        options, batch = run_options or RunOptions(), Handle(api().stream_release)
         if max_new_tokens == 0 or not rows:  # to the library, 0 means no limit
-            return iter(())
+            return Batch([Tokens(None, batch, options, sampling) for _ in rows])
         starts = (ctypes.c_void_p * len(rows))(*(row.ctypes.data for row in rows))
         lengths = (ctypes.c_size_t * len(rows))(*map(len, rows))
-        start, stream = api().generator_start_batch, Handle(api().stream_release)
-        cancel = run_options._cancel if run_options else new_cancel()
-        interruptible(lambda _: start(self._handle, starts, lengths, len(rows), sampling, cancel, stream), cancel)
-        return _drain(stream, len(rows), cancel)
+        api().generator_start_batch(self._handle, starts, lengths, len(rows), sampling, options._cancel, batch)
+        streams = [Handle(api().stream_release) for _ in rows]
+        for index, stream in enumerate(streams):
+            api().stream_of_prompt(batch, index, stream)
+        return Batch([Tokens(stream, batch, options, sampling) for stream in streams])
 
-    def stream(
-        self,
-        prompt: str | Messages,
-        max_new_tokens: int | None = None,
-        *,
-        stop: str | Sequence[str] = (),
-        **sampling: Any,
-    ) -> Iterator[str]:
-        """Yields text, in whole characters, up to the first stop string. Other keywords are those of batch.
+    def stream(self, prompt: str | Messages, max_new_tokens: int | None = None, **keywords: Any) -> Answer:
+        """Yields text, in whole characters, up to the first stop string. Keywords are those of answers.
 
         A string is continued as it is. A list of {"role": ..., "content": ...} is answered through the chat template.
         """
-        ids = self.tokenizer.encode(prompt)
-        return self.tokenizer.stream(self.tokens(ids, max_new_tokens, **sampling), prompt, ids, stop)
+        return self.answers([prompt], max_new_tokens, **keywords)[0]
 
     def complete(
+        self, prompts: Sequence[str | Messages], max_new_tokens: int | None = None, **keywords: Any
+    ) -> list[str]:
+        """Returns the whole answers to several prompts. Otherwise it is like stream."""
+        answers = self.answers(prompts, max_new_tokens, **keywords)
+        # Read in turn, each stops as soon as it meets a stop string.
+        turns = list(itertools.zip_longest(*answers, fillvalue=""))
+        return ["".join(turn[index] for turn in turns) for index in range(len(answers))]
+
+    def answers(
         self,
         prompts: Sequence[str | Messages],
         max_new_tokens: int | None = None,
         *,
         stop: str | Sequence[str] = (),
+        tools: Tools | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
         **sampling: Any,
-    ) -> list[str]:
-        """Returns the whole answers to several prompts, which run as one batch. Otherwise it is like stream."""
+    ) -> list[Answer]:
+        """Starts a stream of text for each of several prompts. Other keywords are those of batch."""
         if isinstance(prompts, str):
             raise errors.InvalidArgument("prompts: got one string, want a list of prompts")
-        ids = [self.tokenizer.encode(prompt) for prompt in prompts]
-        copies = itertools.tee(self.batch(ids, max_new_tokens, **sampling), len(ids))
-        return [
-            "".join(self.tokenizer.stream(_row(steps, i), prompts[i], ids[i], stop)) for i, steps in enumerate(copies)
-        ]
+        ids = [self.tokenizer.encode(prompt, tools, chat_template_kwargs) for prompt in prompts]
+        started = zip(self.batch(ids, max_new_tokens, **sampling).answers, prompts, ids, strict=True)
+        return [Answer(tokens, self.tokenizer.stream(tokens, prompt, own, stop)) for tokens, prompt, own in started]
 
     def logits(self, prompt: ArrayLike, steps: ArrayLike = ()) -> NDArray[np.float32]:
         """Returns [1 + len(steps), vocabulary]: the logits after the prompt, and after each id of steps in turn.
@@ -181,7 +185,7 @@ class Generator:
         return OrtValue(result).numpy()
 
     def stats(self) -> dict[str, Any]:
-        """Returns counted facts, where the last run is the last token."""
+        """Returns counted facts, where the last run is the last step."""
         return call_for_json(api().generator_stats, self._handle)
 
     def close(self) -> None:
@@ -206,22 +210,8 @@ class Generator:
         self.close()
 
 
-def _drain(stream: Handle, rows: int, cancel: Handle) -> Iterator[list[int | None]]:
-    next_batch, tokens = api().stream_next_batch, (ctypes.c_int32 * rows)()
-    with closing(stream):
-        while True:
-            interruptible(lambda _: next_batch(stream, tokens, rows), cancel)
-            step = [None if token == abi.END_OF_STREAM else token for token in tokens]
-            if step.count(None) == rows:
-                return
-            yield step
-
-
-def _row(steps: Iterable[list[int | None]], row: int) -> Iterator[int]:
-    for step in steps:
-        if (token := step[row]) is None:
-            return
-        yield token
+def _located(model: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    return model if hub.is_repository(model) else Path(model).absolute()
 
 
 def _ids(name: str, ids: ArrayLike) -> NDArray[np.int32]:
@@ -232,10 +222,3 @@ def _ids(name: str, ids: ArrayLike) -> NDArray[np.int32]:
     if (narrow != array).any():
         raise errors.InvalidArgument(f"{name}: the id {array[narrow != array][0]} is outside the vocabulary")
     return narrow
-
-
-def _count(name: str, value: float) -> float:
-    """ctypes would wrap a number that doesn't fit."""
-    if not 0 <= value <= _INT32_MAX:
-        raise errors.InvalidArgument(f"{name}: got {value}, want 0 to {_INT32_MAX}")
-    return value

@@ -69,6 +69,13 @@ int32_t ort_cl_stream_release(ort_cl_stream*);
 int32_t ort_cl_generator_start_batch(ort_cl_generator*, const int32_t* const*, const size_t*, size_t,
                                      const ort_cl_sampling*, ort_cl_cancel*, ort_cl_stream**);
 int32_t ort_cl_stream_next_batch(ort_cl_stream*, int32_t*, size_t);
+int32_t ort_cl_generator_warm_up(ort_cl_generator*, ort_cl_cancel*);
+int32_t ort_cl_stream_of_prompt(ort_cl_stream*, size_t, ort_cl_stream**);
+int32_t ort_cl_stream_read(ort_cl_stream*, int32_t*, size_t, size_t*);
+int32_t ort_cl_stream_finish_reason(ort_cl_stream*, int32_t*);
+int32_t ort_cl_stream_reused(ort_cl_stream*, size_t*);
+int32_t ort_cl_stream_logprobs(ort_cl_stream*, size_t, ort_cl_logprob*, size_t, size_t*);
+int32_t ort_cl_stream_allow(ort_cl_stream*, const uint32_t*, size_t);
 int32_t ort_cl_model_files(const char*, char**);
 struct OrtStatus* OrtSessionOptionsAppendExecutionProvider_OpenCL(struct OrtSessionOptions*, int, int);
 
@@ -90,13 +97,19 @@ PIN(sizeof(STRUCT) == 56 && AT(struct_size, 0, 8) && AT(name, 8, 8) && AT(onnx_t
 PIN(AT(has_shape, 28, 4) && AT(rank, 32, 8) && AT(shape, 40, 8) && AT(dim_names, 48, 8));
 #undef STRUCT
 #define STRUCT ort_cl_generator_config
-PIN(sizeof(STRUCT) == 24 && AT(struct_size, 0, 8) && AT(config_dir, 8, 8));
-PIN(AT(head_size, 16, 4) && AT(context_length, 20, 4));
+PIN(sizeof(STRUCT) == 40 && AT(struct_size, 0, 8) && AT(config_dir, 8, 8));
+PIN(AT(head_size, 16, 4) && AT(context_length, 20, 4) && AT(draft, 24, 8) && AT(speculate, 32, 4));
 #undef STRUCT
 #define STRUCT ort_cl_sampling
-PIN(sizeof(STRUCT) == 56 && AT(struct_size, 0, 8) && AT(max_new_tokens, 8, 4) && AT(top_k, 12, 4));
+PIN(sizeof(STRUCT) == 112 && AT(struct_size, 0, 8) && AT(max_new_tokens, 8, 4) && AT(top_k, 12, 4));
 PIN(AT(temperature, 16, 4) && AT(top_p, 20, 4) && AT(repetition_penalty, 24, 4) && AT(seed, 32, 8));
-PIN(AT(end_tokens, 40, 8) && AT(end_token_count, 48, 8));
+PIN(AT(end_tokens, 40, 8) && AT(end_token_count, 48, 8) && AT(bias_tokens, 56, 8) && AT(bias_values, 64, 8));
+PIN(AT(bias_count, 72, 8) && AT(min_p, 80, 4) && AT(presence_penalty, 84, 4) && AT(frequency_penalty, 88, 4));
+PIN(AT(max_length, 92, 4) && AT(random_seed, 96, 4) && AT(logprobs, 100, 4) && AT(alternatives, 104, 4));
+PIN(AT(constrained, 108, 4));
+#undef STRUCT
+#define STRUCT ort_cl_logprob
+PIN(sizeof(STRUCT) == 8 && AT(token, 0, 4) && AT(value, 4, 4));
 
 PIN(ORT_CL_END_OF_STREAM == -1 && ORT_CL_SEQUENCE == -1 && ORT_CL_NONE == -2);
 
@@ -117,6 +130,7 @@ int main(void) {
            ORT_CL_COMPLEX64, ORT_CL_COMPLEX128, ORT_CL_BFLOAT16, ORT_CL_FLOAT8_E4M3FN, ORT_CL_FLOAT8_E4M3FNUZ,
            ORT_CL_FLOAT8_E5M2, ORT_CL_FLOAT8_E5M2FNUZ, ORT_CL_UINT4, ORT_CL_INT4, ORT_CL_FLOAT4_E2M1,
            ORT_CL_FLOAT8_E8M0, ORT_CL_UINT2, ORT_CL_INT2);
+  NUMBERED(ORT_CL_UNFINISHED, ORT_CL_FINISH_STOP, ORT_CL_FINISH_LENGTH);
   NUMBERED(ORT_CL_HOST, ORT_CL_DEVICE);
   NUMBERED(ORT_CL_INPUT, ORT_CL_OUTPUT, ORT_CL_OVERRIDABLE_INITIALIZER);
   CHECK(ort_cl_api_version() == ORT_CL_API_VERSION);

@@ -20,10 +20,15 @@ int main() {
   auto greedy = ort_cl::sized<ort_cl_sampling>();
   greedy.max_new_tokens = count;
   ort_cl::Tokens tokens;
-  for (ort_cl::Stream stream = generator.start(prompt, greedy); auto token = stream.next();) tokens.push_back(*token);
-  CHECK(tokens.size() == count);
+  ort_cl::Stream first = generator.start(prompt, greedy);
+  while (auto token = first.next()) tokens.push_back(*token);
+  CHECK(tokens.size() == count && first.finish_reason() == ORT_CL_FINISH_LENGTH);
 
-  ort_cl::Stream abandoned = generator.start(prompt, greedy);
+  // A program that was built for API version 1 has shorter structs.
+  auto shorter = greedy;
+  shorter.struct_size = offsetof(ort_cl_sampling, bias_tokens), shorter.constrained = 1;
+  ort_cl::Stream unread = generator.start(prompt, shorter);
+  CHECK(ort_cl_generator_defaults(generator.get(), &shorter) == ORT_CL_OK && shorter.constrained == 1);
   const std::vector<float> logits = generator.logits(prompt, tokens).values<float>();
   CHECK(logits.size() == (count + 1) * vocabulary);
   for (int step = 0; step < count; step++) {
@@ -38,5 +43,5 @@ int main() {
   REFUSED(ort_cl_generator_start(generator.get(), nullptr, 1, nullptr, nullptr, &refused), "prompt is NULL");
   greedy.struct_size--;
   REFUSED(ort_cl_generator_start(generator.get(), prompt.data(), 1, &greedy, nullptr, &refused), "struct_size");
-  FAILS(ort_cl_stream_next(abandoned.get(), &token), ORT_CL_FAIL, "another prompt");
+  for (int32_t want : tokens) CHECK(unread.next() == want);
 }

@@ -44,10 +44,14 @@ def add_answer_arguments(parser: argparse.ArgumentParser) -> None:
         )
 
 
-def load_generator(args: argparse.Namespace, **more_options: Any) -> Generator:
-    options = dict(args.option) | more_options
+def load_generator(args: argparse.Namespace, speculate: int | None = None, **more_options: Any) -> Generator:
     return Generator(
-        args.model, options, variant=args.variant, precision=args.precision, context_length=args.context_length
+        args.model,
+        dict(args.option) | more_options,
+        variant=args.variant,
+        precision=args.precision,
+        context_length=args.context_length,
+        speculate=speculate,
     )
 
 

@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--prompt": (512, "for a language model, the timed prompt's length"),
         "--after": (128, "the length of its prompt before decoding"),
         "--tokens": (64, "tokens timed in each of its decoding runs"),
+        "--streams": (1, "how many requests decode at once"),
     }
     for flag, (default, meaning) in sizes.items():
         parser.add_argument(flag, type=_positive, default=default, metavar="N", help=f"{meaning} (default: {default})")
@@ -52,18 +53,24 @@ def run(args: argparse.Namespace) -> None:
         print(f"A run, with its copies: {1e3 * speeds['run_seconds']:,.3f} ms, {stats['launches']} launches")
     else:
         print(f"Prompt of {args.prompt}: {speeds['prompt_tokens_per_second']:,.1f} tokens/s")
-        rate = speeds["decode_tokens_per_second"]
-        print(f"Decode after {args.after}: {rate:,.1f} tokens/s, {stats['launches']} launches a token")
+        rate, streams = speeds["decode_tokens_per_second"], f" in {args.streams} streams" * (args.streams > 1)
+        print(f"Decode after {args.after}: {rate:,.1f} tokens/s{streams}, {stats['launches']} launches a step")
+        for name, label in {"first_token": "To the first token", "between_tokens": "Between tokens"}.items():
+            median, p99 = (1e3 * speeds[f"{name}_{figure}"] for figure in ("median", "p99"))
+            print(f"{label}: median {median:,.2f} ms, 99th percentile {p99:,.2f} ms")
 
 
 # Profiling slows a run down, so both of these load the model twice.
 def _language_model(args: argparse.Namespace) -> tuple[dict[str, float], Stats, list[Stats]]:
-    with load_generator(args) as generator, working("Measuring"):
+    with load_generator(args, speculate=0) as generator, working("Measuring"):
         prompt = statistics.median(timing.prompt_rates(generator, args.prompt, args.repeats))
-        decode = statistics.median(timing.decode_rates(generator, args.after, args.tokens, args.repeats))
+        tokens = timing.with_untimed(args.tokens)
+        rounds = [timing.concurrent_runs(generator, args.streams, args.after, tokens) for _ in range(1 + args.repeats)]
         stats = generator.stats()
-    speeds = {"prompt_tokens_per_second": prompt, "decode_tokens_per_second": decode}
-    return speeds, stats, profile_tokens(args, args.after, args.repeats)
+    speeds = timing.summarise([run for runs in rounds[1:] for run in runs])  # The first round compiles.
+    speeds["decode_tokens_per_second"] = speeds.pop("tokens_per_second") / args.repeats
+    speeds["prompt_tokens_per_second"] = prompt
+    return speeds, stats, profile_tokens(args, args.after, args.repeats, args.streams)
 
 
 def _model(args: argparse.Namespace) -> tuple[dict[str, float], Stats, list[Stats]]:

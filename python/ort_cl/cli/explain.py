@@ -11,7 +11,7 @@ from .feeds import make_feeds
 from .terminal import printable, size
 from .workload import Stats, add_workload_arguments, is_language_model, load_session, profile_runs, profile_tokens
 
-_PROMPT_TOKENS = 8
+_PROMPT_TOKENS = 17
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,4 +51,6 @@ def _print_summary(stats: Stats, unit: str) -> None:
     print(f"\nDevice: {stats['device']}, holding {size(stats['device_bytes'])}")
     print(f"Each {unit}: {len(stats['kernels'])} kernels in {stats['launches']} launches; replay={stats['replay']}")
     print(f"Tensors stored as images: {stats['image_tensors']}; the rest are in buffers")
+    if reason := stats.get("unshared"):
+        print(f"Each step holds one request, because {printable(reason)}")
     print(f"Computed on the host: {', '.join(stats['host_nodes']) or 'nothing'}")

@@ -43,8 +43,7 @@ def profile_runs(session: InferenceSession, feeds: Feeds, repeats: int) -> list[
     return runs[1:]
 
 
-def profile_tokens(args: argparse.Namespace, after: int, repeats: int) -> list[Stats]:
-    """Returns the stats of each of several tokens that follow a prompt, once the steps' kernels have run."""
-    with load_generator(args, profile=True) as generator, working("Profiling"):
-        tokens = generator.tokens(timing.fresh_prompt(after), 3 + repeats, temperature=0, ignore_eos=True)
-        return [generator.stats() for _ in tokens][2:-1]
+def profile_tokens(args: argparse.Namespace, after: int, repeats: int, streams: int = 1) -> list[Stats]:
+    """Returns the stats of a decoding step after a prompt, from each of several runs, once its kernels have run."""
+    with load_generator(args, speculate=0, profile=True) as generator, working("Profiling"):
+        return [timing.step_stats(generator, streams, after) for _ in range(1 + repeats)][1:]

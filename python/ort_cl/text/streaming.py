@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 
 Decode = Callable[[Sequence[int]], str]
 
@@ -32,10 +32,13 @@ def _added_text(decode: Decode, shown: list[int], pending: list[int]) -> str:
     return after[len(before) :] if after.startswith(before) else decode(pending)
 
 
-def until_stop(pieces: Iterable[str], stop: str | Sequence[str]) -> Iterator[str]:
-    """Yields the text before the first stop string, holding back whatever may turn out to begin one."""
+def until_stop(pieces: Iterable[str], stop: str | Sequence[str]) -> Generator[str, None, bool]:
+    """Yields the text before the first stop string, holding back whatever may turn out to begin one.
+
+    It returns whether there was one.
+    """
     stops = [text for text in ([stop] if isinstance(stop, str) else stop) if text]
-    held = ""
+    held, found = "", list[int]()
     for piece in pieces:
         held += piece
         if found := [at for text in stops if (at := held.find(text)) >= 0]:
@@ -47,3 +50,4 @@ def until_stop(pieces: Iterable[str], stop: str | Sequence[str]) -> Iterator[str
             held = held[safe:]
     if held:
         yield held
+    return bool(found)

@@ -1,0 +1,133 @@
+package generate
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/state"
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/background"
+)
+
+const (
+	// Room for this many of an answer's tokens is made with its prompt, and for more when they come.
+	expectedTokens = 1024
+	// Growing holds up every request, so it is done in large steps, and in larger ones up to this many bytes.
+	smallCache = 64 << 20
+)
+
+// budgetMemory works out how many pages there is room for, beside the weights that have been loaded.
+func (g *Generator) budgetMemory() {
+	limit, ceiling := cmp.Or(g.fewerPages, math.MaxInt32), math.MaxInt32
+	for _, r := range g.runners() {
+		dev, c := r.session.Device(), &r.cache
+		room, most := dev.Memory()-dev.Counters().Bytes+c.bytes(), c.mostPages(dev.MaxAlloc())
+		// A tenth is left for larger steps, and a pool's worth for growing.
+		limit = min(limit, most, room/10*9/(len(c.infos)+1)*len(c.infos)/c.pageBytes())
+		ceiling = min(ceiling, most, (room+r.lane.ScratchBytes()+r.logits.Bytes())/c.pageBytes())
+	}
+	g.scheduler.Pool.Limit = limit
+	longest := (ceiling - 1) * state.PageTokens
+	if !g.hasRun() || g.scheduler.Window > 0 && g.scheduler.Window+2*state.PageTokens <= longest {
+		longest = math.MaxInt32
+	}
+	g.longest.Store(int64(longest))
+}
+
+// hasRun reports whether the weights are loaded and the window is known.
+func (g *Generator) hasRun() bool { return g.counts.Steps > 0 }
+
+// afterTracing allows for what tracing has shown of the model, and for the weights that it has loaded.
+func (g *Generator) afterTracing() {
+	if !g.traced {
+		return
+	}
+	if g.traced = false; g.draft == nil {
+		g.scheduler.Window = g.model.window
+	}
+	g.budgetMemory()
+	for _, waiting := range slices.Clone(g.scheduler.Requests) {
+		r := g.requests[waiting]
+		if err := g.checkFits(r); err != nil {
+			g.end(r, nil, nil, Unfinished, err)
+		}
+	}
+	// Handlers run at exit in reverse order, so this one comes before the destructors of the driver's compiler.
+	background.OnAbandon()
+}
+
+// checkFits refuses a request that can never have its pages.
+func (g *Generator) checkFits(r *request) error {
+	if longest := int(g.longest.Load()); r.certainLength() > longest {
+		return status.Errorf(status.OutOfMemory, "%d tokens can never fit: beside the model there is memory for at most %d; "+
+			"shorten the prompt or the answer, or raise memory_limit", r.certainLength(), max(longest, 0))
+	}
+	return nil
+}
+
+// reservePages begins a step on each lane, and gives the caches the pages that the scheduler has numbered.
+func (g *Generator) reservePages(ctx context.Context, s *step) error {
+	wanted := g.pagesWanted(s)
+	for _, r := range g.runners() {
+		if err := r.lane.Begin(ctx); err != nil {
+			return err
+		}
+		if wanted > r.cache.pages {
+			if err := r.cache.grow(r.session, r.lane, wanted); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// pagesWanted returns how many pages the caches should have for a step. They grow when it needs more, or begins answers
+// that will.
+func (g *Generator) pagesWanted(s *step) int {
+	pool, have := g.scheduler.Pool, g.model.cache.pages
+	if pool.Size() <= have && s.Rows <= len(s.Parts)*ir.LongestRun {
+		return have
+	}
+	expected := 1 + pool.Used()
+	for _, part := range s.Parts {
+		expected += g.scheduler.PagesHeld(min(part.Limit, len(part.Tokens)+expectedTokens)) - g.scheduler.PagesHeld(part.Start+part.Rows())
+	}
+	if max(expected, pool.Size()) <= have {
+		return have
+	}
+	larger := 2 * have
+	if g.model.cache.bytes() < smallCache {
+		larger *= 2
+	}
+	wanted := max(expected, min(larger, max(pool.Kept(), have+have/4)))
+	if !g.hasRun() && pool.Limit < 4*wanted {
+		return pool.Size() // Until the weights are loaded, the limit is too high to go by.
+	}
+	return max(min(wanted, pool.Limit), pool.Size())
+}
+
+// makeDoWithLess frees all memory after a step has run out of it, and lowers a limit. It reports whether there was one
+// to lower.
+func (g *Generator) makeDoWithLess(failed *step) bool {
+	s, pages, needed := g.scheduler, max(g.model.cache.pages, g.scheduler.Pool.Size()), 0
+	for _, part := range failed.Parts {
+		needed = max(needed, 1+s.PagesHeld(part.Start+part.Rows()))
+	}
+	// The failure may only have come of holding two copies while growing.
+	lowered := g.model.cache.pages > 0 && g.model.cache.pages < s.Pool.Size()
+	if pages > needed {
+		g.fewerPages, lowered = max(needed, pages*3/4), true
+	}
+	if failed.Rows > ir.LongestRun || failed.Rows > 1 && !lowered {
+		s.Rows, lowered = failed.Rows/2, true
+	}
+	s.Pool.Empty()
+	for _, r := range g.runners() {
+		r.releaseMemory()
+	}
+	g.budgetMemory()
+	return lowered
+}

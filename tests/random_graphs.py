@@ -11,8 +11,9 @@ from graphs import parse, reference, single, typed
 SIZES = [0, 1, 1, 1, 2, 2, 3, 3, 3, 4, 5, 7, 13]
 LARGEST = 4000
 SPECIALS = [np.nan, np.inf, -np.inf, 0]
+FILLS = [-np.inf, -np.inf, np.finfo(np.float32).min, -1e4, -4]
 # A graph begins with one of these, so that even a few seeds have them all.
-OPENINGS = ["add_float16_comparison", "add_integer_reduction", "add_where"]
+OPENINGS = ["add_float16_comparison", "add_integer_reduction", "add_masked_attention"]
 
 
 class Builder:
@@ -26,6 +27,8 @@ class Builder:
         self.rng = np.random.default_rng(seed)
         self.model = parse("g () => () {}")
         self.values, self.feeds, self.inexact, self.shown = {}, {}, set(), set()
+        # Values that no other node reads and no output shows, so that a fusion may take them.
+        self.private = set()
         self.opening = getattr(self, OPENINGS[seed % len(OPENINGS)])
         self.has_specials = self.rng.random() < 0.4
 
@@ -36,18 +39,21 @@ class Builder:
         self.given(self.random(self.shape()))
         makers = [getattr(self, name) for name in dir(self) if name.startswith("add_")]
         while len(self.model.graph.node) < nodes:
-            recent = [name for name, value in self.values.items() if value.dtype == np.float32]
+            recent = list(self.floats())
             x = self.pick(recent[-3:] if self.rng.random() < 0.7 else recent)
             self.grow(self.pick(makers), x)
         read = {name for node in self.model.graph.node for name in node.input}
         for name in (name for node in self.model.graph.node for name in node.output):
-            if name not in read or name in self.shown or self.rng.random() < 0.2:
+            if name not in read or name in self.shown or (self.rng.random() < 0.2 and name not in self.private):
                 self.model.graph.output.append(onnx.helper.make_empty_tensor_value_info(name))
         return self.model, self.feeds, [self.values[output.name] for output in self.model.graph.output]
 
     def grow(self, maker, x):
         if made := maker(x, self.values[x]):
             self.append(*made)
+
+    def floats(self):
+        return {name: v for name, v in self.values.items() if v.dtype == np.float32 and name not in self.private}
 
     def pick(self, choices):
         return choices[self.rng.integers(len(choices))]
@@ -66,13 +72,18 @@ class Builder:
     def given(self, array):
         """Adds an initialiser, or an input whose sizes are fixed or symbolic."""
         name, array = f"g{len(self.values)}", np.asarray(array)
-        self.values[name] = array
         if self.feeds and self.rng.random() < 0.5:
-            self.model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-            return name
+            return self.constant(array)
+        self.values[name] = array
         # ONNX's shape inference takes a list of integers of unknown length for an empty one.
         self.model.graph.input.append(typed(name, array, fixed=array.dtype == np.int64 or self.rng.random() < 0.5))
         self.feeds[name] = array
+        return name
+
+    def constant(self, array):
+        name = f"g{len(self.values)}"
+        self.values[name] = np.asarray(array)
+        self.model.graph.initializer.append(onnx.numpy_helper.from_array(self.values[name], name))
         return name
 
     def integers(self, *values):
@@ -81,7 +92,7 @@ class Builder:
     def partner(self, array):
         """Returns a value that broadcasts with array: often one that is already in use."""
         tail = array.shape[self.rng.integers(array.ndim + 1) :]
-        fitting = [name for name, v in self.values.items() if v.shape in (array.shape, tail) and v.dtype == np.float32]
+        fitting = [name for name, v in self.floats().items() if v.shape in (array.shape, tail)]
         if self.rng.random() < 0.5:
             return self.pick(fitting)
         return self.given(
@@ -158,6 +169,31 @@ class Builder:
         result = np.apply_along_axis(lambda row: dtype(EXACT_REDUCTIONS[op](row.tolist())), axis, self.values[large])
         self.record(op, [large, self.integers(axis)], np.asarray(result), keepdims=0)
         return
+
+    def add_masked_attention(self, x, array):
+        """Masks choose or add, with fills that are finite or not, and may hide keys and values that aren't finite."""
+        queries, keys, size = self.pick([1, 3, 5]), self.pick([3, 5, 7]), self.pick([4, 8])
+        if array.ndim != 4 or not array.size or not np.isfinite(array).all():
+            x = self.given(self.random([self.pick([1, 2]), 2, queries, size], specials=False))
+        first, (batch, heads, queries, size) = len(self.values), self.values[x].shape
+        k, v = (self.random([batch, heads, keys, size], specials=False) for _ in range(2))
+        hidden = self.rng.integers(keys)
+        k[:, :, hidden] = self.pick([1, 1, np.nan, np.inf, 2.0**100])
+        v[:, :, hidden] = self.pick([1, 1, 1, np.nan])
+        scores = self.record("MatMul", [x, self.record("Transpose", [self.given(k)], perm=[0, 1, 3, 2])])
+        scores = self.record("Mul", [scores, self.constant(np.float32(0.5))])
+        for _ in range(self.pick([1, 1, 2])):
+            seen = self.rng.random(self.pick([(batch, 1, 1, keys), (queries, keys)])) < 0.7
+            seen[..., hidden] = False
+            seen, fill = self.given(seen), np.float32(self.pick(FILLS))
+            if self.rng.random() < 0.6:
+                scores = self.record("Where", [seen, scores, self.constant(fill)])
+            else:
+                bias = self.record("Where", [seen, self.constant(np.float32(0)), self.constant(fill)])
+                scores = self.record("Add", [scores, bias])
+        weights = self.record("Softmax", [scores], softmax(self.values[scores]))
+        self.inexact.add(self.record("MatMul", [weights, self.given(v)]))
+        self.private.update(list(self.values)[first:-1])
 
     def add_transpose(self, x, array):
         return array.ndim and ("Transpose", [x], {"perm": self.rng.permutation(array.ndim).tolist()})
@@ -252,6 +288,13 @@ EXACT_REDUCTIONS = {
 }
 ROUNDING = {"Tanh", "Sigmoid", "Sin", "Erf", "Softmax", "LogSoftmax"}
 ABRUPT = {"Floor", "Round", "Sign", "Less", "Equal", "GreaterOrEqual", "Cast", "Hardmax", "Div"}
+
+
+def softmax(x):
+    """ONNX Runtime's drops NaN or keeps it by its position."""
+    with np.errstate(all="ignore"):
+        powers = np.exp(x.astype(np.float64) - x.max(-1, keepdims=True))
+        return np.float32(powers / powers.sum(-1, keepdims=True))
 
 
 def is_small(array):

@@ -134,7 +134,7 @@ def test_bench(tiny):
         (["-o", "device=abacus"], "no OpenCL device matches"),
         (["--variant", "q4"], "variant 'q4'"),
         (["--context-length", 4], "context of 4"),
-        (["--top-p", 2], "top_p at most 1"),
+        (["--top-p", 2], "top_p is 2; it must be finite, and from 0 to 1"),
         (["--raw", "--system", "Be brief."], "--system needs the chat template"),
     ],
 )

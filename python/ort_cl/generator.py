@@ -107,8 +107,8 @@ class Generator:
 
     def warm_up(self, run_options: RunOptions | None = None) -> None:
         """Compiles what any load will need, so that no stream waits for the compiler."""
-        handle = self._handle
-        interruptible(lambda cancel: api().generator_warm_up(handle, cancel), run_options and run_options._cancel)
+        handle, given = self._handle, run_options._cancel if run_options else None
+        interruptible(lambda cancel: api().generator_warm_up(handle, cancel), given)
 
     def tokens(self, ids: ArrayLike, max_new_tokens: int | None = None, **sampling: Any) -> Tokens:
         """Yields the ids that continue a prompt, up to an end token, which is left out. Keywords are batch's."""

@@ -140,9 +140,9 @@ def sweep(job, every):
             message, where = attempt(job), f"{name} number {n} of {total}, with {status}"
             assert driver.standin_failed() == name.encode(), where
             if message is None:
-                # A generator's last read only ends a step that it had queued ahead, and that nobody asked for.
-                ahead = isinstance(job, Generator) and (name, n) == ("clEnqueueReadBuffer", total)
-                assert ahead or re.match(SURVIVABLE, name), f"{where} was ignored"
+                # A generator that runs out of memory tries again with less, and attempt has checked its answer.
+                retried = isinstance(job, Generator) and status != -5
+                assert retried or re.match(SURVIVABLE, name), f"{where} was ignored"
             else:
                 assert f"{name} failed with {STATUSES[status]}" in message, f"{where}: {message}"
                 assert status == -5 or re.search(r"\d+ bytes allocated", message), f"{where}: {message}"

@@ -35,6 +35,7 @@ func (g *Generator) recover(failed *step, err error) {
 		g.scheduler.Alone, g.scheduler.Window = true, 0
 		return
 	case code == status.OutOfMemory && g.makeDoWithLess(failed):
+		status.Logf(status.Info, "steps now have at most %d tokens, and the cache %d pages, because %v", g.scheduler.Rows, g.scheduler.Pool.Limit, err)
 		return
 	case code == status.InvalidArgument && len(failed.Parts) > 1:
 		for _, r := range involved {

@@ -15,7 +15,7 @@ type FinishReason = generate.FinishReason
 const (
 	Unfinished     = generate.Unfinished // it hasn't, or it failed
 	FinishedStop   = generate.Stop       // an end token came
-	FinishedLength = generate.Length     // it reached MaxNewTokens, or filled the context or the memory
+	FinishedLength = generate.Length     // it reached MaxNewTokens, or filled the context
 )
 
 // Logprob is a token's log probability under the model's own logits, before any sampling setting.

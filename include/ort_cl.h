@@ -371,7 +371,7 @@ typedef int32_t ort_cl_finish_reason;
 enum {
   ORT_CL_UNFINISHED = 0,     /* there are tokens to read, or it failed */
   ORT_CL_FINISH_STOP = 1,    /* an end token came */
-  ORT_CL_FINISH_LENGTH = 2   /* it reached max_new_tokens, or filled the context or the memory */
+  ORT_CL_FINISH_LENGTH = 2   /* it reached max_new_tokens, or filled the context */
 };
 
 typedef struct ort_cl_logprob {

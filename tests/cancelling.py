@@ -92,8 +92,9 @@ def stop_streams(ctrl_c):
     run = generator()
     driver.standin_stall(*BUILD)
     check_stops(run, ort_cl.RunOptions(), ctrl_c)
-    for _ in range(2):  # A step's first launch is waited for in another way than its later ones.
-        check_stops(lambda options: run(options, KERNEL), ort_cl.RunOptions(), ctrl_c)
+    # A step's first launch is waited for in another way than its later ones.
+    for stall in (KERNEL, (b"clWaitForEvents", KERNEL[1])):
+        check_stops(lambda options, stall=stall: run(options, stall), ort_cl.RunOptions(), ctrl_c)
         assert run(None) == generator()(None)
 
 

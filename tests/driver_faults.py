@@ -84,7 +84,8 @@ class Generator:
         return ort_cl.Generator(self.folder)
 
     def use(self, generator):
-        assert list(generator.tokens(self.prompt, 3, temperature=0, repetition_penalty=1, ignore_eos=True)) == self.want
+        got = list(generator.tokens(self.prompt, 3, temperature=0, repetition_penalty=1, ignore_eos=True))
+        assert got == self.want, f"got {got}, want {self.want}, after {driver.standin_failed()} failed"
 
 
 def attempt(job):

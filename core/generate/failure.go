@@ -46,12 +46,7 @@ func (g *Generator) recover(failed *step, err error) {
 		g.forgetCache()
 	}
 	for _, r := range involved {
-		if status.CodeOf(err) == status.OutOfMemory && len(r.Tokens) > r.prompt && r.forced == nil {
-			status.Logf(status.Warning, "an answer ends after %d tokens, because the memory is full: %v", len(r.Tokens)-r.prompt, err)
-			g.end(r, nil, nil, Length, nil)
-		} else {
-			g.end(r, nil, nil, Unfinished, err)
-		}
+		g.end(r, nil, nil, Unfinished, err)
 	}
 }
 

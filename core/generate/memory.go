@@ -109,20 +109,25 @@ func (g *Generator) pagesWanted(s *step) int {
 	return max(min(wanted, pool.Limit), pool.Size())
 }
 
-// makeDoWithLess frees all memory after a step has run out of it, and lowers a limit. It reports whether there was one
-// to lower.
+// makeDoWithLess frees all memory after a step has run out of it, and lowers a limit. It reports whether another try
+// could succeed.
 func (g *Generator) makeDoWithLess(failed *step) bool {
 	s, pages, needed := g.scheduler, max(g.model.cache.pages, g.scheduler.Pool.Size()), 0
 	for _, part := range failed.Parts {
 		needed = max(needed, 1+s.PagesHeld(part.Start+part.Rows()))
 	}
-	// The failure may only have come of holding two copies while growing.
-	lowered := g.model.cache.pages > 0 && g.model.cache.pages < s.Pool.Size()
+	lowered := false
 	if pages > needed {
 		g.fewerPages, lowered = max(needed, pages*3/4), true
 	}
 	if failed.Rows > ir.LongestRun || failed.Rows > 1 && !lowered {
 		s.Rows, lowered = failed.Rows/2, true
+	}
+	// With the memory freed, one more try may be enough.
+	for _, span := range failed.spans {
+		if r := span.request; !lowered && r.retriedAt < len(r.Tokens) {
+			r.retriedAt, lowered = len(r.Tokens), true
+		}
 	}
 	s.Pool.Empty()
 	for _, r := range g.runners() {

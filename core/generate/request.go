@@ -23,6 +23,8 @@ type request struct {
 	// lastChoice is the number of its choice in the last step that it was in.
 	lastChoice int32
 	drafter    drafter
+	// retriedAt is its length when it last ran out of memory with no limit left to lower.
+	retriedAt int
 
 	// forced, if not nil, makes it a request for logits, which goes on with these tokens instead of those it chooses.
 	forced []int32

@@ -16,7 +16,7 @@ type FinishReason int
 const (
 	Unfinished FinishReason = iota // it hasn't, or it failed
 	Stop                           // an end token came
-	Length                         // it reached MaxNewTokens, or filled the context or the memory
+	Length                         // it reached MaxNewTokens, or filled the context
 )
 
 func (r FinishReason) String() string { return [...]string{"", "stop", "length"}[r] }

@@ -64,6 +64,6 @@ def test_repeating_a_paragraph_takes_half_the_steps(smollm2):
     with ort_cl.Generator(smollm2) as generator:
         answer = generator.stream([{"role": "user", "content": request}], 100, temperature=0)
         text, stats = "".join(answer), generator.stats()
-    print(text, answer.tokens.count, stats["steps"])
-    assert "the light never once went out" in text
+    print(answer.tokens.count, "tokens in", stats["steps"], "steps")
+    assert "none of their crews ever learned his name" in text
     assert answer.tokens.count >= 2 * stats["steps"]

@@ -3,6 +3,7 @@ package generate
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/schedule"
@@ -137,6 +138,16 @@ func (g *Generator) admit(requests []*request) {
 		g.scheduler.Add(&r.Request)
 		r.Drafts = g.draftsFor(r)
 	}
+}
+
+// awaitMask holds a request until its reader has said which tokens may come next.
+func (g *Generator) awaitMask(r *request) {
+	const patience = time.Second
+	r.allowed, r.Held = nil, true
+	if r.stall == nil {
+		r.stall = time.AfterFunc(patience, func() { g.do(func() { r.Stalled = r.Held }) })
+	}
+	r.stall.Reset(patience)
 }
 
 func (g *Generator) remove(r *request) {
@@ -316,7 +327,9 @@ func (g *Generator) commit(part schedule.Part, span span, choices []int32, allRa
 		g.end(r, tokens, ranks, reason, nil)
 		return
 	}
-	r.allowed, r.Held = nil, r.Constrained
+	if r.Constrained {
+		g.awaitMask(r)
+	}
 	r.stream.deliver(tokens, ranks, Unfinished, nil)
 	for _, token := range tokens {
 		r.adjustments.answered(token, &r.Sampling)

@@ -3,6 +3,7 @@ package generate
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/ort-cl/ort_cl/core/schedule"
 )
@@ -20,6 +21,7 @@ type request struct {
 	adjustments adjustments
 	// allowed has a bit for each token that may come next, if the request is constrained.
 	allowed []int32
+	stall   *time.Timer
 	// lastChoice is the number of its choice in the last step that it was in.
 	lastChoice int32
 	drafter    drafter

@@ -110,7 +110,7 @@ func (s *Stream) Allow(mask []uint32) error {
 		return status.Errorf(status.InvalidArgument, "the mask allows no token")
 	}
 	s.allowed++
-	s.generator.do(func() { s.request.allowed, s.request.Held = words, false })
+	s.generator.do(func() { s.request.allowed, s.request.Held, s.request.Stalled = words, false, false })
 	return nil
 }
 

@@ -66,7 +66,12 @@ func (g *Generator) warmUpRunner(ctx context.Context, r *runner) error {
 		for rows := 1; rows <= g.scheduler.Rows; rows++ {
 			for _, spans := range r.stepsOf(rows) {
 				r.describe(spans, regime)
-				if err := g.warmUpStep(r); err != nil {
+				if err := g.warmUpStep(r); status.CodeOf(err) == status.OutOfMemory && rows > 1 {
+					status.Logf(status.Info, "steps now have at most %d tokens, because %v", rows/2, err)
+					g.scheduler.Rows = rows / 2
+					r.lane.ReleaseScratch()
+					break
+				} else if err != nil {
 					return err
 				}
 			}

@@ -12,8 +12,9 @@ import (
 func (s *Scheduler) Plan(step *Step) {
 	s.steps++
 	*step = Step{Number: s.steps, Parts: step.Parts[:0]}
+	waiting := slices.ContainsFunc(s.Requests, func(r *Request) bool { return !r.running && !r.Held })
 	for _, r := range s.Requests {
-		if r.running && r.awaited == 0 && r.regime != s.regimeOf(r.length()) {
+		if r.running && r.awaited == 0 && (r.regime != s.regimeOf(r.length()) || r.Stalled && waiting) {
 			s.stop(r)
 		} else if r.running {
 			s.Pool.Slide(&r.table, r.computed, s.Window)
@@ -120,8 +121,8 @@ func (c Config) PagesHeld(length int) int {
 	return state.PagesFor(length)
 }
 
-// makeRoom gives a request pages for a length. If there are none it takes those of requests that are held, and then of
-// newer ones. Failing that it gives up its own, unless it is the only one: then the pool must grow past its limit.
+// makeRoom gives a request pages for a length. If there are none it takes those of newer
+// requests. Failing that it gives up its own, unless it is the only one: then the pool must grow past its limit.
 func (s *Scheduler) makeRoom(r *Request, length int) bool {
 	for !s.Pool.Extend(&r.table, length) {
 		if s.running == 1 {
@@ -143,11 +144,6 @@ func (s *Scheduler) makeRoom(r *Request, length int) bool {
 
 // victimFor returns nil if a request should keep its pages and wait, because newer ones are in this step.
 func (s *Scheduler) victimFor(r *Request) *Request {
-	for _, other := range slices.Backward(s.Requests) {
-		if other.running && other.Held {
-			return other
-		}
-	}
 	for _, other := range slices.Backward(s.Requests) {
 		if other.running && other.lastStep == s.steps {
 			return nil

@@ -11,6 +11,8 @@ type Request struct {
 	Drafts int
 	// Lockstep has each step wait until the last one's token is known, and Held keeps it out of steps for now.
 	Lockstep, Held bool
+	// Stalled says that it has been held for so long that others may have its pages.
+	Stalled bool
 	// Private keeps it from sharing pages, and Alone from sharing steps.
 	Private, Alone bool
 	// Reused counts the tokens of its prompt that were found in the pool.

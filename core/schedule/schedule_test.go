@@ -169,6 +169,7 @@ func (s *simulation) disturb(beginnings [][]int32) {
 	}
 	for _, r := range slices.Clone(s.Requests) {
 		r.Drafts, r.Held = s.random.IntN(5), r.Lockstep && r.awaited == 0 && s.random.IntN(3) == 0
+		r.Stalled = r.Held && s.random.IntN(20) == 0
 		if s.random.IntN(300) == 0 {
 			s.Remove(r)
 		}
@@ -210,7 +211,7 @@ func TestRandomLoads(t *testing.T) {
 				}
 			}
 			for _, r := range s.Requests {
-				r.Held = false
+				r.Held, r.Stalled = false, false
 			}
 			s.drain()
 			if s.Pool.Size() > limit+2 {
@@ -264,6 +265,24 @@ func TestAWindowFreesThePagesBehindIt(t *testing.T) {
 			t.Fatalf("%d pages are in use", s.Pool.Used())
 		}
 	}
+}
+
+func TestAStalledRequestGivesWay(t *testing.T) {
+	s := newSimulation(t, roomy, 0)
+	s.Pool.Limit = 8
+	stalled := s.submit(s.tokens(90), 9)
+	stalled.Lockstep = true
+	s.advance()
+	s.advance()
+	stalled.Held, stalled.Stalled = true, true
+	s.submit(s.tokens(90), 9)
+	for s.advance() {
+	}
+	if len(s.Requests) != 1 {
+		t.Fatalf("%d requests are left, want the stalled one", len(s.Requests))
+	}
+	stalled.Held, stalled.Stalled = false, false
+	s.drain()
 }
 
 func TestALongPromptLeavesRoomForDecoding(t *testing.T) {

@@ -28,13 +28,18 @@ func (s *Scheduler) Plan(step *Step) {
 		}
 	}
 	for len(s.turns) > 0 && len(step.Parts) == 0 {
-		leader := slices.MinFunc(s.turns, func(a, b *Request) int { return cmp.Compare(a.lastStep, b.lastStep) })
+		leader := slices.MinFunc(s.turns, func(a, b *Request) int { return cmp.Compare(a.lastTurn, b.lastTurn) })
 		step.Regime = s.regimeOf(leader.length())
 		joins := func(r *Request) bool {
 			return s.ready(r) && (r == leader || !s.Alone && !leader.Alone && !r.Alone && s.regimeOf(r.length()) == step.Regime)
 		}
+		for _, r := range s.turns {
+			if joins(r) {
+				r.lastTurn = s.steps
+			}
+		}
+		s.turns = slices.DeleteFunc(s.turns, joins)
 		s.fill(step, joins)
-		s.turns = slices.DeleteFunc(s.turns, func(r *Request) bool { return r == leader || joins(r) })
 	}
 }
 

@@ -26,8 +26,8 @@ type Request struct {
 	checking bool
 	running  bool
 	regime   int
-	// lastStep is the number of the last step that it was in, or 0.
-	lastStep int
+	// lastStep is the number of the last step that it was in, or 0, and lastTurn of the last that it could have been in.
+	lastStep, lastTurn int
 }
 
 // length includes the token that a planned step is to choose.

@@ -49,7 +49,7 @@ func New(config Config) *Scheduler { return &Scheduler{Config: config, Pool: sta
 func (s *Scheduler) Active() int { return s.running }
 
 // Add queues a request.
-func (s *Scheduler) Add(r *Request) { s.Requests = append(s.Requests, r) }
+func (s *Scheduler) Add(r *Request) { s.Requests, r.lastTurn = append(s.Requests, r), s.steps }
 
 // Remove ends a request. Its parts in planned steps are not to be committed.
 func (s *Scheduler) Remove(r *Request) {

@@ -169,7 +169,7 @@ func (s *simulation) disturb(beginnings [][]int32) {
 	}
 	for _, r := range slices.Clone(s.Requests) {
 		r.Drafts, r.Held = s.random.IntN(5), r.Lockstep && r.awaited == 0 && s.random.IntN(3) == 0
-		r.Stalled = r.Held && s.random.IntN(20) == 0
+		r.Stalled = r.Held && s.random.IntN(8) == 0
 		if s.random.IntN(300) == 0 {
 			s.Remove(r)
 		}
@@ -196,17 +196,19 @@ func TestRandomLoads(t *testing.T) {
 			s := newSimulation(t, config, seed)
 			limit := []int{10, 14, 1000}[seed/12%3]
 			s.Pool.Limit = limit
-			beginnings, arrived := [][]int32{s.tokens(70), s.tokens(70)}, map[*Request]int{}
+			beginnings := [][]int32{s.tokens(70), s.tokens(70)}
+			var oldest *Request
+			length, since := 0, 0
 			for now := range 600 {
 				s.disturb(beginnings)
 				s.advance()
-				for _, r := range s.Requests {
-					if _, known := arrived[r]; !known {
-						arrived[r] = now
-					}
+				if len(s.Requests) == 0 {
+					since = now
+				} else if r := s.Requests[0]; r != oldest || len(r.Tokens) != length {
+					oldest, length, since = r, len(r.Tokens), now
 				}
-				// Nine requests of 130 tokens, a row at a time, are the most that one may have to wait for.
-				if len(s.Requests) > 0 && now-arrived[s.Requests[0]] > 500 {
+				// It may have to be computed again, 8 rows at a time, in turns with eight others, and once more after a failure.
+				if now-since > 2*9*130/8 {
 					t.Fatal("the oldest request starves")
 				}
 			}

@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import statistics
 import sys
+import tempfile
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -19,7 +20,7 @@ from huggingface_hub import hf_hub_download
 import ort_cl
 from measuring import TOLERANCE, median_time, relative_error
 from ort_cl.cli.arguments import add_option_argument
-from ort_cl.resolve import resolve_model
+from ort_cl.convert import convert
 from plugin import Loop
 from resnet18 import resnet18
 
@@ -72,7 +73,8 @@ def resnet(options: Options) -> Result:
 
 def smollm2(options: Options) -> Result:
     """Both keep their cache in place."""
-    ours, theirs = sessions(resolve_model("HuggingFaceTB/SmolLM2-135M-Instruct", precision="fp32"), options)
+    with tempfile.TemporaryDirectory() as folder:
+        ours, theirs = sessions(convert("HuggingFaceTB/SmolLM2-135M-Instruct", folder, "fp32"), options)
     _, heads, _, size = next(value.shape for value in theirs.get_inputs() if value.name.startswith("past_key_values"))
     shape, ids = [1, heads, TOKENS + STEPS, size], list(range(1000, 1000 + TOKENS + STEPS))
     on_device = partial(ort_cl.OrtValue.ortvalue_from_shape_and_type, device_type="opencl", session=ours)

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import onnx
 
+from ort_cl import __version__
 from ort_cl.convert import convert
-from ort_cl.formats import FORMAT_VERSION
 from reference import Array, Reference
 from shapes import SHAPES
 
@@ -36,7 +36,7 @@ class Model:
 
     @property
     def folder(self) -> Path:
-        digest = hashlib.sha256(json.dumps([FORMAT_VERSION, self.config]).encode()).hexdigest()[:8]
+        digest = hashlib.sha256(json.dumps([__version__, self.config]).encode()).hexdigest()[:8]
         return self.work / f"{self.shape}-{self.precision}-{self.layers}-layers-{digest}"
 
     @property
@@ -67,7 +67,7 @@ class Model:
         """Returns the bytes stored, and those that a decoding step reads: not the tables that it only indexes."""
         indexed = {"cos_cache", "sin_cache"}
         if not self.config.get("tie_word_embeddings"):
-            indexed.add("model.embed_tokens.weight")
+            indexed |= {f"model.embed_tokens.weight{suffix}" for suffix in ("", "_Q8", "_scales")}
         sizes = {
             tensor.name: math.prod(tensor.dims) * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
             for tensor in onnx.load(self.folder / "model.onnx", load_external_data=False).graph.initializer
@@ -77,4 +77,4 @@ class Model:
     def cache_bytes(self, tokens: int) -> int:
         config = self.config
         width: int = config["hidden_size"] // config["num_attention_heads"] * config["num_key_value_heads"]
-        return 2 * self.layers * width * tokens * (4 if self.precision == "fp32" else 2)
+        return 2 * self.layers * width * tokens * (4 if self.precision in ("fp32", "bf16") else 2)

@@ -35,7 +35,9 @@ class Reference:
         x = self._embed(np.asarray(ids), tied)
         for layer in range(self._config["num_hidden_layers"]):
             scope = f"model.layers.{layer}"
-            qkv = self._linear(f"{scope}.self_attn.qkv_proj", self._norm(f"{scope}.input_layernorm", x))
+            normed = self._norm(f"{scope}.input_layernorm", x)
+            parts = "qkv" if f"{scope}.self_attn.v_proj.weight_scales" in self._tensors else ["qkv"]
+            qkv = np.concatenate([self._linear(f"{scope}.self_attn.{part}_proj", normed) for part in parts], axis=1)
             x = x + self._linear(f"{scope}.self_attn.o_proj", self._attend(qkv))
             normed = self._norm(f"{scope}.post_attention_layernorm", x)
             gate, up = self._linear(f"{scope}.mlp.gate_proj", normed), self._linear(f"{scope}.mlp.up_proj", normed)
@@ -48,7 +50,7 @@ class Reference:
         if name not in self._tensors:
             return self._dequantize(name, ids)
         table = self._tensors[name]
-        return (table.T if tied else table)[ids].astype(np.float32)
+        return (table.T if tied and table.dtype.name != "bfloat16" else table)[ids].astype(np.float32)
 
     def _norm(self, scope: str, x: Array) -> Array:
         rms = np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + self._config["rms_norm_eps"])
@@ -58,18 +60,24 @@ class Reference:
         name = f"{scope}.weight"
         if name in self._tensors:
             weight = self._tensors[name]
+            weight = weight.T if weight.dtype.name == "bfloat16" else weight
             starts = range(0, weight.shape[1], _ROWS)
             parts = [x @ weight[:, i : i + _ROWS].astype(np.float32) for i in starts]
         else:
-            starts = range(0, len(self._tensors[f"{name}_Q4"]), _ROWS)
+            starts = range(0, len(self._tensors[f"{name}_scales"]), _ROWS)
             parts = [x @ self._dequantize(name, slice(i, i + _ROWS)).T for i in starts]
         return np.asarray(np.concatenate(parts, axis=1) + self._tensors.get(f"{scope}.bias", 0), np.float32)
 
     def _dequantize(self, name: str, rows: slice | Array) -> Array:
-        packed = self._tensors[f"{name}_Q4"][rows].astype(np.uint16)
-        nibbles = ((packed & 15) | (packed >> 4) << 8).view(np.int8)  # the low nibble comes first
         scales = self._tensors[f"{name}_scales"][rows].astype(np.float32)
-        return np.asarray((nibbles - 8) * scales[..., None]).reshape(len(packed), -1)
+        if f"{name}_Q8" in self._tensors:
+            levels = self._tensors[f"{name}_Q8"][rows].astype(np.int16) - 128
+        elif f"{name}_zeros" in self._tensors:
+            zeros = _nibbles(self._tensors[f"{name}_zeros"][rows])[:, : scales.shape[1], None]
+            levels = _nibbles(self._tensors[f"{name}_Q4"][rows]) - zeros
+        else:
+            levels = _nibbles(self._tensors[f"{name}_Q4"][rows]) - 8
+        return np.asarray(levels * scales[..., None]).reshape(len(scales), -1)
 
     def _attend(self, qkv: Array) -> Array:
         length, heads, kv_heads = len(qkv), self._config["num_attention_heads"], self._config["num_key_value_heads"]
@@ -86,3 +94,9 @@ class Reference:
         cos, sin = (self._tensors[name][: x.shape[1]].astype(np.float32) for name in ("cos_cache", "sin_cache"))
         a, b = np.split(x, 2, axis=-1)
         return np.concatenate([a * cos - b * sin, b * cos + a * sin], axis=-1)
+
+
+def _nibbles(packed: Array) -> Array:
+    """The low one of each byte comes first."""
+    wide = packed.astype(np.uint16)
+    return np.asarray((wide & 15) | (wide >> 4) << 8).view(np.int8)

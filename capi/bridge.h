@@ -20,6 +20,8 @@ typedef const int64_t const_int64;
 typedef const size_t const_size;
 typedef ort_cl_tensor* const const_tensor;
 typedef const ort_cl_generator_config const_generator_config;
+typedef const ort_cl_model_choice const_model_choice;
+typedef const ort_cl_conversion const_conversion;
 typedef const ort_cl_sampling const_sampling;
 
 /* Makes a string from malloc this thread's last error. */

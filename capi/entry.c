@@ -170,6 +170,21 @@ ort_cl_status ort_cl_model_files(const char* path, char** json) {
   return ENTER(goModelFiles(path, json));
 }
 
+ort_cl_status ort_cl_model_select(const char* const* names, size_t count, const ort_cl_model_choice* choice,
+                                  char** json) {
+  return ENTER(goModelSelect(names, count, choice, json));
+}
+
+ort_cl_status ort_cl_model_describe(const char* path, const ort_cl_model_choice* choice, char** json) {
+  return ENTER(goModelDescribe(path, choice, json));
+}
+
+ort_cl_status ort_cl_model_convert(const char* source, const char* out, const ort_cl_model_choice* choice,
+                                   const ort_cl_conversion* conversion, ort_cl_options* options,
+                                   ort_cl_cancel* cancel) {
+  return ENTER(goModelConvert(source, out, choice, conversion, options, cancel));
+}
+
 ort_cl_status ort_cl_session_count(ort_cl_session* session, ort_cl_role role, size_t* count) {
   return ENTER(goSessionCount(session, role, count));
 }
@@ -235,7 +250,13 @@ ort_cl_status ort_cl_binding_release(ort_cl_binding* binding) {
 
 ort_cl_status ort_cl_generator_create(const char* path, ort_cl_options* options, const ort_cl_generator_config* config,
                                       ort_cl_generator** generator) {
-  return ENTER(goGeneratorCreate(path, options, config, generator));
+  return ort_cl_generator_create_chosen(path, NULL, options, config, NULL, generator);
+}
+
+ort_cl_status ort_cl_generator_create_chosen(const char* path, const ort_cl_model_choice* choice,
+                                             ort_cl_options* options, const ort_cl_generator_config* config,
+                                             ort_cl_cancel* cancel, ort_cl_generator** generator) {
+  return ENTER(goGeneratorCreateChosen(path, choice, options, config, cancel, generator));
 }
 
 ort_cl_status ort_cl_generator_describe(ort_cl_generator* generator, ort_cl_generator_config* config) {

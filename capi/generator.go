@@ -60,23 +60,6 @@ func shareGenerator(generator *ortcl.Generator) shared[*generatorObject] {
 	return share(o)
 }
 
-//export goGeneratorCreate
-func goGeneratorCreate(path *C.const_char, options *C.ort_cl_options, given *C.const_generator_config,
-	result **C.ort_cl_generator,
-) C.ort_cl_status {
-	return enter(func(c *call) {
-		clearResult(result, "generator")
-		var config ortcl.GeneratorConfig
-		if given != nil {
-			own := readGrown(given, firstConfigSize, "config")
-			config.Dir, config.HeadSize, config.ContextLength = optionalText(own.config_dir), int(own.head_size), int(own.context_length)
-			config.Draft, config.Speculate = optionalText(own.draft), int(own.speculate)
-		}
-		opencl, values := c.options(options)
-		publish(result, shareGenerator(must(opencl.OpenGenerator(text(path, "path"), values, config))))
-	})
-}
-
 //export goGeneratorDescribe
 func goGeneratorDescribe(handle *C.ort_cl_generator, config *C.ort_cl_generator_config) C.ort_cl_status {
 	return enter(func(c *call) {

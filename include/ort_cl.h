@@ -327,6 +327,39 @@ ort_cl_status ort_cl_binding_output(ort_cl_binding* binding, const char* name, o
 
 ort_cl_status ort_cl_binding_release(ort_cl_binding* binding);
 
+/* ---- Language models' files: ONNX, GGUF and safetensors ---- */
+
+/* With NULL for each, a folder gives its ONNX model, or else its checkpoint in fp16, or else its one GGUF file. */
+typedef struct ort_cl_model_choice {
+  size_t struct_size;
+  const char* variant;   /* picks model_VARIANT.onnx, NAME-VARIANT.gguf or a folder of that name */
+  const char* precision; /* picks the checkpoint: "fp32", "fp16", "bf16", "int8" or "int4" */
+  const char* adapter;   /* the folder of a PEFT LoRA adapter to merge, if it isn't the checkpoint's */
+} ort_cl_model_choice;
+
+/* Says which of a repository's files to download, given all their names. Returns a JSON object with kind, main, and the
+ * lists settings and weights. Pass it to ort_cl_free. choice may be NULL, here and below. */
+ort_cl_status ort_cl_model_select(const char* const* names, size_t count, const ort_cl_model_choice* choice,
+                                  char** json);
+
+/* Finds and checks a model without a device. Returns a JSON object with kind, path, files, and for GGUF, tokenizer: the
+ * file's keys that begin "tokenizer.". Pass it to ort_cl_free. Of a config.json it checks only the architecture. */
+ort_cl_status ort_cl_model_describe(const char* path, const ort_cl_model_choice* choice, char** json);
+
+typedef struct ort_cl_conversion {
+  size_t struct_size;
+  const int32_t* calibration; /* the token ids of a text whose activations guide int4 */
+  size_t calibration_count;
+  uint64_t seed;          /* for random weights */
+  int32_t random_weights; /* builds from config.json alone, for benchmarks */
+} ort_cl_conversion;
+
+/* Writes a safetensors checkpoint to the new folder out, as model.onnx. Only calibration uses a device, which options
+ * choose. conversion, options and cancel may be NULL. */
+ort_cl_status ort_cl_model_convert(const char* source, const char* out, const ort_cl_model_choice* choice,
+                                   const ort_cl_conversion* conversion, ort_cl_options* options,
+                                   ort_cl_cancel* cancel);
+
 /* ---- Generation: token ids in, token ids out ---- */
 
 /* A zero takes the value from the model's configuration files, or failing that from its graph. */
@@ -340,6 +373,7 @@ typedef struct ort_cl_generator_config {
   /* The path of a smaller model with the same tokenizer, which drafts tokens. NULL looks them up in the stream's text. */
   const char* draft;
   int32_t speculate; /* the most tokens drafted for a stream's step, up to 15; 0: four; ORT_CL_NO_DRAFTS: none */
+  const ort_cl_model_choice* draft_choice; /* may be NULL, as it is from ort_cl_generator_describe */
 } ort_cl_generator_config;
 
 #define ORT_CL_NO_DRAFTS (-1)
@@ -382,9 +416,14 @@ typedef struct ort_cl_logprob {
 /* What ort_cl_stream_next gives once a stream has ended. */
 #define ORT_CL_END_OF_STREAM (-1)
 
-/* Loads a language model from an .onnx file or its folder. options and config may be NULL. */
+/* Loads a language model from an ONNX, GGUF or safetensors file, or its folder. options and config may be NULL. */
 ort_cl_status ort_cl_generator_create(const char* path, ort_cl_options* options, const ort_cl_generator_config* config,
                                       ort_cl_generator** generator);
+
+/* Like ort_cl_generator_create, with a variant, a precision or an adapter. cancel can stop it while it quantises. */
+ort_cl_status ort_cl_generator_create_chosen(const char* path, const ort_cl_model_choice* choice,
+                                             ort_cl_options* options, const ort_cl_generator_config* config,
+                                             ort_cl_cancel* cancel, ort_cl_generator** generator);
 
 /* Gives the configuration in use; a zero was left to the graph. config_dir is valid until the generator is released. */
 ort_cl_status ort_cl_generator_describe(ort_cl_generator* generator, ort_cl_generator_config* config);

@@ -299,6 +299,10 @@ class Generator : public detail::Owner<ort_cl_generator, ort_cl_generator_releas
   explicit Generator(const std::string& path, const Options& options = Options(),
                      const ort_cl_generator_config& config = sized<ort_cl_generator_config>())
       : Owner(detail::call<ort_cl_generator*>(ort_cl_generator_create, path.c_str(), options.get(), &config)) {}
+  Generator(const std::string& path, const ort_cl_model_choice& choice, const Options& options = Options(),
+            const ort_cl_generator_config& config = sized<ort_cl_generator_config>(), const Cancel* cancel = nullptr)
+      : Owner(detail::call<ort_cl_generator*>(ort_cl_generator_create_chosen, path.c_str(), &choice, options.get(),
+                                              &config, detail::optional(cancel))) {}
 
   // These two point into the generator.
   ort_cl_generator_config config() const {

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ort_cl.choice import Choice
 from ort_cl.convert import convert
 from ort_cl.hub import Repository
 from shapes import SHAPES
@@ -43,7 +44,7 @@ def shared():
 def smollm2():
     """The folder of a real checkpoint."""
     try:
-        return Repository("HuggingFaceTB/SmolLM2-135M-Instruct").download_checkpoint()
+        return Repository("HuggingFaceTB/SmolLM2-135M-Instruct").download(Choice(precision="fp16")).parent
     except OSError as error:
         return unavailable(f"SmolLM2 can't be downloaded: {error}")
 

@@ -37,6 +37,7 @@ def commands_of(samples):
 def furnish(folder):
     """Gives a folder the files that the samples name. A path wins over a Hugging Face id, so nothing is downloaded."""
     (folder / "examples").symlink_to(ROOT / "examples")
+    (folder / "prose.txt").write_text("Some words.")
     write_checkpoint(folder / "HuggingFaceTB" / "SmolLM2-135M-Instruct")
 
 

@@ -92,6 +92,11 @@ def test_a_temperature_must_be_a_number(tiny):
     assert "want a finite number" in ort_cl_command("generate", tiny, "Hi", "--temperature", "nan", status=2).stderr
 
 
+def test_an_answer_that_fills_the_context_says_so(tiny):
+    done = ort_cl_command("generate", tiny, "Hello", "--raw", *GREEDY, "--context-length", 9)
+    assert "cut off by the context" in done.stderr
+
+
 def test_chat_drops_its_oldest_turns(tiny):
     words = ["One", "Two", "Three", "Four"]
     last = [{"role": "user", "content": words[-1]}]
@@ -132,7 +137,7 @@ def test_bench(tiny):
     [
         (["-o", "colour=blue"], "valid options are"),
         (["-o", "device=abacus"], "no OpenCL device matches"),
-        (["--variant", "q4"], "variant 'q4'"),
+        (["--variant", "q4"], 'variant "q4"'),
         (["--context-length", 4], "context of 4"),
         (["--top-p", 2], "top_p is 2; it must be finite, and from 0 to 1"),
         (["--raw", "--system", "Be brief."], "--system needs the chat template"),

@@ -2,16 +2,12 @@
 
 import json
 import re
-import signal
-import subprocess
-import sys
 
 import pytest
 
 import ort_cl
 from command import ort_cl_command
 from ort_cl.convert import convert
-from ort_cl.resolve import resolve_model
 
 MESSAGES = [{"role": "user", "content": "Grüße, 世界"}]
 
@@ -59,19 +55,5 @@ def test_a_prompt_file_from_windows_in_an_ascii_locale(checkpoint, command):
 
 def test_a_shard_cannot_be_outside_the_checkpoint(checkpoint, tmp_path):
     (checkpoint / "model.safetensors.index.json").write_text('{"weight_map": {"w": "../other.safetensors"}}')
-    with pytest.raises(ValueError, match="outside the checkpoint's folder"):
+    with pytest.raises(ort_cl.errors.InvalidArgument, match="outside the checkpoint's folder"):
         convert(checkpoint, tmp_path / "out")
-
-
-def test_a_conversion_that_is_killed_leaves_no_model(checkpoint, tmp_path):
-    script = """
-import os, shutil, sys, ort_cl.resolve
-shutil.copyfile = lambda *_: os.kill(os.getpid(), 9)  # once the weights have been written
-ort_cl.resolve.resolve_model(sys.argv[1])
-"""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-        assert subprocess.run([sys.executable, "-c", script, checkpoint], check=False).returncode == -signal.SIGKILL
-        assert list(tmp_path.rglob("model.onnx.data"))
-        assert not list(tmp_path.rglob("*.onnx"))
-        assert resolve_model(checkpoint).is_file()

@@ -12,7 +12,10 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from ort_cl.resolve import resolve_model
+from checkpoints import write_gguf
+from ort_cl import errors
+from ort_cl.choice import Choice
+from ort_cl.source import find_source
 
 EXPORTED = [
     "config.json",
@@ -35,10 +38,11 @@ class Hub(BaseHTTPRequestHandler):
         name = path.removeprefix("/test/open/resolve/main/")
         status, body, headers = 200, b"", {}
         if path in ("/api/models/test/open", "/api/models/test/gated"):
-            body = json.dumps({"id": "test/open", "siblings": [{"rfilename": file} for file in files]}).encode()
+            listed = {"id": "test/open", "siblings": [{"rfilename": file} for file in files]}
+            body = json.dumps(listed | {"gguf": {"architecture": self.server.architecture}}).encode()
         elif name in files and name != self.server.broken:
             body = files[name]
-            headers = {"X-Repo-Commit": "1" * 40, "ETag": hashlib.sha1(body).hexdigest()}
+            headers = {"X-Repo-Commit": self.server.commit * 40, "ETag": hashlib.sha1(body).hexdigest()}
             if self.command == "GET":
                 self.server.downloaded.append(name)
         else:
@@ -60,13 +64,18 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.files, server.downloaded, server.broken = {name: name.encode() for name in EXPORTED}, [], None
+    server.files, server.downloaded, server.broken = (
+        {name: json.dumps({name: 0}).encode() for name in EXPORTED},
+        [],
+        None,
+    )
+    server.architecture, server.commit = None, "1"
 
     def resolve(*arguments):
         # The hub's client reads its settings on import, hence a process.
         env = {key: value for key, value in os.environ.items() if not key.startswith("HF_")}
         env |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path), "NO_PROXY": "*"}
-        code = "import sys, ort_cl.resolve as r; print(r.resolve_model(*sys.argv[1:]), end='')"
+        code = "import sys, ort_cl.source as s; print(s.find_source(*sys.argv[1:]).path, end='')"
         return subprocess.run([sys.executable, "-c", code, *arguments], env=env, capture_output=True, text=True)
 
     server.resolve = resolve
@@ -79,7 +88,7 @@ def hub(tmp_path):
 def test_downloads_only_the_chosen_variant_and_then_works_offline(hub):
     online = hub.resolve("test/open", "q4f16")
     assert (online.returncode, online.stderr) == (0, "")
-    assert Path(online.stdout).read_text() == "onnx/model_q4f16.onnx"
+    assert Path(online.stdout).read_bytes() == hub.files["onnx/model_q4f16.onnx"]
     assert sorted(hub.downloaded) == sorted(["config.json", "tokenizer.json", *EXPORTED[-3:]])
 
     hub.shutdown()
@@ -98,14 +107,26 @@ def test_a_download_that_breaks_off_leaves_no_model(hub, missing):
     assert "onnx/model.onnx" not in hub.downloaded
 
 
-def test_converts_a_repository_without_onnx_files_once(hub, shared):
+def test_a_checkpoint_is_downloaded_only_if_it_is_supported(hub, shared):
     hub.files = {file.name: file.read_bytes() for file in (shared / "llm/checkpoint_llama").iterdir()}
-    model = Path(hub.resolve("test/open").stdout)
-    made = model.stat().st_mtime_ns
-    assert (model.parent / "tokenizer.json").is_file()
-    assert Path(hub.resolve("test/open").stdout) == model
-    assert model.stat().st_mtime_ns == made
-    assert len(hub.downloaded) == len(set(hub.downloaded))
+    supported, hub.files["config.json"] = hub.files["config.json"], b'{"model_type": "mamba"}'
+    assert 'model_type is "mamba"' in hub.resolve("test/open").stderr
+    assert "model.safetensors" not in hub.downloaded
+    hub.files["config.json"], hub.commit = supported, "2"
+    assert Path(hub.resolve("test/open").stdout).name == "model.safetensors"
+
+
+def test_a_variant_downloads_its_one_gguf_file(hub, checkpoint, tmp_path):
+    hub.files = dict.fromkeys(["m-Q4_K_S.gguf", "m-Q4_K_M.gguf", "config.json"], b"")
+    hub.files["m-Q4_K_M.gguf"], hub.architecture = write_gguf(checkpoint, tmp_path / "m").read_bytes(), "mamba"
+    assert "its architecture is 'mamba'" in hub.resolve("test/open", "Q4_K_M").stderr
+    assert hub.downloaded == []
+    hub.architecture = "qwen2"
+    online = hub.resolve("test/open", "Q4_K_M").stdout
+    assert hub.downloaded == [Path(online).name] == ["m-Q4_K_M.gguf"]
+    hub.shutdown()
+    hub.server_close()
+    assert hub.resolve("test/open", "Q4_K_M").stdout == online
 
 
 @pytest.mark.parametrize(
@@ -124,23 +145,32 @@ def test_explains_a_refusal(hub, repository, message):
         (["decoder.onnx"], None, "decoder.onnx"),
         (["model.onnx", "onnx/model.onnx"], None, "model.onnx"),
         (["onnx/decoder_model.onnx", "onnx/decoder_model_merged.onnx"], None, "onnx/decoder_model_merged.onnx"),
+        (["cpu/model.onnx", "gpu/int4/a.onnx"], "cpu", "cpu/model.onnx"),
+        (["cpu/model.onnx", "gpu/int4/a.onnx"], "int4", "gpu/int4/a.onnx"),
+        (["cpu/int4/model.onnx", "gpu/int4/model.onnx"], "gpu/int4", "gpu/int4/model.onnx"),
+        (["model.ONNX"], None, "model.ONNX"),
+        (["._a.onnx", "a.onnx"], None, "a.onnx"),
+        (["cpu/int4/model.onnx", "gpu/int4/model.onnx"], "int4", None),
         (EXPORTED, "int8", None),
         (["a.onnx", "b.onnx"], None, None),
         (["config.json"], None, None),
     ],
 )
 def test_chooses_in_a_folder(tmp_path, files, variant, chosen):
-    (tmp_path / "onnx").mkdir()
     for file in files:
-        (tmp_path / file).touch()
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text("{}")
     if chosen:
-        assert resolve_model(tmp_path, variant) == tmp_path / chosen
+        assert find_source(tmp_path, variant).path == tmp_path / chosen
     else:
-        with pytest.raises(FileNotFoundError, match=tmp_path.name):
-            resolve_model(tmp_path, variant)
+        with pytest.raises(errors.Error, match=tmp_path.name):
+            find_source(tmp_path, variant)
 
 
-def test_each_precision_has_its_own_conversion(shared):
-    fp32, int4 = (resolve_model(shared / "llm/checkpoint_llama", precision=p) for p in ("fp32", "int4"))
-    assert b"MatMulNBits" in int4.read_bytes()
-    assert b"MatMulNBits" not in fp32.read_bytes()
+GGUF = ["m.BF16.gguf", "m.F16.gguf", "m-Q4_K.gguf", "m-Q4_K_M.gguf", "mmproj-F16.gguf"]
+PARTS = ["Q8_0/m-00002-of-00002.gguf", "Q8_0/m-00001-of-00002.gguf"]
+
+
+@pytest.mark.parametrize(("variant", "files"), [("f16", GGUF[1:2]), ("Q4_K", GGUF[2:3]), ("Q8_0", PARTS)])
+def test_chooses_among_gguf_files(variant, files):
+    assert Choice(variant).select(GGUF + PARTS)["weights"] == files

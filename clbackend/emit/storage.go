@@ -59,7 +59,7 @@ func elementName(t tensor.DType) string {
 	return "uchar"
 }
 
-func hasVectors(t tensor.DType) bool { return t == t.Compute() || t == tensor.Float16 }
+func hasVectors(t tensor.DType) bool { return t == t.Compute() || t.Bits() == 16 }
 
 func loadScalar(t tensor.DType, pointer, index string) string {
 	switch {
@@ -91,7 +91,7 @@ func storeScalar(t tensor.DType, pointer, index, value string) string {
 // vectorAt casts the pointer, because vloadn promises no alignment and so becomes scalar loads on some GPUs.
 func vectorAt(t tensor.DType, width int, pointer, index string) string {
 	vectorType := elementName(t) + suffix(width)
-	if t == tensor.Float16 { // Some move no more than four elements at once.
+	if t.IsFloat() && t.Bits() == 16 { // Some move no more than four elements at once.
 		vectorType = "uint" + suffix(width/2)
 	}
 	return fmt.Sprintf("*(global %s *)(%s + %s)", vectorType, pointer, index)
@@ -100,6 +100,9 @@ func vectorAt(t tensor.DType, width int, pointer, index string) string {
 func loadVector(t tensor.DType, width int, pointer, index string) string {
 	if t == tensor.Float16 {
 		return fmt.Sprintf("from_half%d(as_ushort%[1]d(%s))", width, vectorAt(t, width, pointer, index))
+	}
+	if t == tensor.BFloat16 {
+		return fmt.Sprintf("as_float%d(convert_uint%[1]d(as_ushort%[1]d(%s)) << 16)", width, vectorAt(t, width, pointer, index))
 	}
 	return vectorAt(t, width, pointer, index)
 }

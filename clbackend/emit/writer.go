@@ -264,7 +264,7 @@ func (w *writer) store(target ir.Expr, values []string) {
 	}
 	pointer, stored, whole := w.place(target, w.allLanes())
 	indices := w.values(address(target), w.allLanes())
-	if whole {
+	if whole && stored != tensor.BFloat16 {
 		w.line("%s;", storeVector(stored, w.width, pointer, indices[0], vector(target.Type(), values)))
 		return
 	}

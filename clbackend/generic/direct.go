@@ -25,7 +25,7 @@ func planDirect(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		across = local
 	}
 	k := templates.Kernel(local, p.Batch.Mul(p.M.CeilDiv(local/across*rows)).Mul(p.N.CeilDiv(across*columns)), "direct")
-	packed := p.Op.Bits == 4 && p.K.MultipleOf(8)
+	packed := p.HasNibbles(8) && p.K.MultipleOf(8)
 	if packed {
 		width = 8
 		p.LoadNibbles(k)

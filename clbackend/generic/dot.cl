@@ -9,30 +9,54 @@ typedef struct {
 } Shared;
 
 #if PACKED
-// Setting a float's exponent so that a field's lowest bit counts as 1 converts the field where it lies.
-INLINE float8 unpack(global const uchar *row, int k, float zero) {
-#if BITS == 2
-  uint8 words = ((global const ushort *)row)[k / 8];
-#elif BITS == 4
-  uint word = ((global const uint *)row)[k / 8];
-  uint8 words = (uint8)((uint4)word, (uint4)(word >> 16));
-#else
-  uint2 word = ((global const uint2 *)row)[k / 8];
-  uint8 words = (uint8)((uint2)word.x, (uint2)(word.x >> 16), (uint2)word.y, (uint2)(word.y >> 16));
-#endif
-  const uint8 shifts = (uint8)(0, 1, 2, 3, 4, 5, 6, 7) * BITS % 16, exponents = (150 - shifts) << 23;
-  float8 biased = as_float8((words & ((uint8)((1 << BITS) - 1) << shifts)) | exponents);
-  return WHOLE_ZEROS ? biased - (as_float8(exponents) + zero) : biased - as_float8(exponents) - zero;
+#define SHIFTS(bits) ((uint8)(0, 1, 2, 3, 4, 5, 6, 7) * (bits) % 16)
+
+// Returns eight codes from k on, each at its SHIFTS in a lane.
+INLINE uint8 load_fields(global const uchar *row, int k, int bits) {
+  uint8 words;
+  if (bits == 1) {
+    words = row[k / 8];
+  } else if (bits == 2) {
+    words = ((global const ushort *)row)[k / 8];
+  } else if (bits == 4) {
+    uint word = ((global const uint *)row)[k / 8];
+    words = (uint8)((uint4)word, (uint4)(word >> 16));
+  } else {
+    uint2 word = ((global const uint2 *)row)[k / 8];
+    words = (uint8)((uint2)word.x, (uint2)(word.x >> 16), (uint2)word.y, (uint2)(word.y >> 16));
+  }
+  return words & ((uint8)((1 << bits) - 1) << SHIFTS(bits));
 }
 
+INLINE float8 unpack(const Args *a, int n, int k, float zero) {
+  uint8 fields = load_fields(WEIGHTS + (size_t)n * ROW_BYTES, k, BITS);
+#if EXTRA_BITS
+  uint8 high = load_fields(HIGH_BITS + (size_t)n * (ROW_BYTES * EXTRA_BITS / BITS), k, EXTRA_BITS);
+  fields |= high >> SHIFTS(EXTRA_BITS) << (SHIFTS(BITS) + BITS);
+#endif
+#if HAS_LEVELS
+  uint8 c = fields >> SHIFTS(BITS);
+  return (float8)(LEVELS[c.s0], LEVELS[c.s1], LEVELS[c.s2], LEVELS[c.s3], LEVELS[c.s4], LEVELS[c.s5], LEVELS[c.s6], LEVELS[c.s7]) - zero;
+#else
+  // Setting a float's exponent so that a field's lowest bit counts as 1 converts the field where it lies.
+  const uint8 exponents = (150 - SHIFTS(BITS)) << 23;
+  float8 biased = as_float8(fields | exponents);
+  return WHOLE_ZEROS ? biased - (as_float8(exponents) + zero) : biased - as_float8(exponents) - zero;
+#endif
+}
+
+// The weights are still to be multiplied by their scale, unless they have minimums.
 INLINE Vector load_b(const Args *a, int batch, int n, int k) {
-  global const uchar *row = WEIGHTS + (size_t)n * ROW_BYTES;
   float zero = load_zero(a, n, k / BLOCK);
 #if WIDTH == 16
-  return (float16)(unpack(row, k, zero), unpack(row, k + 8, zero));
+  Vector w = (float16)(unpack(a, n, k, zero), unpack(a, n, k + 8, zero));
 #else
-  return unpack(row, k, zero);
+  Vector w = unpack(a, n, k, zero);
 #endif
+#if HAS_MINIMUMS
+  w = w * load_scale(a, n, k / BLOCK) - load_minimum(a, n, k / BLOCK);
+#endif
+  return w;
 }
 #endif
 
@@ -106,7 +130,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
         int row = N % ROWS == 0 ? n + r : min(n + r, N - 1);
         Vector w = load_b(a, batch, row, k);
         float scale = 1;
-#if PACKED
+#if PACKED && !HAS_MINIMUMS
         scale = load_scale(a, row, k / BLOCK);
 #endif
         EACH(t, TOKENS) sums[t][r] = ACCUMULATE(sums[t][r], w, x[t], scale);

@@ -19,7 +19,7 @@ func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		local = impl.Class(p.K.Div(2*width), 1, dev.WorkGroup(min(groupSize, fitting)), 16)
 	}
 	k := templates.Kernel(local, p.Batch.Mul(p.M.CeilDiv(tokens)).Mul(p.N.CeilDiv(rows*tiles)), "team", "dot")
-	packed := p.Op.Bits > 0 && width >= 8
+	packed := p.Op.Bits > 0 && width >= 8 && p.Op.Block%width == 0
 	k.Define(emit.Macros{"TOKENS": tokens, "ROWS": rows, "TILES": tiles, "WIDTH": width, "LANES": local, "PACKED": packed})
 	p.Describe(k, 1)
 
@@ -40,8 +40,17 @@ func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 }
 
 func loadPacked(k *emit.Kernel, p impl.MatMul) {
-	weights, zeros := p.Operands[ir.MatMulB], p.Operands[ir.MatMulZeros]
-	k.Raw("WEIGHTS", "uchar", weights)
-	k.Define(emit.Macros{"ROW_BYTES": weights.Dim(1), "WHOLE_ZEROS": !zeros.Exists() || zeros.Type.IsInteger()})
+	q := p.Quantised()
+	k.Raw("WEIGHTS", "uchar", q.Codes)
+	k.Define(emit.Macros{
+		"ROW_BYTES": q.Codes.Dim(1), "WHOLE_ZEROS": !q.Zeros.Exists() || q.Zeros.Type.IsInteger(),
+		"EXTRA_BITS": q.ExtraBits(), "HAS_LEVELS": q.Levels != nil, "HAS_MINIMUMS": q.Minimums.Exists(),
+	})
+	if q.HighBits.Exists() {
+		k.Raw("HIGH_BITS", "uchar", q.HighBits)
+	}
+	if q.Levels != nil {
+		k.Raw("LEVELS", "float", ir.Constant(q.Levels))
+	}
 	p.LoadBlocks(k)
 }

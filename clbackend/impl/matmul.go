@@ -76,14 +76,23 @@ func (p MatMul) DescribeWith(k *emit.Kernel, storeWidth int, rest ir.Expr) {
 	k.StoreWith("store", p.Value, sym.Shape{p.Batch, p.M, p.Dim(-1)}, storeWidth, rest)
 }
 
-// LoadBlocks defines load_scale and load_zero(a, n, block), for quantised weights.
+// Quantised returns the planes of the weights, if Op.Bits isn't 0.
+func (p MatMul) Quantised() ir.Quantised { return p.Op.Quantised(p.Value) }
+
+// HasNibbles reports 4-bit weights of MatMulNBits' kind, in blocks that are a multiple of that length.
+func (p MatMul) HasNibbles(length int) bool {
+	return p.Op.Bits == 4 && p.Op.Block%length == 0 && p.Quantised().IsAffine()
+}
+
+// LoadBlocks defines load_scale, load_zero and any load_minimum(a, n, block), for quantised weights.
 func (p MatMul) LoadBlocks(k *emit.Kernel) {
-	zero := ir.Literal(Float, 1<<(p.Op.Bits-1))
-	if zeros := p.Operands[ir.MatMulZeros]; zeros.Exists() {
-		zero = zeros.Load(ir.Axes(zeros.Shape)...).Cast(Float)
+	q := p.Quantised()
+	at := ir.Axes(q.Scales.Shape)
+	k.Function("load_scale", 2, 1, q.Scale(Float, at[0], at[1]))
+	k.Function("load_zero", 2, 1, q.Zero(Float, at[0], at[1]))
+	if q.Minimums.Exists() {
+		k.Function("load_minimum", 2, 1, q.Minimum(Float, at[0], at[1]))
 	}
-	k.Load("load_scale", p.Operands[ir.MatMulScales], 1)
-	k.Function("load_zero", 2, 1, zero)
 }
 
 // A Norm is what a product needs to normalise A itself.

@@ -23,8 +23,8 @@ func vectorLength(p impl.MatMul) (int, error) {
 	switch {
 	case !p.Op.Half:
 		return 0, errRounds
-	case p.Op.Bits != 0 && (p.Op.Bits != 4 || p.Op.Block < length):
-		return 0, errors.New("it dequantises 4 bits in blocks of 32 or more")
+	case p.Op.Bits != 0 && !p.HasNibbles(length):
+		return 0, errors.New("it dequantises plain 4 bits in blocks of a multiple of 32")
 	case zeros.Exists() && zeros.Type != tensor.Uint8:
 		return 0, errors.New("it needs whole zero points")
 	case !static || !p.K.MultipleOf(length):

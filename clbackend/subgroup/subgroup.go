@@ -76,8 +76,8 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	switch {
 	case !p.FewRows(mostTokens):
 		return impl.Decline("too many rows for one pass over the weights")
-	case p.Op.Bits != 0 && (p.Op.Bits != 4 || width != 8):
-		return impl.Decline("it dequantises eight weights of 4 bits at a time")
+	case p.Op.Bits != 0 && (!p.HasNibbles(8) || width != 8):
+		return impl.Decline("it dequantises eight plain weights of 4 bits at a time")
 	}
 	k := newKernel(dev, p.Batch.Mul(p.N.CeilDiv(groupTasks*taskRows)), "matvec")
 	p.Describe(k, 1)

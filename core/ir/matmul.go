@@ -16,11 +16,12 @@ type MatMulOp struct {
 	Half bool
 	// AnyRows asks for one kernel whatever M is, where a faster one for each would cost too many compilations.
 	AnyRows bool
-	// Bits and Block, when not 0, say that B holds packed unsigned integers, with a scale for each Block along K.
+	// Bits, when not 0, says that the operands from B on are the planes of a Quantised, and these are its Format.
 	Bits, Block int
+	Levels      *tensor.Tensor
 }
 
-// The operands of a MatMul. The last two are [N, blocks]. Without zero points, zero is the middle of the range.
+// The first operands of a MatMul. Further planes of quantised weights follow, any of which may be absent.
 const (
 	MatMulA = iota
 	MatMulB
@@ -37,45 +38,41 @@ func MatMul(a, b Value) Value {
 	if a.Type != b.Type || !a.Dim(-1).Equal(b.Dim(-1)) || batched && !a.Shape[:a.Rank()-2].Equal(b.Shape[:b.Rank()-2]) {
 		invalid("can't multiply %v %v by %v %v", a.Type, a.Shape, b.Type, b.Swap(b.Rank()-1, b.Rank()-2).Shape)
 	}
-	return matMul(MatMulOp{Half: a.Type == tensor.Float16}, a, b, Value{}, Value{})
+	op := MatMulOp{Half: a.Type == tensor.Float16}
+	b = compact(b)
+	if weights, quantised := b.Op.(DequantiseOp); quantised {
+		op.Bits, op.Block, op.Levels = weights.Bits, weights.Block, weights.Levels
+		return matMul(op, a, weights.with(b.Operands))
+	}
+	return matMul(op, a, Quantised{Codes: b})
 }
 
 // QuantisedMatMul multiplies the rows of a by quantised rows. packed is uint8 [N, blocks*Block*Bits/8], with the first
 // element in a byte's low bits.
 func QuantisedMatMul(op MatMulOp, a, packed, scales, zeros Value) Value {
 	op.Half = op.Half || a.Type == tensor.Float16
-	return matMul(op, a, packed, scales, zeros)
+	return matMul(op, a, Quantised{Codes: packed, Scales: scales, Zeros: zeros})
 }
 
-func matMul(op MatMulOp, a, b, scales, zeros Value) Value {
+func matMul(op MatMulOp, a Value, b Quantised) Value {
 	op.Parts = 1
 	return New(Node{
-		Type: a.Type, Shape: a.Shape.With(a.Rank()-1, b.Dim(-2)), Op: op,
-		Operands: []Value{a, b, scales, zeros}, Epilogue: Result(a.Type, 0),
+		Type: a.Type, Shape: a.Shape.With(a.Rank()-1, b.Codes.Dim(-2)), Op: op,
+		Operands: append([]Value{a}, b.planes()...), Epilogue: Result(a.Type, 0),
 	})
 }
 
-// Unpack returns element i along the last axis of bytes that hold unsigned integers of 8 bits or fewer.
-func Unpack(packed Value, bits int, at []Expr) Expr {
-	last, perByte := len(at)-1, 8/bits
-	whole := packed.At(With(at, last, at[last].Div(perByte))...).Cast(Coordinate)
-	return whole.Apply(ShiftRight, at[last].Rem(perByte).Mul(bits)).And(1<<bits - 1)
+// Quantised returns the weights of the MatMul v, if Bits isn't 0.
+func (op MatMulOp) Quantised(v Value) Quantised {
+	return Format{op.Bits, op.Block, op.Levels}.with(v.Operands[MatMulB:])
 }
 
 // Weights returns B of the MatMul v as numbers. For a quantised B that is a Map, which is not meant to be stored.
 func (op MatMulOp) Weights(v Value) Value {
-	a, b, scales, zeros := v.Operands[MatMulA], v.Operands[MatMulB], v.Operands[MatMulScales], v.Operands[MatMulZeros]
 	if op.Bits == 0 {
-		return b
+		return v.Operands[MatMulB]
 	}
-	return Map(a.Type, sym.Shape{b.Dim(0), a.Dim(-1)}, func(at []Expr) Expr {
-		block := With(at, 1, at[1].Div(op.Block))
-		zero := Literal(a.Type, 1<<(op.Bits-1))
-		if zeros.Exists() {
-			zero = zeros.At(block...).Cast(zero.Type())
-		}
-		return Unpack(b, op.Bits, at).Cast(zero.Type()).Sub(zero).Mul(scales.At(block...))
-	}).WithOp(MapOp{Inline: true})
+	return op.Quantised(v).inline(v.Operands[MatMulA].Type, v.Operands[MatMulA].Dim(-1))
 }
 
 // Decompose implements Composite.

@@ -48,25 +48,31 @@ func matMulNBits(n *Node) ir.Value {
 }
 
 // bnb4Levels are the weights that bitsandbytes' codes stand for: in FP4, and in NF4.
-var bnb4Levels = [2][]float32{
-	{0, 1. / 192, 2. / 3, 1, 1. / 3, 1. / 2, 1. / 6, 1. / 4, 0, -1. / 192, -2. / 3, -1, -1. / 3, -1. / 2, -1. / 6, -1. / 4},
-	{
+var bnb4Levels = [2]*tensor.Tensor{
+	levels(0, 1./192, 2./3, 1, 1./3, 1./2, 1./6, 1./4, 0, -1./192, -2./3, -1, -1./3, -1./2, -1./6, -1./4),
+	levels(
 		-1, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.091050036, 0,
 		0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1,
-	},
+	),
 }
 
 // matMulBnb4 has blocks that run on from row to row, and the first of two weights in a byte's high half.
 func matMulBnb4(n *Node) ir.Value {
 	a, shape, block := n.RankedFrom(0, 1), checkShape(sym.ShapeOf(n.Positive("N"), n.Positive("K"))), n.blockSize()
 	codes, scales := n.Input(1).Reshape(shape.Count().CeilDiv(2)), n.Input(2).Reshape(shape.Count().CeilDiv(block))
-	levels := ir.Constant(tensor.Of(tensor.Float32, []int{16}, bnb4Levels[n.Int("quant_type")]...))
-	weights := ir.Map(a.Type, shape, func(at []ir.Expr) ir.Expr {
-		i := ir.Flatten(at, shape)
-		code := ir.Unpack(codes, 4, []ir.Expr{i.Apply(ir.Xor, 1)})
-		return ir.Literal(a.Type, 0).Like(levels.At(code).Mul(scales.At(i.Div(block))))
+	// Blocks of this length never cross from one row to the next.
+	length := block
+	for !shape[1].MultipleOf(length) {
+		length /= 2
+	}
+	q := ir.Quantised{Format: ir.Format{Bits: 4, Block: length, Levels: bnb4Levels[n.Int("quant_type")]}}
+	q.Codes = ir.Pack(shape, 4, func(row, column ir.Expr) ir.Expr {
+		return ir.Unpack(codes, 4, []ir.Expr{ir.Flatten([]ir.Expr{row, column}, shape).Apply(ir.Xor, 1)})
 	})
-	return ir.MatMul(a, weights)
+	q.Scales = ir.Map(scales.Type, shape.With(1, shape[1].Div(length)), func(at []ir.Expr) ir.Expr {
+		return scales.At(ir.Flatten(ir.With(at, 1, at[1].Mul(length)), shape).Div(block))
+	})
+	return ir.MatMul(a, q.Dequantise(a.Type, shape[1]))
 }
 
 func gatherBlockQuantized(n *Node) ir.Value {

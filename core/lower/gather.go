@@ -17,7 +17,7 @@ var gatherOps = operators{
 func gather(n *Node) ir.Value { return n.gather(n.Input(0), n.Axis(n.Input(0).Rank(), 0), n.Input(1)) }
 
 func (n *Node) gather(data ir.Value, axis int, indices ir.Value) ir.Value {
-	return n.gathered(data.Type, data.Shape, axis, indices, data.At)
+	return n.gathered(data.Type, data.Shape, axis, indices, data.Decoded)
 }
 
 // gathered picks along an axis of a tensor that is given by its shape and its elements.

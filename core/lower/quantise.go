@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"slices"
+
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -60,7 +62,63 @@ func dequantizeLinear(n *Node) ir.Value {
 	if t == tensor.Float8E8M0 {
 		t = tensor.Float32
 	}
-	return dequantise(n.Input(0), n.spread(1), n.spread(2), n.Type("output_dtype", t))
+	t = n.Type("output_dtype", t)
+	x, scale, zero := n.Input(0), n.spread(1), n.spread(2)
+	if weights := n.asWeights(scale, zero, t); weights.Exists() {
+		return weights
+	}
+	return dequantise(x, scale, zero, t)
+}
+
+// asWeights gives a constant matrix of integers the form that products and gathers read without expanding it. A row of
+// that form is the elements that share their scales.
+func (n *Node) asWeights(scale, zero ir.Value, t tensor.DType) ir.Value {
+	const fewestWeights = 1 << 10
+	x, along := n.Input(0), 1
+	fixed := !slices.ContainsFunc(n.inputs, func(v ir.Value) bool { return v.Exists() && !v.IsConstant() })
+	if !fixed || x.Rank() != 2 || !x.Type.IsInteger() || x.Type.Bits() > 8 || !x.Shape.Count().AtLeast(fewestWeights) {
+		return ir.Value{}
+	}
+	block := n.Int("block_size", 0)
+	if scale.Rank() == 0 {
+		block = 0
+	} else if along = n.Axis(2, 1); block <= 0 {
+		along = 1 - along
+	}
+	if block <= 0 {
+		block = x.Dim(along).Fix()
+	}
+	// As codes, signed numbers count from their lowest.
+	shape, bits, lowest := sym.Shape{x.Dim(1 - along), x.Dim(along)}, x.Type.Bits(), 0
+	if x.Type.IsSigned() {
+		lowest = -1 << (bits - 1)
+	}
+	element := func(v ir.Value, row, column ir.Expr) ir.Expr {
+		return v.AtBroadcast(ir.With([]ir.Expr{row, row}, along, column))
+	}
+	byBlock := func(t tensor.DType, of func(row, column ir.Expr) ir.Expr) ir.Value {
+		return ir.Map(t, shape.With(1, shape[1].CeilDiv(block)), func(at []ir.Expr) ir.Expr { return of(at[0], at[1].Mul(block)) })
+	}
+	q := ir.Quantised{Format: ir.Format{Bits: bits, Block: block}}
+	q.Codes = ir.Pack(shape, bits, func(row, column ir.Expr) ir.Expr { return element(x, row, column).Cast(ir.Coordinate).Sub(lowest) })
+	q.Scales = byBlock(scale.Type, func(row, column ir.Expr) ir.Expr { return inlined(element(scale, row, column)) })
+	if zero.Exists() || lowest == 0 {
+		q.Zeros = byBlock(tensor.Uint8, func(row, column ir.Expr) ir.Expr {
+			if !zero.Exists() {
+				return ir.Literal(tensor.Uint8, 0)
+			}
+			return inlined(element(zero, row, column)).Cast(ir.Coordinate).Sub(lowest).Cast(tensor.Uint8)
+		})
+	}
+	return q.Dequantise(t, shape[1]).Move(1, along)
+}
+
+// inlined computes a load from a Map.
+func inlined(load ir.Expr) ir.Expr {
+	if load.Kind() == ir.KindLoad && load.Source().IsMap() {
+		return load.Source().Compute(load.Args()...)
+	}
+	return load
 }
 
 // saturate converts a whole number to an integer type, limiting it to the type's range. NaN becomes the lowest.

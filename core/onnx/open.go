@@ -42,6 +42,22 @@ func (m *Model) MapExternal(location string, offset, size int) []byte {
 	return m.files.read(external{location: location, offset: strconv.Itoa(offset)}, size)
 }
 
+// MapFile returns the whole of any file, which stays mapped until Close.
+func (m *Model) MapFile(path string) ([]byte, error) {
+	data, err := m.files.open(path)
+	if isLFSPointer(data) {
+		return nil, status.Errorf(status.InvalidProtobuf, "%s: %s", path, lfsPointer)
+	}
+	return data, err
+}
+
+// DetachSmall copies the small initialisers out of the mapped files, as the reader does.
+func (m *Model) DetachSmall() {
+	for _, t := range m.Graph.Initializers {
+		t.Data = detached(t.Data)
+	}
+}
+
 // ExternalFiles lists the files of external data, relative to the model's folder.
 func (m *Model) ExternalFiles() []string { return slices.Sorted(maps.Keys(m.files.byPath)) }
 
@@ -98,9 +114,9 @@ func rejectImpostor(data []byte) {
 	case bytes.HasPrefix(data, []byte("\x1f\x8b")):
 		reason = "this is a gzip archive, not an ONNX model; unpack it"
 	case bytes.HasPrefix(data, []byte("GGUF")):
-		reason = "this is a GGUF file, not an ONNX model; run `ort-cl convert` on the original checkpoint"
+		reason = "this is a GGUF file, not an ONNX model; a generator, `ort-cl generate` and `ort-cl chat` run it"
 	case len(data) > 10 && string(data[4:10]) == "\x00\x00\x00\x00{\"":
-		reason = "this is a safetensors checkpoint, not an ONNX model; run `ort-cl convert` on its folder"
+		reason = "this is a safetensors checkpoint, not an ONNX model; give its folder to a generator, or to `ort-cl convert`"
 	case len(data) > 8 && string(data[4:8]) == "ORTM":
 		reason = "this is in ONNX Runtime's own .ort format; use the .onnx file that it was made from"
 	default:

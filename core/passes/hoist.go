@@ -5,6 +5,7 @@ import (
 
 	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // hostWork is how many terms the host evaluates sooner than a device compiles a kernel.
@@ -37,15 +38,16 @@ func dependsOnConstants(v ir.Value) bool {
 
 // inflates reports a large value that would take more memory than its inputs: a broadcast, or dequantised weights.
 func inflates(v ir.Value) bool {
-	count, inputs := v.Shape.Count().Example(), 0
+	bytesOf := func(v ir.Value) int { return v.Type.Bytes(v.Shape.Count().Example()) }
+	count, inputs, inputBytes := v.Shape.Count().Example(), 0, 0
 	for _, input := range v.Inputs() {
-		inputs += input.Shape.Count().Example()
-		if v.Type.IsFloat() && !input.Type.IsFloat() && count > hostWork {
+		inputs, inputBytes = inputs+input.Shape.Count().Example(), inputBytes+bytesOf(input)
+		if v.Type.IsFloat() && !input.Type.IsFloat() && count > hostWork && bytesOf(v) > bytesOf(input) {
 			return true
 		}
 	}
 	// Unpacking zero points turns a byte into as many as 4.
-	return count > hostWork && count > 4*inputs
+	return count > hostWork && count > 4*inputs && bytesOf(v) > 4*inputBytes
 }
 
 // hoist returns a Constant or a Weight equal to v, whose inputs are all constant.
@@ -55,7 +57,7 @@ func hoist(v ir.Value) ir.Value {
 	if base.IsConstant() {
 		return whole
 	}
-	if work(base) <= hostWork {
+	if work(base) <= hostWork && !repacks(base) {
 		// An error, such as an index out of range, is the run's to report, since a guard may never let it happen.
 		// A part of a mapped file is left to the run too.
 		folded, err := interp.Evaluate(base)
@@ -66,6 +68,15 @@ func hoist(v ir.Value) ir.Value {
 	}
 	weight := ir.WeightOp{Key: fingerprint(base), Recipe: base}
 	return ir.New(ir.Node{Type: base.Type, Shape: base.Shape, Op: weight}).Reshape(v.Shape)
+}
+
+// repacks reports a Map that can't fail, of a mapped file or of packed weights. The host must not read the first, and
+// would be slow to go through the second for each variant.
+func repacks(v ir.Value) bool {
+	packed := func(input ir.Value) bool {
+		return input.InFile() || input.Type == tensor.Uint8 && input.Shape.Count().Example() > hostWork
+	}
+	return v.IsMap() && slices.ContainsFunc(v.Inputs(), packed) && len(v.Body.Find(ir.KindFault)) == 0
 }
 
 // spelled returns values with every Weight that they read replaced by its recipe.

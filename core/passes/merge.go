@@ -54,7 +54,8 @@ func biasOf(product ir.Value) ir.Value {
 type family struct {
 	op      ir.MatMulOp
 	input   ir.Value
-	weights [3]tensor.DType
+	weights [ir.Planes]tensor.DType
+	widths  [ir.Planes]sym.Dim
 }
 
 func familyOf(v ir.Value) (family, bool) {
@@ -65,7 +66,7 @@ func familyOf(v ir.Value) (family, bool) {
 	f := family{op: op, input: v.Operands[ir.MatMulA]}
 	for i, weight := range v.Operands[ir.MatMulB:] {
 		if weight.Exists() {
-			f.weights[i], ok = weight.Type, ok && weight.IsConstant()
+			f.weights[i], f.widths[i], ok = weight.Type, weight.Dim(1), ok && weight.IsConstant()
 		}
 	}
 	return f, ok
@@ -74,7 +75,10 @@ func familyOf(v ir.Value) (family, bool) {
 // joinWeights returns the first product with each of its weights joined with the others'.
 func joinWeights(products []ir.Value, join func(weights []ir.Value) ir.Value) ir.Value {
 	return products[0].With(func(n *ir.Node) {
-		for i := ir.MatMulB; i < len(n.Operands) && n.Operands[i].Exists(); i++ {
+		for i := ir.MatMulB; i < len(n.Operands); i++ {
+			if !n.Operands[i].Exists() {
+				continue
+			}
 			weights := make([]ir.Value, len(products))
 			for j, product := range products {
 				weights[j] = product.Operands[i]

@@ -93,8 +93,10 @@ func (s splitter) product(v ir.Value, op ir.MatMulOp, each int) ir.Value {
 	var products []ir.Value
 	for first := 0; first < v.Operands[ir.MatMulB].Dim(0).Fix(); first += each {
 		products = append(products, s.reader(v.With(func(n *ir.Node) {
-			for i := ir.MatMulB; i < len(n.Operands) && n.Operands[i].Exists(); i++ {
-				n.Operands[i] = s.rows(n.Operands[i], first, each)
+			for i := ir.MatMulB; i < len(n.Operands); i++ {
+				if n.Operands[i].Exists() {
+					n.Operands[i] = s.rows(n.Operands[i], first, each)
+				}
 			}
 			n.Op, n.Type, n.Shape = plain, n.Operands[ir.MatMulA].Type.Compute(), v.Shape.With(last, n.Operands[ir.MatMulB].Dim(0))
 			n.Epilogue = ir.Result(n.Type, 0)

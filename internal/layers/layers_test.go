@@ -31,6 +31,7 @@ var allowed = map[string]string{
 	"core/onnx":           "core/tensor",
 	"core/ir":             "core/tensor core/sym",
 	"core/lower":          "core/onnx core/ir core/interp",
+	"core/model":          "core/lower",
 	"core/interp":         "core/ir",
 	"core/passes":         "core/interp",
 	"core/device":         "core/ir core/options",
@@ -46,7 +47,7 @@ var allowed = map[string]string{
 	"clbackend/program":   "clbackend/cl",
 	"clbackend/*":         "clbackend/impl", // generic, and an overlay for each vendor
 	"clbackend":           "clbackend/* clbackend/mem clbackend/program core/plan core/interp",
-	".":                   "core/generate clbackend",
+	".":                   "core/generate core/model clbackend",
 	"capi/ortep":          ". internal/hostenv",
 	"capi":                "capi/ortep",
 }

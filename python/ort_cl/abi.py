@@ -57,6 +57,19 @@ class ValueInfo(Sized):
     )
 
 
+class ModelChoice(Sized):
+    _fields_ = (("variant", c_char_p), ("precision", c_char_p), ("adapter", c_char_p))
+
+
+class Conversion(Sized):
+    _fields_ = (
+        ("calibration", POINTER(c_int32)),
+        ("calibration_count", c_size_t),
+        ("seed", c_uint64),
+        ("random_weights", c_int32),
+    )
+
+
 class GeneratorConfig(Sized):
     _fields_ = (
         ("config_dir", c_char_p),
@@ -64,6 +77,7 @@ class GeneratorConfig(Sized):
         ("context_length", c_int32),
         ("draft", c_char_p),
         ("speculate", c_int32),
+        ("draft_choice", POINTER(ModelChoice)),
     )
 
 
@@ -122,6 +136,9 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "session_create": (_text, _handle, _out),
     "session_create_from_memory": (_data, _size, _text, _handle, _out),
     "model_files": (_text, _out),
+    "model_select": (POINTER(_text), _size, POINTER(ModelChoice), _out),
+    "model_describe": (_text, POINTER(ModelChoice), _out),
+    "model_convert": (_text, _text, POINTER(ModelChoice), POINTER(Conversion), _handle, _handle),
     "session_count": (_handle, c_int32, POINTER(_size)),
     "session_describe": (_handle, c_int32, _size, POINTER(ValueInfo)),
     "session_metadata": (_handle, _out),
@@ -137,7 +154,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "binding_run": (_handle, _handle),
     "binding_output": (_handle, _text, _out),
     "binding_release": (_handle,),
-    "generator_create": (_text, _handle, POINTER(GeneratorConfig), _out),
+    "generator_create_chosen": (_text, POINTER(ModelChoice), _handle, POINTER(GeneratorConfig), _handle, _out),
     "generator_describe": (_handle, POINTER(GeneratorConfig)),
     "generator_defaults": (_handle, POINTER(Sampling)),
     "generator_start_batch": (_handle, POINTER(_data), POINTER(_size), _size, POINTER(Sampling), _handle, _out),

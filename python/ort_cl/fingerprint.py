@@ -18,14 +18,18 @@ _PICKLE_VERSION = 1
 _CHUNK_BYTES = 1 << 20
 
 
-def fingerprint(model: Path, companions: Iterable[str] = ()) -> Fingerprint:
-    """Covers the model, its external data, and the companions that exist."""
-    names = call_for_json(api().model_files, c_text(str(model)))["external_data"]
-    names += [name for name in companions if (model.parent / name).is_file()]
+def fingerprint(model: Path, others: Iterable[Path] = (), is_onnx: bool = True) -> Fingerprint:
+    """Covers the model, any external data, and the other files."""
+    names = call_for_json(api().model_files, c_text(str(model)))["external_data"] if is_onnx else []
+    names += [os.path.relpath(file, model.parent) for file in others if file != model]
     return {name: _digest(_path(model, name)) for name in ["", *names]}
 
 
-def verify(model: Path, expected: Fingerprint) -> None:
+def verify(model: Path, expected: Fingerprint, others: Iterable[Path] = ()) -> None:
+    """others are the files that the model is read from here. One more, such as an adapter, would change it."""
+    for file in others:
+        if expected and file != model and os.path.relpath(file, model.parent) not in expected:
+            raise errors.InvalidArgument(f"{file}: is on {os.uname().nodename}, but wasn't pickled; remove it there")
     for name, digest in expected.items():
         path, where = _path(model, name), os.uname().nodename
         if not path.is_file():

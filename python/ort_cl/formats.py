@@ -1,18 +1,3 @@
-"""What a converted model's folder holds. Kept apart so that finding one doesn't import the converter."""
+"""The precisions that a checkpoint can run in, or be converted to."""
 
-# Raise this whenever the converter's output changes, so that cached conversions are made again.
-FORMAT_VERSION = 1
-
-PRECISIONS = ("fp32", "fp16", "int4")
-
-# What a checkpoint has beside its weights, which a conversion copies.
-COMPANION_FILES = (
-    "config.json",
-    "generation_config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-)
-# What an ONNX model may have beside it.
-ONNX_COMPANION_FILES = (*COMPANION_FILES, "genai_config.json")
+PRECISIONS = ("fp32", "fp16", "bf16", "int8", "int4", "int4-mixed", "int4-plain")

@@ -16,26 +16,25 @@ from numpy.typing import ArrayLike, NDArray
 from . import abi, errors, hub
 from .assignment import with_assigned_gpu
 from .fingerprint import Fingerprint, fingerprint, unversioned, verify, versioned
-from .formats import ONNX_COMPANION_FILES
 from .interrupt import interruptible
 from .native import Handle, Options, api, c_text, call_for_json, create_options
-from .resolve import resolve_model
 from .sampling import apply_settings, count
 from .settings import RunOptions
+from .source import Source, find_source
 from .tokens import Answer, Batch, Tokens
 from .value import OrtValue, new_handle
 
 if TYPE_CHECKING:
     from .text.tokenizer import Messages, Tokenizer, Tools
 
-_NOT_PICKLED = ("path", "tokenizer", "_handle", "_closed")
+_NOT_PICKLED = ("_found", "tokenizer", "_handle", "_closed")
 
 
 class Generator:
     """Generates from a language model. Any number of streams, from any threads, share its steps.
 
-    model is an .onnx file, a folder or a Hugging Face id. Its own ONNX files are used if it has any, and variant
-    picks among them. Otherwise, or if precision is given, its checkpoint is converted once and cached.
+    model is an ONNX or GGUF file, a folder or a Hugging Face id. variant picks among its ONNX or GGUF files. If it has
+    no ONNX files, or if precision is given, its safetensors checkpoint runs.
     context_length caps the prompt plus the answer; the default is the model's.
     speculate is the most tokens drafted for a stream's step, by the smaller model draft or else from its own text.
 
@@ -66,18 +65,22 @@ class Generator:
         _ = self._handle
 
     @functools.cached_property
+    def _found(self) -> Source:
+        found = find_source(*self._source)
+        verify(found.path, self._fingerprint or {}, found.files)
+        return found
+
+    @property
     def path(self) -> Path:
-        """The ONNX file that runs."""
-        path = resolve_model(*self._source)
-        verify(path, self._fingerprint or {})
-        return path
+        """The model's main file."""
+        return self._found.path
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
         """The model's tokenizer and chat template, loaded at first use."""
         from .text.tokenizer import Tokenizer
 
-        return Tokenizer(self.path)
+        return Tokenizer(self._found.tokenizer_path)
 
     @functools.cached_property
     def _handle(self) -> Handle:
@@ -86,9 +89,11 @@ class Generator:
         options = create_options(with_assigned_gpu(self._options))  # a mistake should show before a long download
         config = abi.GeneratorConfig(context_length=self._context_length, speculate=self._speculate)
         if self._draft:
-            config.draft = c_text(str(resolve_model(*self._draft)))
+            draft = find_source(*self._draft)
+            config.draft, config.draft_choice = c_text(str(draft.path)), ctypes.pointer(draft.choice.struct())
         handle = Handle(api().generator_release)
-        api().generator_create(c_text(str(self.path)), options, config, handle)
+        arguments = (c_text(str(self.path)), self._found.choice.struct(), options, config)
+        interruptible(lambda cancel: api().generator_create_chosen(*arguments, cancel, handle))
         return handle
 
     @property
@@ -97,13 +102,6 @@ class Generator:
         config = abi.GeneratorConfig()
         api().generator_describe(self._handle, config)
         return int(config.context_length)
-
-    @property
-    def default_temperature(self) -> float:
-        """What the model's files recommend. 0 is greedy."""
-        sampling = abi.Sampling()
-        api().generator_defaults(self._handle, sampling)
-        return float(sampling.temperature)
 
     def warm_up(self, run_options: RunOptions | None = None) -> None:
         """Compiles what any load will need, so that no stream waits for the compiler."""
@@ -196,8 +194,7 @@ class Generator:
 
     def __getstate__(self) -> tuple[int, dict[str, Any]]:
         if self._fingerprint is None:
-            above = [f"../{name}" for name in ONNX_COMPANION_FILES if self.path.parent.name == "onnx"]
-            self._fingerprint = fingerprint(self.path, [*ONNX_COMPANION_FILES, *above])
+            self._fingerprint = fingerprint(self.path, self._found.files, is_onnx=self._found.kind == "onnx")
         return versioned({k: value for k, value in vars(self).items() if k not in _NOT_PICKLED})
 
     def __setstate__(self, pickled: tuple[int, dict[str, Any]]) -> None:

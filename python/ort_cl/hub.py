@@ -9,11 +9,11 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatch
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from . import errors
+from .choice import Choice
 from .extras import llm_extra
-from .formats import COMPANION_FILES, ONNX_COMPANION_FILES
 
 _TIMEOUT_SECONDS = 30
 _log = logging.getLogger("ort_cl")
@@ -24,7 +24,7 @@ def is_repository(source: str | os.PathLike[str]) -> bool:
     return (
         isinstance(source, str)
         and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) is not None
-        and not source.endswith((".onnx", ".json"))
+        and not source.endswith((".onnx", ".json", ".gguf", ".safetensors"))
         and not os.path.exists(source)
     )
 
@@ -37,11 +37,13 @@ class Repository:
             import huggingface_hub
         self.name = name
         self._offline_folder: Path | None = None
+        self._architecture: str | None = None
         try:
             with self._explained():
                 # Unlike list_repo_files, this doesn't retry for half a minute when there is no network.
                 info = huggingface_hub.model_info(name, timeout=_TIMEOUT_SECONDS)
             self.files = [file.rfilename for file in info.siblings or ()]
+            self._architecture = (info.gguf or {}).get("architecture")
         except (PermissionError, FileNotFoundError):
             raise
         except Exception as error:  # the types of network errors change with the client's HTTP library
@@ -49,39 +51,42 @@ class Repository:
             self.files = [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
             _log.warning("%s: using the cached copy, since the hub can't be reached (%s)", name, error)
 
-    def download_checkpoint(self, weights: bool = True) -> Path:
-        """Fetches the configs, the tokenizer and the safetensors files, and returns their folder."""
-        patterns = [*COMPANION_FILES, *(("model*.safetensors", "model.safetensors.index.json") if weights else ())]
-        return self._download([file for file in self.files if any(fnmatch(file, p) for p in patterns)])
+    def download(self, choice: Choice, weights: bool = True) -> Path:
+        """Fetches one model, once its settings have shown that it is supported, and returns its main file's path."""
+        try:
+            chosen = choice.select(self.files)
+        except errors.Error as error:
+            raise type(error)(f"{self.name}: {error}") from None
+        folder, main = self._download(chosen["settings"]), chosen["main"]
+        if chosen["kind"] == "safetensors":
+            if folder is None:
+                raise errors.NoSuchFile(f"{self.name}: has no config.json beside {main}; is it a language model?")
+            Choice().describe((folder / main).with_name("config.json"))
+        if chosen["kind"] == "gguf" and self._architecture not in (None, "clip", *chosen["architectures"]):
+            raise errors.NotImplemented(
+                f"{self.name}: its architecture is {self._architecture!r}, "
+                f"and the supported ones are {', '.join(chosen['architectures'])}"
+            )
+        # The main file comes last, so that an interrupted download never looks like a whole model.
+        return Path(self._download(chosen["weights"] if weights else []) or folder or "", main)
 
-    def download_onnx(self, model: str) -> Path:
-        """Fetches one ONNX file with its external data, configs and tokenizer, and returns its path."""
-        beside = (str(PurePosixPath(model).with_name(name)) for name in ONNX_COMPANION_FILES)
-        companions = {*ONNX_COMPANION_FILES, *beside}
-        return self._download([file for file in self.files if file in companions or file.startswith(model)]) / model
-
-    def _download(self, files: list[str]) -> Path:
+    def _download(self, files: list[str]) -> Path | None:
+        """Returns the folder that the files' names are relative to."""
         import huggingface_hub
 
-        if self._offline_folder:
+        if self._offline_folder or not files:
             return self._offline_folder
-        if not files:
-            raise FileNotFoundError(
-                f"{self.name}: has neither a config.json nor an ONNX model; is it a language model?"
-            )
-        # Weights come last, so that an interrupted download never looks like a model that has no chat template.
-        files = sorted(files, key=lambda file: (file.endswith((".onnx", ".safetensors")), file))
         # One file at a time, so that a bar appears only for a file that isn't cached.
         with self._explained(), _bars_only_on_a_terminal():
             paths = [Path(huggingface_hub.hf_hub_download(self.name, file)) for file in files]
         return paths[0].parents[files[0].count("/")]
 
     def _cached_folder(self, cause: Exception) -> Path:
-        import huggingface_hub
+        from huggingface_hub import constants
 
-        for file in ONNX_COMPANION_FILES:
-            if isinstance(path := huggingface_hub.try_to_load_from_cache(self.name, file), str):
-                return Path(path).parent
+        cached = Path(constants.HF_HUB_CACHE, "--".join(["models", *self.name.split("/")]))
+        if (branch := cached / "refs" / "main").is_file():
+            return cached / "snapshots" / branch.read_text().strip()
         raise ConnectionError(
             f"{self.name}: not in the cache, and the Hugging Face hub can't be reached or refuses it; "
             f"connect once, or give a local folder. The client said: {cause}"
@@ -89,16 +94,17 @@ class Repository:
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        from huggingface_hub import constants, errors
+        from huggingface_hub import constants
+        from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
         try:
             yield
-        except errors.GatedRepoError:
+        except GatedRepoError:
             raise PermissionError(
                 f"{self.name}: this repository is gated; accept its terms at https://huggingface.co/{self.name}, "
                 "then run 'hf auth login' or set HF_TOKEN"
             ) from None
-        except errors.RepositoryNotFoundError:
+        except RepositoryNotFoundError:
             raise FileNotFoundError(
                 f"{self.name}: neither a local path nor a repository on the Hugging Face hub; "
                 "check the name, and run 'hf auth login' if it is private"

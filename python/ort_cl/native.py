@@ -64,10 +64,10 @@ class Handle(ctypes.c_void_p):
         raise TypeError("this object holds memory of this process; pickle NumPy arrays, a session or a generator")
 
 
-def call_for_json(function: Callable[..., int], subject: Handle | bytes) -> dict[str, Any]:
+def call_for_json(function: Callable[..., int], *arguments: Any) -> dict[str, Any]:
     """Calls a function that returns a JSON object in a string of its own."""
     text = ctypes.c_void_p()
-    function(subject, text)
+    function(*arguments, text)
     try:
         return dict(json.loads(ctypes.string_at(text)))
     finally:

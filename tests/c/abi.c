@@ -56,6 +56,12 @@ int32_t ort_cl_binding_run(ort_cl_binding*, ort_cl_cancel*);
 int32_t ort_cl_binding_output(ort_cl_binding*, const char*, ort_cl_tensor**);
 int32_t ort_cl_binding_release(ort_cl_binding*);
 int32_t ort_cl_generator_create(const char*, ort_cl_options*, const ort_cl_generator_config*, ort_cl_generator**);
+int32_t ort_cl_generator_create_chosen(const char*, const ort_cl_model_choice*, ort_cl_options*,
+                                       const ort_cl_generator_config*, ort_cl_cancel*, ort_cl_generator**);
+int32_t ort_cl_model_select(const char* const*, size_t, const ort_cl_model_choice*, char**);
+int32_t ort_cl_model_describe(const char*, const ort_cl_model_choice*, char**);
+int32_t ort_cl_model_convert(const char*, const char*, const ort_cl_model_choice*, const ort_cl_conversion*,
+                             ort_cl_options*, ort_cl_cancel*);
 int32_t ort_cl_generator_describe(ort_cl_generator*, ort_cl_generator_config*);
 int32_t ort_cl_generator_defaults(ort_cl_generator*, ort_cl_sampling*);
 int32_t ort_cl_generator_start(ort_cl_generator*, const int32_t*, size_t, const ort_cl_sampling*, ort_cl_cancel*,
@@ -96,8 +102,15 @@ PIN(AT(shape, 24, 8) && AT(elements, 32, 8) && AT(bytes, 40, 8));
 PIN(sizeof(STRUCT) == 56 && AT(struct_size, 0, 8) && AT(name, 8, 8) && AT(onnx_type, 16, 8) && AT(type, 24, 4));
 PIN(AT(has_shape, 28, 4) && AT(rank, 32, 8) && AT(shape, 40, 8) && AT(dim_names, 48, 8));
 #undef STRUCT
+#define STRUCT ort_cl_model_choice
+PIN(sizeof(STRUCT) == 32 && AT(struct_size, 0, 8) && AT(variant, 8, 8) && AT(precision, 16, 8) && AT(adapter, 24, 8));
+#undef STRUCT
+#define STRUCT ort_cl_conversion
+PIN(sizeof(STRUCT) == 40 && AT(struct_size, 0, 8) && AT(calibration, 8, 8) && AT(calibration_count, 16, 8));
+PIN(AT(seed, 24, 8) && AT(random_weights, 32, 4));
+#undef STRUCT
 #define STRUCT ort_cl_generator_config
-PIN(sizeof(STRUCT) == 40 && AT(struct_size, 0, 8) && AT(config_dir, 8, 8));
+PIN(sizeof(STRUCT) == 48 && AT(struct_size, 0, 8) && AT(config_dir, 8, 8) && AT(draft_choice, 40, 8));
 PIN(AT(head_size, 16, 4) && AT(context_length, 20, 4) && AT(draft, 24, 8) && AT(speculate, 32, 4));
 #undef STRUCT
 #define STRUCT ort_cl_sampling

@@ -9,6 +9,7 @@ import pytest
 from huggingface_hub import hf_hub_download
 
 from matching import FP32_MODEL, assert_matches
+from ort_cl.choice import Choice
 from ort_cl.hub import Repository
 
 OPENCL = "OpenCLExecutionProvider"
@@ -51,7 +52,7 @@ def test_magika(run):
 
 
 def test_fastembed(run):
-    folder = Repository("Xenova/all-MiniLM-L6-v2").download_onnx("onnx/model.onnx").parent.parent
+    folder = Repository("Xenova/all-MiniLM-L6-v2").download(Choice()).parent.parent
     fox, paraphrase, stocks = agreed(run, "fastembed", folder, takes_providers=True)["vectors"]
     assert fox @ paraphrase > 0.5 > fox @ stocks
 

@@ -14,6 +14,7 @@ import ray
 import ort_cl
 from graphs import AFFINE, saved
 from matching import FP32_MODEL, assert_matches
+from ort_cl.choice import Choice
 from ort_cl.hub import Repository
 from ort_cl.ray import Predictor
 from ray_embed import REPOSITORY, Embedder, embed
@@ -67,7 +68,7 @@ north south king queen bread salt ship train"""
 
 
 def test_embeddings_survive_a_killed_worker(tmp_path):
-    model = Repository(REPOSITORY).download_onnx("onnx/model.onnx")
+    model = Repository(REPOSITORY).download(Choice())
     texts = [*WORDS.split(), *map(" ".join, itertools.permutations(WORDS.split(), 2))]
     assert len(texts) > 2000
 

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from ..errors import Error
 from ..version import __version__
-from . import bench, chat, convert, devices, execute, explain, generate, run, tune
+from . import bench, chat, convert, devices, execute, explain, generate, perplexity, run, tune
 
 _COMMANDS = {
     "devices": devices,
@@ -20,6 +20,7 @@ _COMMANDS = {
     "generate": generate,
     "chat": chat,
     "convert": convert,
+    "perplexity": perplexity,
     "explain": explain,
     "bench": bench,
     "tune": tune,

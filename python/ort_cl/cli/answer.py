@@ -7,6 +7,7 @@ import itertools
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from ..generator import Generator
@@ -29,17 +30,20 @@ def print_answer(generator: Generator, prompt: str | Messages, args: argparse.Na
     """Appends each piece of text to shown, so that the caller has them after Ctrl-C too."""
     ids = generator.tokenizer.encode(prompt)
     compiled, times = generator.stats()["compile_seconds"], [time.perf_counter()]
-    with working("Reading the prompt; the first use also compiles kernels"):
-        tokens = _timed(generator.tokens(ids, args.max_new_tokens, **sampling(args, generator)), times)
-        first = list(itertools.islice(tokens, 1))
-        compiling = generator.stats()["compile_seconds"] - compiled
-        first += itertools.islice(tokens, _WARMING_TOKENS - 1)
-    try:
-        for piece in generator.tokenizer.stream(itertools.chain(first, tokens), prompt, ids, args.stop):
-            shown.append(piece)
-            print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
-    finally:
-        print(flush=True)
+    answer = generator.tokens(ids, args.max_new_tokens, **sampling(args))
+    with closing(answer):
+        with working("Reading the prompt; the first use also compiles kernels"):
+            tokens = _timed(answer, times)
+            first = list(itertools.islice(tokens, 1))
+            compiling = generator.stats()["compile_seconds"] - compiled
+            first += itertools.islice(tokens, _WARMING_TOKENS - 1)
+        try:
+            for piece in generator.tokenizer.stream(itertools.chain(first, tokens), prompt, ids, args.stop):
+                shown.append(piece)
+                print(printable(piece) if sys.stdout.isatty() else piece, end="", flush=True)
+        finally:
+            print(flush=True)
+        cut_off = answer.finish_reason == "length"
 
     count, steady = len(times) - 1, times[_WARMING_TOKENS:]
     facts = [f"loaded and compiled in {compiling:.2f} s"] if compiling else []
@@ -49,10 +53,8 @@ def print_answer(generator: Generator, prompt: str | Messages, args: argparse.Na
     facts.append(f"{count} new")
     if len(steady) > 1:
         facts[-1] += f" at {(len(steady) - 1) / (steady[-1] - steady[0]):,.1f} tokens/s"
-    if count == args.max_new_tokens:
-        facts.append("cut off by --max-new-tokens")
-    elif 0 < generator.context_length <= len(ids) + count:
-        facts.append("cut off by the context")
+    if cut_off:
+        facts.append("cut off by " + ("--max-new-tokens" if count == args.max_new_tokens else "the context"))
     print(f"[{'; '.join(facts)}]", file=sys.stderr)
 
 

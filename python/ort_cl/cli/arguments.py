@@ -5,10 +5,12 @@ from __future__ import annotations
 import argparse
 import contextlib
 import math
+from pathlib import Path
 from typing import Any
 
 from ..formats import PRECISIONS
 from ..generator import Generator
+from ..progress import working
 
 _SAMPLING = {
     "temperature": (float, "0 always takes the likeliest token"),
@@ -25,10 +27,10 @@ def add_option_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="an .onnx file, a folder, or a Hugging Face id")
+    parser.add_argument("model", help="an ONNX or GGUF file, a folder, or a Hugging Face id")
     form = parser.add_mutually_exclusive_group()
-    form.add_argument("--variant", help="pick onnx/model_VARIANT.onnx among the model's files")
-    form.add_argument("--precision", choices=PRECISIONS, help="convert the checkpoint, even if there are ONNX files")
+    form.add_argument("--variant", help="pick model_VARIANT.onnx, NAME-VARIANT.gguf or the folder VARIANT")
+    form.add_argument("--precision", choices=PRECISIONS, help="run the checkpoint so, even if there are ONNX files")
     parser.add_argument("--context-length", type=int, metavar="N", help="cap the prompt plus the answer at N tokens")
     add_option_argument(parser)
 
@@ -45,26 +47,30 @@ def add_answer_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def load_generator(args: argparse.Namespace, speculate: int | None = None, **more_options: Any) -> Generator:
-    return Generator(
-        args.model,
-        dict(args.option) | more_options,
-        variant=args.variant,
-        precision=args.precision,
-        context_length=args.context_length,
-        speculate=speculate,
-    )
+    with working("Quantising") if (args.precision or "").startswith("int") else contextlib.nullcontext():
+        return Generator(
+            args.model,
+            dict(args.option) | more_options,
+            variant=args.variant,
+            precision=args.precision,
+            context_length=args.context_length,
+            speculate=speculate,
+        )
 
 
-def sampling(args: argparse.Namespace, generator: Generator) -> dict[str, Any]:
-    """--top-k and --top-p ask for sampling, even from a model whose default is greedy."""
-    chosen = {name: getattr(args, name) for name in _SAMPLING}
-    if args.temperature is None and (args.top_k is not None or args.top_p is not None):
-        chosen["temperature"] = generator.default_temperature or 1.0
-    return chosen
+def sampling(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in _SAMPLING}
 
 
 def first_messages(args: argparse.Namespace) -> list[dict[str, str]]:
     return [{"role": "system", "content": args.system}] if args.system else []
+
+
+def read_text(file: str) -> str:
+    try:
+        return Path(file).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{file}: isn't UTF-8 at byte {error.start}; save it as UTF-8") from None
 
 
 def _finite(text: str) -> float:

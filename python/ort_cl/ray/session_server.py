@@ -77,13 +77,14 @@ class SessionServer:
 
 
 def _array(declared: NodeArg, lists: Any) -> NDArray[Any]:
-    """NumPy alone would turn 1.5 or "1" into an integer without a word."""
+    """NumPy alone would turn 1.5 or "1" into an integer, or 1e40 into infinity, without a word."""
     dtype = numpy_type(declared.element_type)
     try:
         items = np.array(lists, object)
         if set(map(type, items.ravel())) <= _JSON_TYPES.get(dtype.kind, {int, float}):
-            return np.array(lists, dtype)
-    except (ValueError, OverflowError):
+            with np.errstate(over="raise"):
+                return np.array(lists, dtype)
+    except (ValueError, OverflowError, FloatingPointError):
         pass
     raise Refusal(400, f'input "{declared.name}": want lists of equal lengths whose items fit a {declared.type}')
 

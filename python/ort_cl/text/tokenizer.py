@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..choice import Choice
 from ..extras import llm_extra
 from ..jsonfile import read_optional_json
+from .gguf import describe_chat, describe_tokenizer
 from .streaming import decode_stream, until_stop
 
 with llm_extra("working with text"):
@@ -20,24 +23,14 @@ Messages = Sequence[Mapping[str, Any]]
 
 
 class Tokenizer:
-    """Reads tokenizer.json and its companions from beside the model or, as on the hub, from one folder up."""
+    """Reads a GGUF file's tokenizer, or tokenizer.json and its companions from beside the model or one folder up."""
 
     def __init__(self, model: Path) -> None:
-        folder = next((f for f in model.absolute().parents[:2] if (f / "tokenizer.json").is_file()), None)
-        if folder is None:
-            raise FileNotFoundError(
-                f"{model.parent}: has no tokenizer.json; copy the model's own there, or pass ids to Generator.tokens"
-            )
-        self._folder = folder
-        try:
-            loaded: Any = tokenizers.Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8-sig"))
-            self._codec: Any = _uncropped(loaded)
-        except Exception as error:  # the library raises plain Exception
-            raise ValueError(f"{folder / 'tokenizer.json'}: can't be read ({error}); download it again") from None
-        self._config = {
-            **read_optional_json(folder / "special_tokens_map.json"),
-            **read_optional_json(folder / "tokenizer_config.json"),
-        }
+        if _is_gguf(model):
+            self._folder, self._config, self._codec = model, *_read_gguf(model)
+        else:
+            self._folder = _find_folder(model)
+            self._config, self._codec = _read_folder(self._folder)
         self._template_sources = self._find_templates()
         self._templates: dict[str, ChatTemplate] = {}
 
@@ -96,8 +89,45 @@ class Tokenizer:
         return sources | {name: file.read_text(encoding="utf-8-sig") for name, file in files.items() if file.is_file()}
 
 
-def _uncropped(tokenizer: Any) -> Any:
+def _is_gguf(model: Path) -> bool:
+    if not model.is_file():
+        return False
+    with model.open("rb") as file:
+        return file.read(4) == b"GGUF"
+
+
+def _read_gguf(model: Path) -> tuple[dict[str, Any], Any]:
+    keys = Choice().describe(model).get("tokenizer", {})
+    try:
+        codec = _codec(json.dumps(describe_tokenizer(keys)))
+        return describe_chat(keys), codec
+    except Exception as error:  # the library raises plain Exception
+        raise ValueError(f"{model}: its tokenizer can't be used ({error}); pass ids to Generator.tokens") from None
+
+
+def _find_folder(model: Path) -> Path:
+    for folder in model.absolute().parents[:2]:
+        if (folder / "tokenizer.json").is_file():
+            return folder
+    raise FileNotFoundError(
+        f"{model.parent}: has no tokenizer.json; copy the model's own there, or pass ids to Generator.tokens"
+    )
+
+
+def _read_folder(folder: Path) -> tuple[dict[str, Any], Any]:
+    config = {
+        **read_optional_json(folder / "special_tokens_map.json"),
+        **read_optional_json(folder / "tokenizer_config.json"),
+    }
+    try:
+        return config, _codec((folder / "tokenizer.json").read_text(encoding="utf-8-sig"))
+    except Exception as error:  # the library raises plain Exception
+        raise ValueError(f"{folder / 'tokenizer.json'}: can't be read ({error}); download it again") from None
+
+
+def _codec(description: str) -> Any:
     """Turns off the padding and truncation that some files carry over from training."""
+    tokenizer: Any = tokenizers.Tokenizer.from_str(description)
     if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
         tokenizer.padding = tokenizer.truncation = None
         return tokenizer.compile()

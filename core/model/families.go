@@ -1,0 +1,144 @@
+package model
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// A family maps one model_type's config onto the parts that graph.go builds.
+type family struct {
+	// gguf is the architecture's name in GGUF files. pairsAdjacent says that those reorder the rows of queries and keys,
+	// so that RoPE turns neighbours.
+	gguf          string
+	pairsAdjacent bool
+	// defaults holds what transformers assumes where a config is silent, if that differs from Llama's.
+	defaults string
+	describe func(c *config, a *architecture)
+}
+
+const gemmaDefaults = `"head_dim": 256, "tie_word_embeddings": true, "hidden_act": "gelu_pytorch_tanh"`
+
+var families = map[string]family{
+	"llama":   {gguf: "llama", pairsAdjacent: true, describe: llama},
+	"mistral": {defaults: `"sliding_window": 4096, "num_key_value_heads": 8`, describe: windowed},
+	"qwen2": {gguf: "qwen2", defaults: `"sliding_window": 4096`, describe: func(c *config, a *architecture) {
+		qwen(c, a)
+		a.qkvBias, a.outputBias = true, false
+	}},
+	"qwen3": {gguf: "qwen3", defaults: `"head_dim": 128, "sliding_window": 4096`, describe: func(c *config, a *architecture) {
+		qwen(c, a)
+		a.headNorms = true
+	}},
+	"gemma": {gguf: "gemma", defaults: gemmaDefaults, describe: gemma},
+	"gemma2": {
+		gguf: "gemma2", describe: gemma2,
+		defaults: gemmaDefaults + `, "query_pre_attn_scalar": 256, "sliding_window": 4096, "sliding_window_pattern": 2,
+			"attn_logit_softcapping": 50, "final_logit_softcapping": 30`,
+	},
+	"gemma3_text": {
+		gguf: "gemma3", describe: gemma3,
+		defaults: gemmaDefaults + `, "query_pre_attn_scalar": 256, "sliding_window": 4096, "sliding_window_pattern": 6,
+			"num_attention_heads": 8, "num_key_value_heads": 4, "vocab_size": 262208, "max_position_embeddings": 131072,
+			"rope_theta": 1e6, "rope_local_base_freq": 1e4`,
+	},
+	"phi3": {gguf: "phi3", defaults: `"rms_norm_eps": 1e-5`, describe: func(c *config, a *architecture) {
+		windowed(c, a)
+		a.storedStacked = true
+	}},
+	"smollm3": {
+		gguf: "smollm3", pairsAdjacent: true, describe: smolLM3,
+		defaults: `"tie_word_embeddings": true, "rope_theta": 2e6, "no_rope_layer_interval": 4`,
+	},
+	"granite": {gguf: "granite", pairsAdjacent: true, describe: func(c *config, a *architecture) {
+		llama(c, a)
+		a.embeddingScale, a.residualScale = cmp.Or(c.EmbeddingMultiplier, 1), cmp.Or(c.ResidualMultiplier, 1)
+		a.attentionScale, a.logitScale = cmp.Or(c.AttentionMultiplier, 1), 1/cmp.Or(c.LogitsScaling, 1)
+	}},
+}
+
+func llama(c *config, a *architecture) {
+	a.qkvBias, a.outputBias, a.mlpBias = c.AttentionBias, c.AttentionBias, c.MLPBias
+}
+
+func windowed(c *config, a *architecture) { c.slide(a, func(int) bool { return true }) }
+
+func qwen(c *config, a *architecture) {
+	const usualFullLayers = 28
+	a.qkvBias, a.outputBias = c.AttentionBias, c.AttentionBias
+	if c.UseSlidingWindow {
+		c.slide(a, func(layer int) bool { return layer >= valueOr(c.MaxWindowLayers, usualFullLayers) })
+	}
+}
+
+func gemma(c *config, a *architecture) {
+	a.qkvBias, a.outputBias = c.AttentionBias, c.AttentionBias
+	a.gainOffset, a.embeddingScale = 1, math.Sqrt(float64(a.hidden))
+	// The first configs say "gelu", and mean the approximation.
+	if a.activation = cmp.Or(c.HiddenActivation, c.Activation); a.activation == "gelu" {
+		a.activation = tanhGELU
+	}
+}
+
+func gemma2(c *config, a *architecture) {
+	gemma(c, a)
+	a.postNorms, a.attentionScale = true, 1/math.Sqrt(c.QueryScalar)
+	a.attentionCap, a.logitCap = valueOr(c.AttentionCap, 0), valueOr(c.LogitCap, 0)
+	c.slide(a, func(layer int) bool { return (layer+1)%max(c.SlidingPattern, 1) != 0 })
+}
+
+func gemma3(c *config, a *architecture) {
+	gemma2(c, a)
+	a.headNorms = true
+	local := c.rope(c.RopeParameters.Sliding, nil, c.LocalRopeTheta, a)
+	for i := range a.byLayer {
+		if a.byLayer[i].window > 0 {
+			a.byLayer[i].rope = local
+		}
+	}
+}
+
+func smolLM3(c *config, a *architecture) {
+	llama(c, a)
+	if c.UseSlidingWindow {
+		unsupported("use_sliding_window is set, which isn't supported for smollm3")
+	}
+	for i := range a.byLayer {
+		skips := (i+1)%max(c.NoRopeInterval, 1) == 0
+		if i < len(c.RopeLayers) {
+			skips = c.RopeLayers[i] == 0
+		}
+		if skips {
+			a.byLayer[i].rope = nil
+		}
+	}
+}
+
+// slide gives a window to the layers that layer_types names, or without that list, to those that slides picks.
+func (c *config) slide(a *architecture, slides func(layer int) bool) {
+	if c.LayerTypes != nil {
+		slides = func(layer int) bool { return c.LayerTypes[layer] == slidingLayer }
+	}
+	for i := range a.byLayer {
+		if slides(i) {
+			a.byLayer[i].window = max(valueOr(c.SlidingWindow, 0), 0)
+		}
+	}
+}
+
+func valueOr[T any](given *T, otherwise T) T {
+	if given == nil {
+		return otherwise
+	}
+	return *given
+}
+
+func ggufArchitectures() (names []string) {
+	for _, f := range families {
+		if f.gguf != "" {
+			names = append(names, f.gguf)
+		}
+	}
+	slices.Sort(names)
+	return names
+}

@@ -1,0 +1,259 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// ggufNames gives GGUF's name for each of transformers' modules.
+var ggufNames = map[string]string{
+	"model.embed_tokens": "token_embd", "model.norm": "output_norm", "lm_head": "output",
+	"input_layernorm": "attn_norm", "self_attn.qkv_proj": "attn_qkv", "self_attn.o_proj": "attn_output",
+	"self_attn.q_proj": "attn_q", "self_attn.k_proj": "attn_k", "self_attn.v_proj": "attn_v",
+	"self_attn.q_norm": "attn_q_norm", "self_attn.k_norm": "attn_k_norm",
+	"post_attention_layernorm": "ffn_norm", "pre_feedforward_layernorm": "ffn_norm", "post_feedforward_layernorm": "post_ffw_norm",
+	"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.gate_up_proj": "ffn_up", "mlp.down_proj": "ffn_down",
+}
+
+var tensorName = regexp.MustCompile(`^(?:model\.layers\.(\d+)\.)?(.*)(\.\w+)$`)
+
+func (a *architecture) ggufName(name string) string {
+	parts := tensorName.FindStringSubmatch(name)
+	layer, module, suffix := parts[1], ggufNames[parts[2]], parts[3]
+	if a.postNorms && parts[2] == "post_attention_layernorm" {
+		module = "post_attention_norm"
+	}
+	if layer != "" {
+		module = "blk." + layer + "." + module
+	}
+	return module + suffix
+}
+
+// openGGUF takes everything from the file. A folder may hold many, so it reads the configs there only if asked to.
+func (m *Model) openGGUF(readConfigs bool) {
+	if part := splitName.FindStringSubmatch(m.Path); part != nil {
+		m.Path = partName(m.Path, 1)
+	}
+	m.gguf = parseGGUF(m.Path, m.mapFile(m.Path))
+	m.source = newSource(m.Path)
+	for _, t := range slices.Concat(m.gguf.tensors, m.laterParts()) {
+		m.source.add(t)
+	}
+	if m.quantises() {
+		invalid("%s: a GGUF file's weights stay as they are; leave the precision out, or quantise the original checkpoint", m.Path)
+	}
+	if readConfigs {
+		m.readCompanions()
+		m.Settings = m.readSettings()
+	}
+	defer onnx.Locate(func() string { return m.Path })
+	if want := m.gguf.integer("split.tensors.count", len(m.source.tensors)); want != len(m.source.tensors) {
+		damaged("split.tensors.count is %d, but its parts have %d tensors", want, len(m.source.tensors))
+	}
+	m.arch = m.gguf.architecture(m.source)
+	if m.small[generationFile] == nil {
+		m.Settings = m.gguf.sampling()
+	}
+	m.Settings.HeadSize, m.Settings.ContextLength = m.arch.headSize, m.arch.context
+	m.Settings.addEndTokens(m.gguf.endTokens(m.arch.vocabulary))
+}
+
+func partName(file string, number int) string {
+	at := splitName.FindStringSubmatchIndex(file)
+	return fmt.Sprintf("%s%05d%s", file[:at[2]], number, file[at[3]:])
+}
+
+func (m *Model) laterParts() (tensors []*stored) {
+	count := m.gguf.integer("split.count", 1)
+	if count > maxFiles || count > 1 && (!splitName.MatchString(m.Path) || m.gguf.integer("split.no", 0) != 0) {
+		invalid("%s: split.count is %d; the parts, at most %d, must keep their names, such as NAME-00001-of-%05[2]d.gguf", m.Path, count, maxFiles)
+	}
+	for number := 1; number < count; number++ {
+		file := partName(m.Path, number+1)
+		part := parseGGUF(file, m.mapFile(file))
+		if part.integer("split.no", 0) != number || part.integer("split.count", 1) != count {
+			damaged("%s: split.no and split.count don't make it part %d of %d", file, number+1, count)
+		}
+		tensors = append(tensors, part.tensors...)
+	}
+	return tensors
+}
+
+func (g *ggufFile) family() (string, family) {
+	given := g.text("general.architecture")
+	if kind := g.text("general.type"); kind != "" && kind != "model" {
+		unsupported("general.type is %q, not a model", kind)
+	}
+	for name, f := range families {
+		if f.gguf == given && given != "" {
+			return name, f
+		}
+	}
+	panic(status.Errorf(status.NotImplemented, "general.architecture is %q, and the supported ones are %s", given, strings.Join(ggufArchitectures(), ", ")))
+}
+
+// architecture goes by way of the config that the file's keys stand for.
+func (g *ggufFile) architecture(s *source) *architecture {
+	name, f := g.family()
+	c, prefix := f.config(), f.gguf+"."
+	required := func(key string, most int) int { return size(prefix+key, g.integer(prefix+key, 0), most) }
+	c.Layers, c.Hidden = required("block_count", maxLayers), required("embedding_length", maxSize)
+	c.MLP, c.Heads = required("feed_forward_length", maxSize), required("attention.head_count", maxSize)
+	c.Context, c.HeadSize = required("context_length", maxSize), g.integer(prefix+"attention.key_length", c.Hidden/c.Heads)
+	kvHeads, window := g.integer(prefix+"attention.head_count_kv", c.Heads), g.integer(prefix+"attention.sliding_window", valueOr(c.SlidingWindow, 0))
+	c.KVHeads, c.SlidingWindow = &kvHeads, &window
+	c.SlidingPattern = g.integer(prefix+"attention.sliding_window_pattern", c.SlidingPattern)
+	attentionCap, logitCap := g.real(prefix+"attn_logit_softcapping", valueOr(c.AttentionCap, 0)), g.real(prefix+"final_logit_softcapping", valueOr(c.LogitCap, 0))
+	c.AttentionCap, c.LogitCap = &attentionCap, &logitCap
+	for key, field := range map[string]*float64{
+		"attention.layer_norm_rms_epsilon": &c.Epsilon, "rope.freq_base": &c.RopeTheta, "rope.freq_base_swa": &c.LocalRopeTheta,
+		"embedding_scale": &c.EmbeddingMultiplier, "attention.scale": &c.AttentionMultiplier,
+		"residual_scale": &c.ResidualMultiplier, "logit_scale": &c.LogitsScaling,
+	} {
+		*field = g.real(prefix+key, *field)
+	}
+	for key, usual := range map[string]int{"expert_count": 0, "attention.value_length": c.HeadSize} {
+		if value := g.integer(prefix+key, usual); value != usual {
+			unsupported("%s is %d, and only %d is supported", prefix+key, value, usual)
+		}
+	}
+	// The files don't say that the two Gemmas of 27B scale their queries by another size.
+	if c.QueryScalar = float64(c.HeadSize); name == "gemma2" && c.Layers == 46 || name == "gemma3_text" && c.Layers == 62 {
+		c.QueryScalar = float64(c.Hidden / c.Heads)
+	}
+	embedding := s.tensors["token_embd.weight"]
+	if embedding == nil || len(embedding.Shape) != 2 {
+		damaged("it has no matrix %q", "token_embd.weight")
+	}
+	c.Vocabulary, c.Tied = embedding.Shape[0], s.tensors["output.weight"] == nil
+	g.readRope(c, prefix, s)
+
+	a := c.architecture(name)
+	if factors := s.takeFactors("rope_freqs.weight"); factors != nil {
+		a.byLayer[0].rope.divide("rope_freqs.weight", factors)
+	}
+	s.spell, s.strict = a.ggufName, true
+	has := func(module string) bool { return s.find("model.layers.0."+module+".bias") != nil }
+	a.qkvBias, a.outputBias, a.mlpBias = has("self_attn.q_proj"), has("self_attn.o_proj"), has("mlp.down_proj")
+	a.pairsAdjacent, a.gainOffset = f.pairsAdjacent, 0
+	return a
+}
+
+func (g *ggufFile) readRope(c *config, prefix string, s *source) {
+	c.RotaryShare = (float64(g.integer(prefix+"rope.dimension_count", c.HeadSize)) + 0.5) / float64(c.HeadSize)
+	prefix += "rope.scaling."
+	keys := &ropeKeys{
+		Type: g.text(prefix + "type"), Factor: g.real(prefix+"factor", g.real(strings.Replace(prefix, "scaling.", "scale_linear", 1), 0)),
+		Trained: g.integer(prefix+"original_context_length", 0), Gain: g.real(prefix+"yarn_attn_factor", 0),
+		FastTurns: g.real(prefix+"yarn_beta_fast", 0), SlowTurns: g.real(prefix+"yarn_beta_slow", 0),
+		ShortFactors: s.takeFactors("rope_factors_short.weight"),
+	}
+	switch s.takeFactors("rope_factors_long.weight"); {
+	case keys.ShortFactors != nil:
+		keys.Type, keys.Gain = "longrope", g.real(prefix+"attn_factor", 0)
+	case keys.Type == "none", keys.Factor == 0:
+		return
+	}
+	keys.Type = cmp.Or(keys.Type, "linear")
+	c.RopeScaling = keys
+}
+
+// takeFactors removes a vector that goes into the rotary tables, and returns it or nil.
+func (s *source) takeFactors(name string) (factors []float64) {
+	if t := s.tensors[name]; t != nil {
+		for _, factor := range t.floats(min(t.Len(), maxSize)) {
+			factors = append(factors, float64(factor))
+		}
+		delete(s.tensors, name)
+	}
+	return factors
+}
+
+// sampling is greedy, as for a checkpoint with no generation config, unless the file recommends a temperature.
+func (g *ggufFile) sampling() Settings {
+	const prefix = "general.sampling."
+	temperature := float32(g.real(prefix+"temp", 1))
+	c := generationConfig{
+		Sample:      g.keys[prefix+"temp"] != nil || g.keys[prefix+"top_k"] != nil || g.keys[prefix+"top_p"] != nil,
+		Temperature: &temperature, TopP: float32(g.real(prefix+"top_p", 1)), RepetitionPenalty: float32(g.real(prefix+"penalty_repeat", 1)),
+	}
+	c.MinP = float32(g.real(prefix+"min_p", 0))
+	s := c.settings()
+	s.TopK = max(g.integer(prefix+"top_k", s.TopK), 0)
+	return s
+}
+
+// endTexts are the control tokens that end a turn or a text. A file names only one of those that a chat model has.
+var endTexts = []string{"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<eos>"}
+
+func (g *ggufFile) endTokens(vocabulary int) (ends []int32) {
+	const prefix, control = "tokenizer.ggml.", 3
+	for _, kind := range []string{"eos", "eot", "eom"} {
+		id := g.integer(prefix+kind+"_token_id", -1)
+		if id >= vocabulary {
+			damaged("%s%s_token_id is %d, but there are %d tokens", prefix, kind, id, vocabulary)
+		}
+		if id >= 0 {
+			ends = append(ends, int32(id))
+		}
+	}
+	tokens, types := g.keys[prefix+"tokens"], g.keys[prefix+"token_type"]
+	if tokens == nil || types == nil {
+		return ends
+	}
+	if tokens.Type != tensor.String || !types.Type.IsInteger() || tokens.Len() != types.Len() || tokens.Len() > vocabulary {
+		damaged("%stokens has %d of %v and token_type %d of %v, for %d embeddings", prefix, tokens.Len(), tokens.Type, types.Len(), types.Type, vocabulary)
+	}
+	for id, text := range texts(tokens) {
+		if types.Int(id) == control && slices.Contains(endTexts, text) {
+			ends = append(ends, int32(id))
+		}
+	}
+	return ends
+}
+
+// Tokenizer returns the keys of a GGUF file that begin "tokenizer.", without that. For other models it is nil.
+func (m *Model) Tokenizer() (keys map[string]any, err error) {
+	if m.gguf == nil {
+		return nil, nil
+	}
+	keys = map[string]any{}
+	err = status.Attempt(func() {
+		for key, v := range m.gguf.keys {
+			if name, found := strings.CutPrefix(key, "tokenizer."); found {
+				keys[name] = plain(v)
+			}
+		}
+	})
+	return keys, cmp.Or(m.graph.CheckFiles(), err)
+}
+
+// plain returns a value as JSON can hold it.
+func plain(v *tensor.Tensor) any {
+	const largest = 1e38
+	if v.Type == tensor.String {
+		return listOrItem(v, texts(v))
+	}
+	numbers := make([]float64, v.Len())
+	for i := range numbers {
+		if number := v.Float(i); !math.IsNaN(number) {
+			numbers[i] = min(max(number, -largest), largest)
+		}
+	}
+	return listOrItem(v, numbers)
+}
+
+func listOrItem[T any](v *tensor.Tensor, items []T) any {
+	if len(v.Shape) == 0 {
+		return items[0]
+	}
+	return items
+}

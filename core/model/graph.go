@@ -1,0 +1,263 @@
+package model
+
+import (
+	"fmt"
+
+	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// A role says what a matrix is for, which decides how many bits it deserves.
+type role int
+
+const (
+	projection role = iota
+	values
+	// A table is only looked up in. A head gives the logits, and may be the table too.
+	table
+	head
+)
+
+// A matrix is the parts that one product multiplies, stacked.
+type matrix struct {
+	scope   string
+	parts   []part
+	columns int
+	role    role
+	// input names what it multiplies.
+	input string
+}
+
+// A weight is a matrix that has been put in the graph.
+type weight struct {
+	multiply func(scope, x string) string
+	lookUp   func(scope, ids string) string
+}
+
+// A store gives a graph its weights: in the model's own files, or converted.
+type store interface {
+	matrix(g nodes, m matrix) weight
+	// stacks reports whether matrices of two roles may be one.
+	stacks(a, b role) bool
+	vector(name, suffix string, parts ...part) []float32
+}
+
+// A builder puts a decoder together from its parts, in the operators that ONNX Runtime's own model builder uses.
+type builder struct {
+	nodes
+	*architecture
+	store
+	// real is the type of the activations.
+	real tensor.DType
+	// observe, if set, is told the input of each projection.
+	observe func(x string, width int)
+
+	lengths []string
+	tables  map[*rope][]string
+}
+
+// build gives model its graph.
+func (b *builder) build(model *onnx.Model) {
+	b.Graph, b.tables = &onnx.Graph{Name: b.family, Initializers: map[string]*tensor.Tensor{}}, map[*rope][]string{}
+	model.Graph, model.Producer, model.Opsets = b.Graph, "ort_cl", map[string]int{"": 21, contribDomain: 1}
+	b.declare()
+	b.measureMask()
+
+	vocabulary := func(scope string, r role) weight {
+		return b.matrix(b.nodes, matrix{scope: scope, parts: []part{whole(scope, b.vocabulary)}, columns: b.hidden, role: r})
+	}
+	const embedding = "model.embed_tokens"
+	var first, last weight
+	if b.tied {
+		first = vocabulary(embedding, head)
+		last = first
+	} else {
+		first, last = vocabulary(embedding, table), vocabulary("lm_head", head)
+	}
+	residual, update := b.scaled(embedding, first.lookUp(embedding, "input_ids"), b.embeddingScale), ""
+	for i := range b.layers {
+		scope, beforeMLP := fmt.Sprint("model.layers.", i), ".post_attention_layernorm"
+		if b.postNorms {
+			beforeMLP = ".pre_feedforward_layernorm"
+		}
+		x := b.addAndNormalise(scope+".input_layernorm", &residual, update)
+		update = b.finishBlock(scope+".post_attention_layernorm", b.attention(scope+".self_attn", i, x))
+		x = b.addAndNormalise(scope+beforeMLP, &residual, update)
+		update = b.finishBlock(scope+".post_feedforward_layernorm", b.feedForward(scope+".mlp", x))
+	}
+	x := b.addAndNormalise("model.norm", &residual, update)
+	b.name(x)
+	logits := b.scaled("lm_head", last.multiply("lm_head", x), b.logitScale)
+	if b.logitCap > 0 {
+		b.scaled("lm_head/widen", b.node("Tanh", "lm_head", b.scaled("lm_head/narrow", logits, 1/b.logitCap)), b.logitCap)
+	}
+	b.name("logits")
+}
+
+func cacheNames(prefix string, layer int) []string {
+	return []string{fmt.Sprintf("%s.%d.key", prefix, layer), fmt.Sprintf("%s.%d.value", prefix, layer)}
+}
+
+func (b *builder) declare() {
+	const batch, length, past, total = "batch_size", "sequence_length", "past_sequence_length", "total_sequence_length"
+	b.Inputs = []onnx.ValueInfo{declared("input_ids", tensor.Int64, batch, length), declared("attention_mask", tensor.Int64, batch, total)}
+	b.Outputs = []onnx.ValueInfo{declared("logits", b.real, batch, length, b.vocabulary)}
+	for layer := range b.layers {
+		for i, name := range cacheNames("past_key_values", layer) {
+			b.Inputs = append(b.Inputs, declared(name, b.real, batch, b.kvHeads, past, b.headSize))
+			b.Outputs = append(b.Outputs, declared(cacheNames("present", layer)[i], b.real, batch, b.kvHeads, total, b.headSize))
+		}
+	}
+}
+
+// measureMask finds each row's last position and the mask's width, which GroupQueryAttention takes in its place.
+func (b *builder) measureMask() {
+	ones, one := b.integers("ones", 1), b.constant("one", tensor.Of(tensor.Int64, nil, 1))
+	last := b.node("Sub", "last_position", b.node("ReduceSum", "last_position", "attention_mask", ones, integer("keepdims", 0)), ones)
+	width := b.node("Gather", "width", b.node("Shape", "width", "attention_mask"), one, integer("axis", 0))
+	b.lengths = []string{b.cast("last_position", last, tensor.Int32), b.cast("width", width, tensor.Int32)}
+}
+
+// floats adds an initialiser of the activations' type.
+func (b *builder) floats(name string, elements []float32, shape ...int) string {
+	t := tensor.New(b.real, shape...)
+	if !encodeFloats(b.real, elements, t.Data, 1) {
+		notFinite(name, b.real)
+	}
+	b.Initializers[name] = t
+	return name
+}
+
+func notFinite(name string, t tensor.DType) {
+	if t == tensor.Float16 {
+		invalid("%s has weights that are not finite in float16; use the precision bf16 or fp32", name)
+	}
+	invalid("%s has weights that are not finite", name)
+}
+
+func (b *builder) scaled(scope, x string, factor float64) string {
+	if factor == 1 {
+		return x
+	}
+	return b.node("Mul", scope, x, b.constant(scope+"/factor", tensor.Of(b.real, nil, factor)))
+}
+
+func (b *builder) gain(scope string, length int) string {
+	gains := b.vector(scope+".weight", ".weight", whole(scope, length))
+	for i := range gains {
+		gains[i] += b.gainOffset
+	}
+	return b.floats(scope+".weight", gains, length)
+}
+
+func (b *builder) normalise(scope, x string, length int) string {
+	return b.node("SimplifiedLayerNormalization", scope, x, b.gain(scope, length), number("epsilon", b.epsilon), integer("axis", -1), integer("stash_type", 1))
+}
+
+// addAndNormalise adds update, if there is one, to the residual stream, and returns the stream normalised.
+func (b *builder) addAndNormalise(scope string, residual *string, update string) string {
+	if update == "" {
+		return b.normalise(scope, *residual, b.hidden)
+	}
+	x := b.node("SkipSimplifiedLayerNormalization", scope, *residual, update, b.gain(scope, b.hidden), number("epsilon", b.epsilon))
+	*residual = scope + "/sum"
+	b.name(x, "", "", *residual)
+	return x
+}
+
+func (b *builder) finishBlock(scope, update string) string {
+	if b.postNorms {
+		update = b.normalise(scope, update, b.hidden)
+	}
+	return b.scaled(scope, update, b.residualScale)
+}
+
+// linear multiplies x by a matrix, and adds its bias.
+func (b *builder) linear(m matrix, x string, bias bool) string {
+	if m.input = x; b.observe != nil {
+		b.observe(x, m.columns)
+	}
+	y := b.matrix(b.nodes, m).multiply(m.scope, x)
+	if !bias {
+		return y
+	}
+	return b.node("Add", m.scope, y, b.floats(m.scope+".bias", b.vector(m.scope+".bias", ".bias", m.parts...), rowsOf(m.parts)))
+}
+
+// projections returns matrices with one input. Some families store them as a module named stacked.
+func (b *builder) projections(scope, stacked string, names []string, rows ...int) []matrix {
+	matrices, total := make([]matrix, len(names)), 0
+	for i, name := range names {
+		matrices[i] = matrix{scope: scope + name, parts: []part{whole(scope+name, rows[i])}, columns: b.hidden}
+		if b.storedStacked {
+			matrices[i].parts[0] = part{scope + stacked, total, rows[i], 0}
+		}
+		total += rows[i]
+	}
+	for i := 0; b.storedStacked && i < len(names); i++ {
+		matrices[i].parts[0].total = total
+	}
+	return matrices
+}
+
+func (b *builder) output(scope, x string, columns int, bias bool) string {
+	return b.linear(matrix{scope: scope, parts: []part{whole(scope, b.hidden)}, columns: columns}, x, bias)
+}
+
+// queriesKeysAndValues returns the three, or all in the first.
+func (b *builder) queriesKeysAndValues(scope, x string) []string {
+	keys := b.kvHeads * b.headSize
+	matrices := b.projections(scope, ".qkv_proj", []string{".q_proj", ".k_proj", ".v_proj"}, b.heads*b.headSize, keys, keys)
+	if matrices[2].role = values; !b.headNorms && b.stacks(projection, values) {
+		parts := []part{matrices[0].parts[0], matrices[1].parts[0], matrices[2].parts[0]}
+		return []string{b.linear(matrix{scope: scope + ".qkv_proj", parts: parts, columns: b.hidden}, x, b.qkvBias), "", ""}
+	}
+	qkv := make([]string, len(matrices))
+	for i, m := range matrices {
+		qkv[i] = b.linear(m, x, b.qkvBias)
+		if norm := scope + []string{".q_norm", ".k_norm", ""}[i]; b.headNorms && m.role != values {
+			byHead := b.reshape(norm+"/split", qkv[i], 0, 0, rowsOf(m.parts)/b.headSize, b.headSize)
+			qkv[i] = b.reshape(norm+"/join", b.normalise(norm, byHead, b.headSize), 0, 0, rowsOf(m.parts))
+		}
+	}
+	return qkv
+}
+
+func (b *builder) rotaryTables(r *rope) []string {
+	if r != nil && b.tables[r] == nil {
+		suffix := ""
+		if len(b.tables) > 0 {
+			suffix = fmt.Sprint("_", len(b.tables))
+		}
+		cosines, sines := r.tables(b.context)
+		shape := []int{b.context, len(r.frequencies)}
+		b.tables[r] = []string{b.floats("cos_cache"+suffix, cosines, shape...), b.floats("sin_cache"+suffix, sines, shape...)}
+	}
+	return b.tables[r]
+}
+
+func (b *builder) attention(scope string, index int, x string) string {
+	layer := b.byLayer[index]
+	arguments := []any{
+		b.queriesKeysAndValues(scope, x), cacheNames("past_key_values", index), b.lengths, b.rotaryTables(layer.rope),
+		integer("num_heads", b.heads), integer("kv_num_heads", b.kvHeads), number("scale", b.attentionScale),
+		number("softcap", b.attentionCap), flag("do_rotary", layer.rope != nil), flag("rotary_interleaved", b.pairsAdjacent),
+	}
+	if layer.window > 0 && layer.window < b.context {
+		arguments = append(arguments, integer("local_window_size", layer.window))
+	}
+	attended := b.node("GroupQueryAttention", scope, arguments...)
+	b.name(append([]string{attended}, cacheNames("present", index)...)...)
+	return b.output(scope+".o_proj", attended, b.heads*b.headSize, b.outputBias)
+}
+
+func (b *builder) feedForward(scope, x string) string {
+	matrices := b.projections(scope, ".gate_up_proj", []string{".gate_proj", ".up_proj"}, b.mlp, b.mlp)
+	gate, up := b.linear(matrices[0], x, b.mlpBias), b.linear(matrices[1], x, b.mlpBias)
+	if activation := scope + ".act_fn"; b.activation == "silu" || b.activation == "swish" {
+		gate = b.node("Mul", activation, gate, b.node("Sigmoid", activation, gate))
+	} else {
+		gate = b.node("FastGelu", activation, gate)
+	}
+	return b.output(scope+".down_proj", b.node("Mul", scope, gate, up), b.mlp, b.mlpBias)
+}

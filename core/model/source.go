@@ -1,0 +1,129 @@
+package model
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+// A stored is a tensor in a file.
+type stored struct {
+	name, file string
+	// Type is undefined for GGUF's blocks, whose format is in blocks, and for a type that is unknown.
+	tensor.Tensor
+	blocks string
+	// typeName is the file's own word for the type.
+	typeName string
+}
+
+func (s *stored) String() string { return fmt.Sprintf("%s: tensor %q", s.file, s.name) }
+
+func (s *stored) isFloat() bool { return s.Type.IsFloat() && s.Type.Bits() >= 16 }
+
+// want checks a tensor against what the configuration implies.
+func (s *stored) want(fits bool, what string, shape ...int) *stored {
+	if !fits || !slices.Equal(s.Shape, shape) {
+		invalid("%v is %s %v, but the configuration implies %s of shape %v", s, s.typeName, s.Shape, what, shape)
+	}
+	return s
+}
+
+func (s *stored) floats(shape ...int) []float32 {
+	s.want(s.isFloat(), "floats", shape...)
+	values := make([]float32, s.Len())
+	decodeFloats(s.Type, s.Data, values)
+	return values
+}
+
+// A source holds the tensors of a model's files, and hands them out by their names in transformers.
+type source struct {
+	where   string
+	tensors map[string]*stored
+	// spell gives the name that the files use.
+	spell func(name string) string
+	// packing is how quantised matrices lie in words, if any do.
+	packing packing
+	adapter *adapter
+	// strict refuses tensors that the graph has no use for, where nothing else would show that a part is missing.
+	strict bool
+	used   map[string]bool
+}
+
+func newSource(where string) *source {
+	return &source{where: where, tensors: map[string]*stored{}, used: map[string]bool{}, spell: func(name string) string { return name }}
+}
+
+func (s *source) add(t *stored) {
+	if earlier := s.tensors[t.name]; earlier != nil {
+		damaged("%v is in %s too", t, earlier.file)
+	}
+	s.tensors[t.name] = t
+}
+
+func (s *source) find(name string) *stored { return s.tensors[s.spell(name)] }
+
+func (s *source) get(name string) *stored {
+	t := s.find(name)
+	if t == nil {
+		invalid("%s: has no tensor %q; is a file missing, or the configuration another model's?", s.where, s.spell(name))
+	}
+	s.used[t.name] = true
+	return t
+}
+
+// A part is some rows of the weight or the bias of a module, such as "model.layers.0.mlp.up_proj".
+type part struct {
+	module             string
+	first, rows, total int
+}
+
+func whole(module string, rows int) part { return part{module, 0, rows, rows} }
+
+func rowsOf(parts []part) (rows int) {
+	for _, p := range parts {
+		rows += p.rows
+	}
+	return rows
+}
+
+// vector returns parts of the tensors with a suffix, one after another.
+func (s *source) vector(suffix string, parts ...part) (values []float32) {
+	for _, p := range parts {
+		values = append(values, s.get(p.module + suffix).floats(p.total)[p.first:][:p.rows]...)
+	}
+	return values
+}
+
+// A denseMatrix is a part of a matrix of floats, and of the change that an adapter makes to it.
+type denseMatrix struct {
+	*stored
+	part
+	change *change
+}
+
+func (s *source) dense(p part, columns int) denseMatrix {
+	t := s.get(p.module + ".weight")
+	return denseMatrix{t.want(t.isFloat(), "floats", p.total, columns), p, s.adapter.change(p, columns)}
+}
+
+// read fills values from a place in the part.
+func (m denseMatrix) read(row, column int, values []float32) {
+	decodeFloats(m.Type, m.Data[m.Type.Bytes((m.first+row)*m.Shape[1]+column):], values)
+	if m.change != nil {
+		m.change.apply(row, column, values)
+	}
+}
+
+// checkUsed follows the building of a graph.
+func (s *source) checkUsed() {
+	for _, name := range slices.Sorted(maps.Keys(s.tensors)) {
+		if s.strict && !s.used[name] {
+			unsupported("%v has no place in the model's graph; the file has a feature that isn't supported", s.tensors[name])
+		}
+	}
+	if s.adapter != nil {
+		s.adapter.tensors.checkUsed()
+	}
+}

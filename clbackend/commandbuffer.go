@@ -46,7 +46,7 @@ func (b *Backend) newRecorder(steps []device.Step) (r *recorder, err error) {
 	if slices.ContainsFunc(steps, func(step device.Step) bool { return kernelOf(step).chain != nil }) {
 		return nil, nil
 	}
-	if b.replay == "auto" && !b.capabilities.SlowCommandBuffers && len(steps) >= fewestRecorded {
+	if b.replay == "auto" && !b.capabilities.AvoidCommandBuffers && len(steps) >= fewestRecorded {
 		var gains string
 		gains, err = b.findings.Find(program.Speeds, commandBuffersPay, b.raceReplays)
 		r.patience, wanted = settledAfter, gains == "true"

@@ -79,7 +79,7 @@ func (p profile) open(t testing.TB) *Backend {
 	succeed(t, err)
 	dev, can := p.device, capabilitiesOf(real, opts.Limits)
 	dev.MaxWorkGroup, dev.LocalMem = min(dev.MaxWorkGroup, can.MaxWorkGroup), min(dev.LocalMem, can.LocalMem)
-	dev.MaxAlloc, dev.Tested, dev.SlowCommandBuffers, dev.IgnoreKernelLimits = can.MaxAlloc, true, can.SlowCommandBuffers, can.IgnoreKernelLimits
+	dev.MaxAlloc, dev.Tested, dev.AvoidCommandBuffers, dev.IgnoreKernelLimits = can.MaxAlloc, true, can.AvoidCommandBuffers, can.IgnoreKernelLimits
 	if dev.ComputeCapability > 0 {
 		native := real.ComputeCapability >= dev.ComputeCapability
 		needs(t, "NVIDIA overlay", len(overlays) > 0 && opts.Limits == options.Limits{} && (native || real.Has("cl_intel_required_subgroup_size")))

@@ -21,9 +21,9 @@ type Workarounds struct {
 	// FlushEvery is the most launches that may be queued without a flush.
 	FlushEvery int
 	// LongestLaunch is the most work-items in a launch. More are launched in pieces.
-	LongestLaunch                          int
-	NoRequiredSize, NoPrivateCasts         bool
-	IgnoreKernelLimits, SlowCommandBuffers bool
+	LongestLaunch                           int
+	NoRequiredSize, NoPrivateCasts          bool
+	IgnoreKernelLimits, AvoidCommandBuffers bool
 }
 
 // Quirks is the table. Of two entries that set the same thing, the later wins.
@@ -53,11 +53,13 @@ var Quirks = []Quirk{
 		"github.com/intel/compute-runtime/issues/904", func(d *Device) { d.LongestLaunch = 1 << 20 }},
 	{`^cpu .*; Intel\(R\) OpenCL`, "A kernel that one work-item of a group runs makes later ones miscompile", "Such a group has one work-item",
 		"Measured on Intel's CPU runtime 2026.2", nil},
+	{`^cpu .*; Intel\(R\) OpenCL`, "Each replay of a command buffer leaks about 2 KB a launch", "replay=auto uses the launch list",
+		"Measured on Intel's CPU runtime 2026.2", func(d *Device) { d.AvoidCommandBuffers = true }},
 	{`rusticl`, "No devices without RUSTICL_ENABLE", "The error for no device says so", "Mesa's documentation", nil},
 	{`^gpu NVIDIA`, "A kernel's work-group limit may read below a size that it can run", "Only the device's limit counts",
 		"A precaution: every kernel runs on an H100 without the query", func(d *Device) { d.IgnoreKernelLimits = true }},
 	{`Portable Computing Language`, "Command buffers are slower than launching", "replay=auto uses the launch list",
-		"Measured on PoCL 3.1 and 7.1", func(d *Device) { d.SlowCommandBuffers = true }},
+		"Measured on PoCL 3.1 and 7.1", func(d *Device) { d.AvoidCommandBuffers = true }},
 	{`Portable Computing Language; 3\.`, "A command buffer doesn't capture arguments", "Each launch has its own kernel",
 		"Measured on PoCL 3.1", nil},
 	{``, "A kernel's work-group limit can be below the device's", "Each is queried, and a smaller variant built",

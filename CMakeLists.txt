@@ -25,7 +25,7 @@ function(ort_cl_add_library target folder)
   add_custom_target(${target}_build ALL
     COMMAND ${PROJECT_SOURCE_DIR}/capi/build ${library} ${ORT_CL_GO_FLAGS} ${ARGN}
     COMMAND ${CMAKE_COMMAND} -E create_symlink ${ORT_CL_SONAME} ${folder}/libort_cl.so
-    BYPRODUCTS ${library} ${folder}/libort_cl.so
+    BYPRODUCTS ${library} ${folder}/libort_cl.so ${folder}/libort_cl_loader.so
     VERBATIM)
   add_library(${target} SHARED IMPORTED GLOBAL)
   add_dependencies(${target} ${target}_build)
@@ -46,7 +46,7 @@ file(RELATIVE_PATH includedir_from_libdir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_I
 configure_file(cmake/ort_cl.pc.in ort_cl.pc @ONLY)
 
 install(PROGRAMS ${PROJECT_BINARY_DIR}/lib/${ORT_CL_SONAME} ${PROJECT_BINARY_DIR}/lib/libort_cl.so
-  DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  ${PROJECT_BINARY_DIR}/lib/libort_cl_loader.so DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ${PROJECT_BINARY_DIR}/ort_cl-config.cmake ${PROJECT_BINARY_DIR}/ort_cl-config-version.cmake
   DESTINATION ${package_dir})

@@ -11,19 +11,27 @@ PYTHON_LINTERS        := ruff==0.17.8 mypy==2.5.0 types-setuptools types-tqdm
 INTEL_RUNTIME         := intel-opencl-rt==2026.2.1 intel-cmplr-lib-rt==2026.2.1
 # Packages that are built on onnxruntime. HEAVY=1 adds optimum, which brings PyTorch, and piper's own test.
 PACKAGES := magika==1.0.3 fastembed==0.10.0 piper-tts==1.8.0 faster-whisper==1.2.1 $(if $(HEAVY),optimum-onnx==0.1.0)
+# Programs that `ort-cl launch` is tried on, and an ONNX Runtime from before plugins.
+LAUNCHED := sherpa-onnx==2.0.4 onnxruntime-genai==0.18.0 rapidocr==3.10.0 scikit-learn==1.9.1 skl2onnx==1.20.0
+TOO_OLD_ORT_VERSION := 1.22.0
+# Zig's C compiler links against an older glibc than the machine has.
+WHEEL_TOOLS := auditwheel build patchelf ziglang==0.15.2
+WHEEL_GLIBC := 2.28
 
 BIN           := $(VENV)/bin
-PYTEST        := $(BIN)/python -m pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
+PYTEST_FLAGS  := -q --numprocesses auto --maxprocesses 8 --dist worksteal
+PYTEST        := $(BIN)/python -m pytest $(PYTEST_FLAGS)
 PIP_INSTALL   := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 GOLANGCI_LINT := build/tools/$(GOLANGCI_LINT_VERSION)/golangci-lint
 OLDEST_ORT    := build/tools/onnxruntime-$(OLDEST_ORT_VERSION)
+TOO_OLD_ORT   := build/tools/onnxruntime-$(TOO_OLD_ORT_VERSION)
 # Intel's runtime is built for x86-64 only. A target that sets ORT_CL_LIBRARY to it must list it before `device`.
 INTEL         := $(if $(filter x86_64,$(shell uname -m)),$(VENV)/.intel)
 
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-ray test-packages test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device loader c-tools checkers clean
+.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-ray test-packages test-launch test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device loader c-tools checkers clean
 # Two runs of pip can't share an environment. Only `test` runs targets side by side, once everything is installed.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -44,7 +52,7 @@ test: device $(INTEL) c-tools $(VENV)/.test ## Run the Go, C and Python tests
 # The GPU overlays' indexing is tested on a CPU runtime that has subgroups.
 ifdef INTEL
 # Intel's also compiles several times faster than PoCL. ORT_CL_LIBRARY=libOpenCL.so.1 tests the installed drivers instead.
-test-nodes test-python test-long: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
+test-nodes test-python test-long test-launch: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 test-go test-python test-long test-devices test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
 test-go test-devices test-all: export ORT_CL_TEST_TALLY := $(abspath build/tally)
@@ -97,6 +105,20 @@ test-packages: device ## Run packages from PyPI on ort_cl and on onnxruntime (HE
 	build/packages/bin/pip install --quiet pytest onnx jinja2 safetensors $(PACKAGES)
 	build/packages/bin/python -m pytest tests/packages $(if $(HEAVY),,-m 'not heavy')
 
+# The programs' packages come after the environment's own, which they share.
+test-launch: export ORT_CL_TEST_OLDEST_ORT := $(abspath $(OLDEST_ORT))
+test-launch: export ORT_CL_TEST_TOO_OLD_ORT := $(abspath $(TOO_OLD_ORT))
+test-launch: $(INTEL) device $(VENV)/.test $(OLDEST_ORT) $(TOO_OLD_ORT) build/launch/.installed c-tools ## Run other people's programs under ort-cl launch
+	PYTHONPATH=$(abspath python):$(abspath tests/launch) build/launch/bin/python -m pytest -p launching $(PYTEST_FLAGS) tests/launch
+
+build/launch/.installed: Makefile $(VENV)/.test
+	@command -v npm >/dev/null || scripts/apt-install nodejs npm
+	$(BIN)/python -m venv --without-pip build/launch
+	$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' >"$$(echo build/launch/lib/python*/site-packages)/shared.pth"
+	build/launch/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $(LAUNCHED)
+	npm install --prefix build/launch --silent --ignore-scripts onnxruntime-node@1.31.1
+	@touch $@
+
 test-exports: device ## Export small models with PyTorch and optimum, and check that they are right and fused
 	$(PYTHON) -m venv build/exports
 	build/exports/bin/pip install --quiet pytest jinja2 onnxruntime onnxscript optimum-onnx
@@ -119,14 +141,16 @@ format: $(VENV)/.lint ## Format the Go and Python code
 bench: device ## Time language models with random weights (ARGS=--help)
 	$(BIN)/python bench/llm.py $(ARGS)
 
-wheel: $(BIN)/pip ## Build the sdist, and from it the manylinux wheel, into dist/
-	$(PIP_INSTALL) auditwheel build patchelf
+wheel: $(BIN)/pip ## Build the sdist, and from it a wheel for glibc 2.28 or later, into dist/
+	$(PIP_INSTALL) $(WHEEL_TOOLS)
 	rm -rf dist build/wheel
-	$(BIN)/python -m build --outdir build/wheel
-	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip --wheel-dir dist build/wheel/*.whl
+	CC="$$($(BIN)/python -c 'import ziglang; print(ziglang.__path__[0])')/zig cc -target $$(uname -m)-linux-gnu.$(WHEEL_GLIBC)" \
+	  $(BIN)/python -m build --outdir build/wheel
+	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip --plat manylinux_$(subst .,_,$(WHEEL_GLIBC))_$$(uname -m) --only-plat \
+	  --wheel-dir dist build/wheel/*.whl
 	cp build/wheel/*.tar.gz dist
 
-library: ## Build build/libort_cl.so
+library: ## Build build/libort_cl.so, and the loader library beside it
 	capi/build build/libort_cl.so
 
 device: library $(VENV)/.llm ## Install PoCL, a CPU runtime, if there is no OpenCL device
@@ -165,8 +189,8 @@ $(VENV)/.lint: Makefile $(VENV)/.test
 	$(PIP_INSTALL) $(PYTHON_LINTERS)
 	@touch $@
 
-$(OLDEST_ORT): | $(BIN)/pip
-	$(PIP_INSTALL) --no-deps --target $@ onnxruntime==$(OLDEST_ORT_VERSION)
+$(OLDEST_ORT) $(TOO_OLD_ORT): build/tools/onnxruntime-%: | $(BIN)/pip
+	$(PIP_INSTALL) --no-deps --no-compile --target $@ onnxruntime==$*
 
 $(GOLANGCI_LINT):
 	GOBIN=$(abspath $(@D)) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -1,6 +1,7 @@
 package ortcl
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/clbackend"
@@ -72,13 +73,20 @@ func (c Config) open(read func() (*onnx.Model, error)) (*Session, error) {
 	if err != nil {
 		backend.Close()
 		model.Close()
-		return nil, err
+		return nil, withPluginAdvice(err)
 	}
-	return &Session{model, backend, engine, refcount.New(func() {
-		engine.Close()
-		backend.Close()
-		model.Close()
-	})}, nil
+	s := &Session{model: model, backend: backend, engine: engine}
+	s.users = refcount.New(s.destroy)
+	return s, nil
+}
+
+// withPluginAdvice says what to do about a model that needs more than ort_cl has.
+func withPluginAdvice(err error) error {
+	if CodeOf(err) != NotImplemented {
+		return err
+	}
+	return fmt.Errorf("%w\nThe plugin for ONNX Runtime leaves such nodes to its CPU provider, and runs the rest on OpenCL: "+
+		"use onnxruntime after ort_cl.register(default=True), or under `ort-cl launch`", err)
 }
 
 func (c OpenCL) backend(opts options.Options) (*clbackend.Backend, error) {
@@ -106,7 +114,7 @@ func (s *Session) Wrap(dtype DType, shape []int, memory uintptr, offset int) (*T
 		return nil, status.Errorf(InvalidArgument, "the offset %d must be a multiple of %d, from 0", offset, Alignment)
 	}
 	return s.create(func() (*session.Value, error) {
-		buffer, err := s.backend.Adopt(memory)
+		buffer, err := s.memory.Load().backend.Adopt(memory)
 		if err != nil {
 			return nil, err
 		}

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	"github.com/ort-cl/ort_cl/clbackend"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
 	"github.com/ort-cl/ort_cl/internal/refcount"
 )
 
@@ -19,6 +22,8 @@ type Session struct {
 	backend *clbackend.Backend
 	engine  *session.Session
 	users   *refcount.Count
+	// memory is nil until the session makes a device tensor.
+	memory atomic.Pointer[deviceMemory]
 }
 
 // ValueInfo is the name and declared type of an input or output.
@@ -58,7 +63,7 @@ func ExternalFiles(path string) ([]string, error) {
 	return model.ExternalFiles(), nil
 }
 
-// Close refuses further runs. It frees the model once running ones have ended, and its device tensors are closed.
+// Close refuses further runs. It frees the model once running ones have ended. Its device tensors stay usable.
 func (s *Session) Close() { s.users.Close() }
 
 // Inputs describes the inputs that a run needs. Don't change the result.
@@ -85,18 +90,15 @@ func (s *Session) Stats() (Stats, error) {
 	return s.engine.Stats(), nil
 }
 
-// Upload copies a host tensor to the device. Only this session can use the copy.
+// Upload copies a host tensor to the session's device.
 func (s *Session) Upload(t *Tensor) (*Tensor, error) {
-	if t.OnDevice() {
-		return nil, status.Errorf(InvalidArgument, "the tensor is already on a device")
-	}
-	if _, err := Size(t.Type(), t.value.Shape); err != nil {
+	if err := checkUpload(t); err != nil {
 		return nil, err
 	}
 	return s.create(func() (*session.Value, error) { return s.engine.Upload(&t.value.Tensor) })
 }
 
-// Allocate returns a device tensor for a run to write. Only this session can use it.
+// Allocate returns a device tensor for a run to write.
 func (s *Session) Allocate(dtype DType, shape []int) (*Tensor, error) {
 	if _, err := Size(dtype, shape); err != nil {
 		return nil, err
@@ -109,6 +111,9 @@ func (s *Session) create(newValue func() (*session.Value, error)) (*Tensor, erro
 		return nil, errClosed("session")
 	}
 	defer s.users.Release()
+	if err := s.openMemory(); err != nil {
+		return nil, err
+	}
 	value, err := newValue()
 	if err != nil {
 		return nil, err
@@ -116,16 +121,32 @@ func (s *Session) create(newValue func() (*session.Value, error)) (*Tensor, erro
 	return s.adopt(value), nil
 }
 
-// adopt wraps a new value. One on the device keeps the session alive.
+func (s *Session) openMemory() error {
+	if s.memory.Load() != nil {
+		return nil
+	}
+	memory, err := memoryOf(s.backend)
+	if err == nil && !s.memory.CompareAndSwap(nil, memory) {
+		memory.release()
+	}
+	return err
+}
+
+// adopt wraps a new value. One on the device needs openMemory first.
 func (s *Session) adopt(value *session.Value) *Tensor {
 	if !value.OnDevice() {
 		return &Tensor{value: value}
 	}
-	s.users.Retain()
-	return &Tensor{value, s, refcount.New(func() {
-		value.Release()
-		s.users.Release()
-	})}
+	return s.memory.Load().adopt(value)
+}
+
+func (s *Session) destroy() {
+	s.engine.Close()
+	if memory := s.memory.Load(); memory != nil {
+		memory.release()
+	}
+	s.backend.Close()
+	s.model.Close()
 }
 
 // Run returns the named outputs on the host, or all of them when none is named.
@@ -167,10 +188,12 @@ func (s *Session) RunTo(ctx context.Context, inputs map[string]*Tensor, outputs 
 	wanted := make([]session.Output, len(outputs))
 	for i, output := range outputs {
 		wanted[i] = session.Output{Name: output.Name, OnDevice: output.OnDevice}
-		if output.Into == nil {
-			continue
+		if output.Into != nil {
+			wanted[i].Into, err = held.borrow(s, output.Into)
+		} else if output.OnDevice {
+			err = s.openMemory()
 		}
-		if wanted[i].Into, err = held.borrow(s, output.Into); err != nil {
+		if err != nil {
 			return nil, fmt.Errorf("output %q: %w", output.Name, err)
 		}
 	}
@@ -182,7 +205,17 @@ func (s *Session) RunTo(ctx context.Context, inputs map[string]*Tensor, outputs 
 	for i, output := range outputs {
 		if results[i] = output.Into; output.Into == nil {
 			results[i] = s.adopt(values[i])
+		} else if wanted[i].Into != output.Into.value && err == nil {
+			err = output.Into.Write(wanted[i].Into.Data)
 		}
+	}
+	if err != nil {
+		for i, output := range outputs {
+			if output.Into == nil {
+				results[i].Close()
+			}
+		}
+		return nil, err
 	}
 	return results, nil
 }
@@ -190,14 +223,21 @@ func (s *Session) RunTo(ctx context.Context, inputs map[string]*Tensor, outputs 
 // loans keeps what a run uses from being freed under it.
 type loans []*refcount.Count
 
+var warnOfOtherDevice = sync.OnceFunc(func() {
+	status.Logf(status.Warning, "a tensor is on another device or context than its session, so each run copies it through the host")
+})
+
+// borrow returns the tensor's own value, or a copy on the host if the session can't reach that.
 func (l *loans) borrow(s *Session, t *Tensor) (*session.Value, error) {
 	switch {
 	case t == nil:
 		return nil, status.Errorf(InvalidArgument, "the tensor is nil")
 	case !t.OnDevice():
 		return t.value, nil
-	case t.owner != s:
-		return nil, status.Errorf(InvalidArgument, "the tensor is on another session's device; read it to the host first")
+	case t.memory.id != s.backend.Context().ID():
+		warnOfOtherDevice()
+		data, err := t.Bytes()
+		return &session.Value{Tensor: tensor.Tensor{Type: t.Type(), Shape: t.Shape(), Data: data}}, err
 	case !t.users.Acquire():
 		return nil, errClosed("tensor")
 	}

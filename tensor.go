@@ -38,12 +38,13 @@ type Element interface {
 	float32 | float64 | int8 | int16 | int32 | int64 | uint8 | uint16 | uint32 | uint64 | bool | string
 }
 
-// Tensor is a dense row-major array, on the host or on a session's device. Only one on a device needs closing.
+// Tensor is a dense row-major array, on the host or on a device, where every session can use it. Only one on a
+// device needs closing.
 type Tensor struct {
 	value *session.Value
-	// owner and users are nil on the host.
-	owner *Session
-	users *refcount.Count
+	// memory and users are nil on the host.
+	memory *deviceMemory
+	users  *refcount.Count
 }
 
 // NewTensor returns a host tensor that shares the memory of values.
@@ -116,7 +117,7 @@ func (t *Tensor) Type() DType { return t.value.Type }
 func (t *Tensor) Shape() []int { return slices.Clone(t.value.Shape) }
 
 // OnDevice reports whether the elements are in a device's memory.
-func (t *Tensor) OnDevice() bool { return t.owner != nil }
+func (t *Tensor) OnDevice() bool { return t.memory != nil }
 
 // Bytes returns a host tensor's own memory, or a copy of a device tensor's.
 func (t *Tensor) Bytes() ([]byte, error) {
@@ -130,11 +131,29 @@ func (t *Tensor) Bytes() ([]byte, error) {
 		return nil, errClosed("tensor")
 	}
 	defer t.users.Release()
-	host, err := t.owner.engine.Download(t.value)
+	host, err := t.memory.engine.Download(t.value)
 	if err != nil {
 		return nil, err
 	}
 	return host.Data, nil
+}
+
+// Write replaces the elements, on the host or the device. No run may be using them.
+func (t *Tensor) Write(data []byte) error {
+	size, err := Size(t.Type(), t.value.Shape)
+	switch {
+	case err != nil:
+		return err
+	case size != len(data):
+		return status.Errorf(InvalidArgument, "got %d bytes, but %v %v has %d", len(data), t.Type(), t.value.Shape, size)
+	case !t.OnDevice():
+		copy(t.value.Data, data)
+		return nil
+	case !t.users.Acquire():
+		return errClosed("tensor")
+	}
+	defer t.users.Release()
+	return t.memory.engine.Write(t.value, data)
 }
 
 // hostCopy returns the elements in memory of their own.

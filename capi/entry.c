@@ -108,6 +108,10 @@ ort_cl_status ort_cl_tensor_upload(ort_cl_session* session, ort_cl_tensor* host,
   return ENTER(goTensorUpload(session, host, tensor));
 }
 
+ort_cl_status ort_cl_tensor_upload_to(ort_cl_options* options, ort_cl_tensor* host, ort_cl_tensor** tensor) {
+  return ENTER(goTensorUploadTo(options, host, tensor));
+}
+
 ort_cl_status ort_cl_tensor_wrap_opencl(ort_cl_session* session, ort_cl_type type, const int64_t* shape, size_t rank,
                                         void* memory, size_t offset, ort_cl_tensor** tensor) {
   return ENTER(goTensorWrapOpenCL(session, type, shape, rank, memory, offset, tensor));
@@ -119,6 +123,10 @@ ort_cl_status ort_cl_tensor_describe(ort_cl_tensor* tensor, ort_cl_tensor_info* 
 
 ort_cl_status ort_cl_tensor_read(ort_cl_tensor* tensor, void* data, size_t bytes) {
   return ENTER(goTensorRead(tensor, data, bytes));
+}
+
+ort_cl_status ort_cl_tensor_write(ort_cl_tensor* tensor, const void* data, size_t bytes) {
+  return ENTER(goTensorWrite(tensor, data, bytes));
 }
 
 ort_cl_status ort_cl_tensor_data(ort_cl_tensor* tensor, void** data) {

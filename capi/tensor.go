@@ -9,6 +9,7 @@ import (
 	"unsafe"
 
 	ortcl "github.com/ort-cl/ort_cl"
+	"github.com/ort-cl/ort_cl/core/status"
 )
 
 type tensorObject struct {
@@ -125,6 +126,14 @@ func goTensorUpload(session *C.ort_cl_session, host *C.ort_cl_tensor, result **C
 	})
 }
 
+//export goTensorUploadTo
+func goTensorUploadTo(options *C.ort_cl_options, host *C.ort_cl_tensor, result **C.ort_cl_tensor) C.ort_cl_status {
+	return enter(func(c *call) {
+		clearResult(result, "tensor")
+		publish(result, shareTensor(must(c.config(options).Upload(c.tensor(host, "host").get()))))
+	})
+}
+
 //export goTensorWrapOpenCL
 func goTensorWrapOpenCL(session *C.ort_cl_session, dtype C.ort_cl_type, dims *C.const_int64, rank C.size_t,
 	memory unsafe.Pointer, offset C.size_t, result **C.ort_cl_tensor,
@@ -172,6 +181,13 @@ func goTensorRead(handle *C.ort_cl_tensor, data unsafe.Pointer, bytes C.size_t) 
 			reject("got room for %d bytes, but %v %v has %d", bytes, t.Type(), t.Shape(), len(elements))
 		}
 		copy(view[byte]((*byte)(data), bytes, "data"), elements)
+	})
+}
+
+//export goTensorWrite
+func goTensorWrite(handle *C.ort_cl_tensor, data C.const_data, bytes C.size_t) C.ort_cl_status {
+	return enter(func(c *call) {
+		status.Check(c.tensor(handle, "tensor").get().Write(view[byte]((*byte)(data), bytes, "data")))
 	})
 }
 

@@ -24,3 +24,6 @@ func (b *Backend) Adopt(memory uintptr) (device.Buffer, error) {
 	}
 	return slab, nil
 }
+
+// Context returns the back end's own reference to its context.
+func (b *Backend) Context() *cl.Context { return b.context }

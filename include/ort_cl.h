@@ -191,7 +191,7 @@ ort_cl_status ort_cl_tensor_create(ort_cl_type type, const int64_t* shape, size_
                                    ort_cl_tensor** tensor);
 
 /* Makes a host tensor over the caller's memory, without copying. The memory must outlive the tensor, and any binding
- * that holds it. It is written only if the tensor is given as an output. */
+ * that holds it. It is written only by ort_cl_tensor_write, or if the tensor is given as an output. */
 ort_cl_status ort_cl_tensor_wrap(ort_cl_type type, const int64_t* shape, size_t rank, void* data, size_t bytes,
                                  ort_cl_tensor** tensor);
 
@@ -199,12 +199,16 @@ ort_cl_status ort_cl_tensor_wrap(ort_cl_type type, const int64_t* shape, size_t 
 ort_cl_status ort_cl_tensor_create_strings(const int64_t* shape, size_t rank, const char* const* strings,
                                            const size_t* lengths, size_t count, ort_cl_tensor** tensor);
 
-/* Makes a tensor on a session's device, for a run to write. Only that session can use it. */
+/* Makes a tensor on a session's device, for a run to write. A device tensor belongs to its device: every session there
+ * uses it as it is, and one elsewhere copies it through the host. */
 ort_cl_status ort_cl_tensor_allocate(ort_cl_session* session, ort_cl_type type, const int64_t* shape, size_t rank,
                                      ort_cl_tensor** tensor);
 
-/* Copies a host tensor to a session's device. Only that session can use the copy. */
+/* Copies a host tensor to a session's device. */
 ort_cl_status ort_cl_tensor_upload(ort_cl_session* session, ort_cl_tensor* host, ort_cl_tensor** tensor);
+
+/* Copies a host tensor to the device that the options, or NULL, would give a session. */
+ort_cl_status ort_cl_tensor_upload_to(ort_cl_options* options, ort_cl_tensor* host, ort_cl_tensor** tensor);
 
 /* Makes a device tensor over a CL_MEM_READ_WRITE cl_mem, which it retains, in the context that the session was given
  * by ort_cl_options_use_opencl. offset is in bytes, and a multiple of 256. */
@@ -215,6 +219,9 @@ ort_cl_status ort_cl_tensor_describe(ort_cl_tensor* tensor, ort_cl_tensor_info* 
 
 /* Copies the elements of a host or device tensor to data. bytes must be their exact size. */
 ort_cl_status ort_cl_tensor_read(ort_cl_tensor* tensor, void* data, size_t bytes);
+
+/* Copies data over the elements of a host or device tensor. bytes must be their exact size. */
+ort_cl_status ort_cl_tensor_write(ort_cl_tensor* tensor, const void* data, size_t bytes);
 
 /* Points to a host tensor's elements, which may be written. The pointer is valid until the tensor is released. */
 ort_cl_status ort_cl_tensor_data(ort_cl_tensor* tensor, void** data);

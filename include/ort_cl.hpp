@@ -165,6 +165,7 @@ class Tensor : public detail::Owner<ort_cl_tensor, ort_cl_tensor_release> {
   }
 
   void read(void* data, size_t bytes) const { check(ort_cl_tensor_read(get(), data, bytes)); }
+  void write(const void* data, size_t bytes) { check(ort_cl_tensor_write(get(), data, bytes)); }
 
   std::vector<std::string> strings() const {
     std::vector<std::string> result(info().elements);

@@ -101,5 +101,5 @@ def stop_streams(ctrl_c):
 if __name__ == "__main__":
     assert driver.standin_wrap(os.environ["WRAPPED"].encode())
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    for ctrl_c in (False, True):
+    for ctrl_c in (True,) if sys.argv[1] == "plugin" else (False, True):  # A plugin isn't shown terminate.
         stop_streams(ctrl_c) if sys.argv[1] == "generator" else stop_runs(globals()[sys.argv[1]], ctrl_c)

@@ -13,7 +13,8 @@ def offered():
 
 
 def load_on_plugin(model, *, only=True, options=None, **provider_options):
-    """With only, a node that is left to the CPU provider is an error."""
+    """With only, a node that is left to the CPU provider is an error. Islands are taken, however small."""
+    provider_options.setdefault("small_islands", "1")
     options = options or onnxruntime.SessionOptions()
     options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(only)))
     options.add_provider_for_devices(offered()[:1], provider_options)

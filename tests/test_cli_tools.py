@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+import ort_cl
 from command import ort_cl_command
 from graphs import AFFINE, saved
 from ort_cl.compare import difference
@@ -179,4 +180,11 @@ def test_exec_runs_a_program_that_asks_for_the_cpu(affine, program):
     affine.with_name("program.py").write_text(PROGRAM)
     done = ort_cl_command("exec", "-o", "device=0", *program, affine, "-o", "--help", status=7)
     assert done.stdout == "[[41.0, 62.0]] ['OpenCLExecutionProvider'] ['-o', '--help']\n"
-    assert done.stderr == "ort_cl stands in for onnxruntime: its sessions run on OpenCL\n"
+    device = ort_cl.devices()[0].name
+    assert done.stderr == f"ort_cl stands in for onnxruntime: a session runs on OpenCL device {device}\n"
+
+
+def test_exec_claims_nothing_for_a_program_that_makes_no_session(tmp_path):
+    (tmp_path / "program.py").write_text("import onnxruntime")
+    (said,) = ort_cl_command("exec", tmp_path / "program.py").stderr.splitlines()
+    assert "made no session" in said

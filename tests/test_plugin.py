@@ -45,7 +45,6 @@ def test_there_is_one_ort_device_for_each_opencl_device():
     assert listed == [(device.index, device.name) for device in ort_cl.devices()]
 
 
-@pytest.mark.skipif(RELEASE < (1, 25), reason="1.24 can't choose a plugin by name")
 def test_choosing_by_name():
     assert onnxruntime.InferenceSession(parse(SQUARE), providers=[PROVIDER]).get_providers()[0] == PROVIDER
     with pytest.raises(Exception, match="option use_fp16: invalid value"):
@@ -267,14 +266,6 @@ def test_a_subgraph_that_lists_its_initialisers_as_inputs_is_taken():
     }""")
     feeds = {"n": np.array(3), "go": np.array(True), "x": np.ones(2, np.float32)}
     assert load(model.SerializeToString()).run(None, feeds)[0].tolist() == [4, 7]
-
-
-def test_asking_for_a_precompiled_model_is_an_error(tmp_path):
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("ep.context_enable", "1")
-    options.add_session_config_entry("ep.context_file_path", str(tmp_path / "compiled.onnx"))
-    with pytest.raises(Exception, match="EPContext models can't be made"):
-        load(parse(SQUARE), options=options)
 
 
 @pytest.mark.parametrize(

@@ -32,9 +32,12 @@ def headers(api_version, scratch):
 
 def conditions(declarations):
     """Yields what must hold for each number and field that ort.h declares."""
-    for table, name in re.findall(r"\b(OrtApi|OrtEpApi)_(\w+) =", declarations):
+    for table, name in re.findall(r"\b(OrtApi|OrtEpApi|OrtModelEditorApi)_(\w+) =", declarations):
         yield f"offsetof({table}, {name}) == {table}_{name} % EP_TABLE * sizeof(void*)"
-        yield f"{table}_{name} / EP_TABLE == {int(table == 'OrtEpApi')}"
+        yield f"{table}_{name} / EP_TABLE == {['OrtApi', 'OrtEpApi', 'OrtModelEditorApi'].index(table)}"
+    functions = "ORT_API_VERSION == OLDEST_API ? OLDEST_API_FUNCTIONS : NEWEST_API_FUNCTIONS"
+    yield f"sizeof(OrtApi) == ({functions}) * sizeof(void*)"
+    yield "ORT_API_VERSION == OLDEST_API || ORT_API_VERSION == NEWEST_API"
     for name in re.findall(r"\bk_(\w+) =", declarations):
         yield f"(int)k_{name} == (int){name}"
     for body, struct in re.findall(r"typedef struct \{(.*?)\} our_(\w+);", declarations, re.DOTALL):

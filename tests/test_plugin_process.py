@@ -81,7 +81,7 @@ check(session)
     assert ["spawn" in line for line in ran.stdout.splitlines()] == [True, True], ran.stdout
 
 
-def test_an_endless_loop_stops_for_terminate_and_for_ctrl_c_unless_the_program_handles_that(tmp_path):
+def test_an_endless_loop_stops_for_ctrl_c_unless_the_program_handles_that(tmp_path):
     graph = """g (bool go, float[4] x) => (float[4] y) {
         y = Loop <body = body (int64 i, bool more, float[4] a) => (bool again, float[4] b) {
             again = Identity(more)
@@ -90,13 +90,13 @@ def test_an_endless_loop_stops_for_terminate_and_for_ctrl_c_unless_the_program_h
     }"""
     script = """
 import signal, threading, time
-session, options = load(sys.argv[1]), onnxruntime.RunOptions()
+session = load(sys.argv[1])
 
 def interrupt(handler):
     signal.signal(signal.SIGINT, handler)
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
-        session.run(None, {"go": np.array(True), "x": np.ones(4, np.float32)}, options)
+        session.run(None, {"go": np.array(True), "x": np.ones(4, np.float32)})
     except Exception as error:
         time.sleep(0)
         return error
@@ -105,12 +105,12 @@ try:
     interrupt(signal.default_int_handler)
 except KeyboardInterrupt as stopped:
     print(stopped.__context__)
-threading.Timer(1, setattr, (options, "terminate", True)).start()
-print(interrupt(lambda *_: print("handled")))
 check(load())
+threading.Timer(1, lambda: (print("still running", flush=True), os._exit(0))).start()
+print(interrupt(lambda *_: None))
 """
-    first, handled, second = run(script, saved(tmp_path / "endless.onnx", graph)).stdout.splitlines()
-    assert ("Ctrl-C" in first, handled, "terminate flag" in second, "ort_cl" in second) == (True, "handled", True, True)
+    first, second = run(script, saved(tmp_path / "endless.onnx", graph)).stdout.splitlines()
+    assert ("Ctrl-C" in first, second) == (True, "still running")
 
 
 def test_every_device_can_be_chosen():

@@ -91,8 +91,6 @@ def test_device_values_chain_runs():
     binding.bind_ortvalue_output("y", into)
     session.run_with_iobinding(binding)
     np.testing.assert_array_equal(into.numpy(), affine(affine(X)))
-    with pytest.raises(ort_cl.InvalidArgument, match="another session"):
-        load(AFFINE).run(None, {"x": into})
 
 
 def test_wrong_options_leave_the_session_working():

@@ -32,3 +32,9 @@ def test_a_configuration_entry_counts_in_any_letter_case():
     options.add_session_config_entry("ep.OpenCLExecutionProvider.device", "abacus")
     with pytest.raises(ort_cl.errors.NoDevice, match="abacus"):
         ort_cl.InferenceSession(MODEL, options)
+
+
+def test_an_operator_that_only_onnx_runtime_has_points_to_the_plugin():
+    scaler = parse("g (float[1] x) => (float[1] y) { y = ai.onnx.ml.Scaler<offset = [1.0], scale = [2.0]>(x) }")
+    with pytest.raises(ort_cl.errors.NotImplemented, match=r"(?s)Scaler.*plugin.*ort_cl.register"):
+        ort_cl.InferenceSession(scaler.SerializeToString())

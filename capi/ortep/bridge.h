@@ -6,7 +6,6 @@
 
 #include "ort.h"
 
-#define PROVIDER_NAME "OpenCLExecutionProvider"
 #define PROVIDER_VENDOR "ort_cl"
 /* "OC". Under the card's own vendor, ORT would take this memory for CUDA's or ROCm's. */
 #define MEMORY_VENDOR 0x4F43
@@ -14,7 +13,7 @@
 /* ---- host.c: calls to ORT ---- */
 
 typedef struct {
-  ref of[8];
+  ref of[10];
 } arguments;
 
 /* Finds ORT's tables, given its OrtApiBase or NULL to search the process. Returns a status. */
@@ -39,13 +38,8 @@ tensor_view view_value(ref value);
 tensor_view view_input(ref context, size_t index);
 tensor_view view_output(ref context, size_t index, const int64_t* shape, size_t rank);
 
-/* ---- cancel.c ---- */
+/* ---- interrupt.c ---- */
 
-bool find_terminate_flag(void);
-/* Says which OrtRunOptions this thread is running a provider's session with, or 0. */
-void note_run(uintptr_t provider, ref options);
-/* Returns that run's flag, or NULL. */
-char* terminate_flag(uintptr_t provider);
 /* Reports whether this is Python's main thread, and KeyboardInterrupt is waiting for it. */
 bool python_is_interrupted(void);
 
@@ -55,7 +49,7 @@ extern our_OrtEpFactory factory;
 extern const our_OrtNodeFusionOptions fusion_options;
 
 ref new_provider(uintptr_t handle);
-ref new_compute_info(uintptr_t handle, uintptr_t provider);
+ref new_compute_info(uintptr_t handle);
 ref new_allocator(uintptr_t handle, ref memory_info);
 ref create_copy_kernel(void* state, ref info, our_OrtKernelImpl** kernel);
 

@@ -95,12 +95,10 @@ func epCreateProvider(hardware *ref, count C.size_t, sessionOptions ref, result 
 		hostenv.Refresh()
 		config := configOf(sessionOptions)
 		given := providerOptions(config)
+		delete(given, C.ANNOUNCE_KEY)
 		opts := must(options.Parse(given))
 		chosen := chooseDevice(unsafe.Slice(hardware, count), given, opts)
-		lookForTerminateFlag()
-		p := newProvider(offerOf(chosen).memory, opts)
-		p.overrides = newOverrides(sessionOptions)
-		p.precompiling = config["ep.context_enable"] == "1"
+		p := newProvider(offerOf(chosen).memory, opts, sessionOptions, config)
 		*result = allocated(C.new_provider(C.uintptr_t(cgo.NewHandle(p))))
 	})
 }
@@ -169,6 +167,7 @@ func epAppend(sessionOptions ref, useFP16, autoTune C.int) ref {
 		}
 		call(C.OrtApi_SessionOptionsAppendExecutionProvider_V2, sessionOptions, host.environment, []ref{firstDevice()}, 1,
 			texts[:2], texts[2:], 2)
+		call(C.OrtApi_AddSessionConfigEntry, sessionOptions, C.HAS_PLUGIN, "1")
 	})
 }
 

@@ -7,16 +7,17 @@
 
 #include "bridge.h"
 
-static const function *api, *ep_api;
+static const function *api, *tables[3];
 static int release[3];
 
 static ref call(int slot, ref a, ref b, ref c, ref d, ref e) { return call_host(slot, (arguments){{a, b, c, d, e}}); }
 
 /* Every argument is an integer or a pointer, and callers clean up the stack, so one signature serves for all. */
 ref call_host(int slot, arguments with) {
-  const function found = slot < EP_TABLE ? api[slot] : ep_api[slot - EP_TABLE];
+  const function found = tables[slot / EP_TABLE][slot % EP_TABLE];
   const ref* a = with.of;
-  return ((ref(*)(ref, ref, ref, ref, ref, ref, ref, ref))found)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
+  typedef ref (*any)(ref, ref, ref, ref, ref, ref, ref, ref, ref, ref);
+  return ((any)found)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9]);
 }
 
 ref failure(int code, const char* message) { return call(OrtApi_CreateStatus, code, (ref)message, 0, 0, 0); }
@@ -55,8 +56,11 @@ ref connect_host(const our_OrtApiBase* base) {
   if (!base && api) return 0;
   if (!base && !(base = find_host())) return no_host();
   const function* offered = base->GetApi(OLDEST_API);
-  if (offered && (!api || api == offered)) {
-    ep_api = ((const function* (*)(void))offered[OrtApi_GetEpApi])();
+  /* The loader's table is a copy, so functions are compared. */
+  if (offered && (!api || api[OrtApi_CreateStatus] == offered[OrtApi_CreateStatus])) {
+    tables[0] = offered;
+    tables[1] = ((const function* (*)(void))offered[OrtApi_GetEpApi])();
+    tables[2] = ((const function* (*)(void))offered[OrtApi_GetModelEditorApi])();
     sscanf(base->GetVersionString(), "%d.%d.%d", &release[0], &release[1], &release[2]);
     api = offered;
     return 0;
@@ -65,7 +69,8 @@ ref connect_host(const our_OrtApiBase* base) {
            offered ? "ort_cl serves one ONNX Runtime in a process, and another came before this %s"
                    : "ort_cl needs ONNX Runtime 1.24 or later, and this is %s",
            base->GetVersionString());
-  return ((ref(*)(int, const char*))base->GetApi(1)[OrtApi_CreateStatus])(k_ORT_FAIL, message);
+  /* The code tells the loader and the Python package that a copy of this library would work. */
+  return ((ref(*)(int, const char*))base->GetApi(1)[OrtApi_CreateStatus])(offered ? k_ORT_NOT_IMPLEMENTED : k_ORT_FAIL, message);
 }
 
 bool host_is_before(int minor, int patch) {

@@ -1,4 +1,4 @@
-/* The part of ONNX Runtime's binary interface that the plugin uses, so that building needs none of its headers. The
+/* The part of ONNX Runtime's binary interface that the plugin and the loader use, so that building needs none of its headers. The
  * names follow ORT's, by which tests/test_plugin_abi.py checks every number and offset here against the real ones. */
 #ifndef ORT_CL_ORT_H
 #define ORT_CL_ORT_H
@@ -7,18 +7,32 @@
 #include <stdint.h>
 
 /* ORT's tables only grow at the end, so every later release serves this version too. */
-enum { OLDEST_API = 24 };
+enum { OLDEST_API = 24, NEWEST_API = 31 };
 
-/* Positions in ORT's two tables of functions. */
+/* The functions in the main table, at those versions. */
+enum { OLDEST_API_FUNCTIONS = 415, NEWEST_API_FUNCTIONS = 428 };
+
+#define PROVIDER_NAME "OpenCLExecutionProvider"
+/* Whoever adds the provider to a session unasked sets this provider option, and afterwards this dynamic option. The
+ * session then says in one line where it runs. */
+#define ANNOUNCE_KEY "ort_cl.announce"
+/* This configuration entry tells the loader that the program has added the provider itself. */
+#define HAS_PLUGIN "ort_cl.has_plugin"
+
+/* Positions in ORT's three tables of functions. */
 enum {
   EP_TABLE = 1000,
   OrtApi_CreateStatus = 0,
+  OrtApi_GetErrorCode = 1,
   OrtApi_GetErrorMessage = 2,
   OrtApi_CreateEnv = 3,
+  OrtApi_CreateSession = 7,
+  OrtApi_CreateSessionFromArray = 8,
+  OrtApi_CreateSessionOptions = 10,
+  OrtApi_SetOptimizedModelFilePath = 11,
   OrtApi_CloneSessionOptions = 12,
-  OrtApi_CreateRunOptions = 39,
-  OrtApi_RunOptionsSetTerminate = 46,
-  OrtApi_RunOptionsUnsetTerminate = 47,
+  OrtApi_EnableCpuMemArena = 18,
+  OrtApi_DisableCpuMemArena = 19,
   OrtApi_CreateTensorWithDataAsOrtValue = 49,
   OrtApi_CastTypeInfoToTensorInfo = 55,
   OrtApi_GetOnnxTypeFromTypeInfo = 56,
@@ -32,13 +46,21 @@ enum {
   OrtApi_KernelContext_GetOutput = 91,
   OrtApi_ReleaseStatus = 93,
   OrtApi_ReleaseMemoryInfo = 94,
+  OrtApi_ReleaseSession = 95,
   OrtApi_ReleaseValue = 96,
-  OrtApi_ReleaseRunOptions = 97,
   OrtApi_ReleaseSessionOptions = 100,
+  OrtApi_AddSessionConfigEntry = 130,
   OrtApi_AddInitializer = 150,
+  OrtApi_CreateSessionWithPrepackedWeightsContainer = 168,
+  OrtApi_CreateSessionFromArrayWithPrepackedWeightsContainer = 169,
+  OrtApi_CreateOpAttr = 211,
+  OrtApi_ReleaseOpAttr = 212,
+  OrtApi_HasSessionConfigEntry = 237,
   OrtApi_ReadOpAttr = 272,
+  OrtApi_SetEpDynamicOptions = 284,
   OrtApi_GetValueInfoName = 289,
   OrtApi_GetValueInfoTypeInfo = 290,
+  OrtApi_GetModelEditorApi = 291,
   OrtApi_CreateKeyValuePairs = 295,
   OrtApi_AddKeyValuePair = 296,
   OrtApi_GetKeyValuePairs = 298,
@@ -46,11 +68,14 @@ enum {
   OrtApi_RegisterExecutionProviderLibrary = 301,
   OrtApi_GetEpDevices = 303,
   OrtApi_SessionOptionsAppendExecutionProvider_V2 = 304,
+  OrtApi_HardwareDevice_Type = 307,
   OrtApi_EpDevice_EpName = 312,
+  OrtApi_EpDevice_Device = 316,
   OrtApi_GetEpApi = 317,
   OrtApi_CreateMemoryInfo_V2 = 320,
   OrtApi_ValueInfo_GetInitializerValue = 326,
   OrtApi_ValueInfo_GetExternalInitializerInfo = 327,
+  OrtApi_ValueInfo_IsGraphOutput = 330,
   OrtApi_ValueInfo_IsConstantInitializer = 331,
   OrtApi_ValueInfo_IsFromOuterScope = 332,
   OrtApi_Graph_GetName = 333,
@@ -107,11 +132,13 @@ enum {
   OrtEpApi_KernelDefBuilder_SetOutputMemType = EP_TABLE + 28,
   OrtEpApi_KernelDefBuilder_Build = EP_TABLE + 32,
   OrtEpApi_ReleaseKernelDef = EP_TABLE + 33,
+  OrtModelEditorApi_CreateNode = 2 * EP_TABLE + 6,
 };
 
 enum {
   k_ORT_FAIL = 1,
   k_ORT_INVALID_ARGUMENT = 2,
+  k_ORT_NOT_IMPLEMENTED = 9,
   k_ORT_LOGGING_LEVEL_WARNING = 2,
   k_ONNX_TYPE_TENSOR = 1,
   k_ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT4E2M1 = 23,
@@ -155,8 +182,8 @@ typedef struct {
 
 typedef struct {
   uint32_t ort_version_supported;
-  function GetName, GetCapability, Compile, ReleaseNodeComputeInfos, unused_a[3], OnRunStart, OnRunEnd;
-  function CreateAllocator, unused_b[2], GetKernelRegistry, unused_c;
+  function GetName, GetCapability, Compile, ReleaseNodeComputeInfos, unused_a[2], SetDynamicOptions, unused_b[2];
+  function CreateAllocator, unused_c[2], GetKernelRegistry, unused_d;
 } our_OrtEp;
 
 typedef struct {

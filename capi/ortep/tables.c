@@ -17,7 +17,6 @@ typedef struct {
     our_OrtAllocator allocator;
   };
   uintptr_t handle;
-  uintptr_t owner; /* a partition's provider */
   ref memory_info; /* an allocator's */
 } object;
 
@@ -94,13 +93,13 @@ static ref create_state(object* self, ref context, void** state) {
 }
 
 static ref compute(object* self, void* state, ref context) {
-  return ENTER(epCompute(self->handle, context, terminate_flag(self->owner)));
+  return ENTER(epCompute(self->handle, context));
 }
 
-ref new_compute_info(uintptr_t handle, uintptr_t provider) {
+ref new_compute_info(uintptr_t handle) {
   const our_OrtNodeComputeInfo table = {OLDEST_API, .CreateState = (function)create_state, .Compute = (function)compute,
                                         .ReleaseState = keep};
-  return new_object((object){.compute_info = table, .handle = handle, .owner = provider});
+  return new_object((object){.compute_info = table, .handle = handle});
 }
 
 /* ---- A session's provider ---- */
@@ -115,7 +114,7 @@ static void release_compute_infos(object* self, object** infos, size_t count) {
 
 static ref compile(object* self, ref* graphs, ref* fused, size_t count, object** infos, ref* context_nodes) {
   memset(infos, 0, count * sizeof *infos);
-  const ref status = ENTER(epCompile(self->handle, graphs, fused, count, (ref*)infos));
+  const ref status = ENTER(epCompile(self->handle, graphs, fused, count, (ref*)infos, context_nodes));
   if (status) { /* ORT doesn't promise to release the partitions that were made before a failure. */
     release_compute_infos(self, infos, count);
     memset(infos, 0, count * sizeof *infos);
@@ -127,12 +126,10 @@ static ref session_allocator(object* self, ref info, ref* result) {
   return ENTER(epAllocator(self->handle, info, result));
 }
 
-static ref start_run(object* self, ref options) {
-  note_run(self->handle, options);
-  return 0;
+/* Every provider of a session is given all of them, so the others' aren't errors. */
+static ref set_dynamic_options(object* self, const char** keys, const char** values, size_t count) {
+  return count == 1 && strcmp(keys[0], ANNOUNCE_KEY) == 0 ? ENTER(epAnnounce(self->handle)) : 0;
 }
-
-static ref end_run(object* self, ref options, bool synchronise) { return start_run(self, 0); }
 
 static ref kernel_registry(object* self, ref* result) { return ENTER(epKernelRegistry(result)); }
 
@@ -142,8 +139,7 @@ ref new_provider(uintptr_t handle) {
                            .GetCapability = (function)claim,
                            .Compile = (function)compile,
                            .ReleaseNodeComputeInfos = (function)release_compute_infos,
-                           .OnRunStart = (function)start_run,
-                           .OnRunEnd = (function)end_run,
+                           .SetDynamicOptions = (function)set_dynamic_options,
                            .CreateAllocator = (function)session_allocator,
                            .GetKernelRegistry = (function)kernel_registry};
   return new_object((object){.provider = table, .handle = handle});

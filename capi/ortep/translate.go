@@ -17,12 +17,14 @@ import (
 // translator turns ORT's graphs into the model type that the file reader makes. It throws at what it can't express.
 type translator struct {
 	model *onnx.Model
-	// withWeights is off while nodes are only being judged. Initialisers then have a type and a shape, but no data.
+	// withWeights is off while nodes are only being judged. Initialisers then point into ORT's memory.
 	withWeights bool
 	// noDoubles refuses a node that has a float64 value, even in a subgraph.
 	noDoubles bool
 	// overrides, if set, refuses a node that reads one of them, even in a subgraph.
 	overrides *overrides
+	// rehearsal, if set, refuses a node that would fail its first run, even in a subgraph.
+	rehearsal *rehearsal
 }
 
 func newTranslator(graph ref, withWeights bool) translator {
@@ -104,6 +106,9 @@ func (t translator) node(g *onnx.Graph, node ref) *onnx.Node {
 		}
 	}
 	count := get[int](C.OrtApi_Node_GetNumSubgraphs, node)
+	if t.rehearsal != nil {
+		status.Check(t.rehearsal.check(t.model, g, node, result))
+	}
 	subgraphs, names := make([]ref, count), make([]ref, count)
 	call(C.OrtApi_Node_GetSubgraphs, node, subgraphs, count, names)
 	for i, graph := range subgraphs {
@@ -133,11 +138,12 @@ func (t translator) use(g *onnx.Graph, value ref) onnx.ValueInfo {
 	return info
 }
 
-// constant must not point into ORT's memory, which ORT frees once the session is made.
+// constant must not keep weights in ORT's memory, which ORT frees once the session is made.
 func (t translator) constant(value ref) *tensor.Tensor {
 	source := viewOf(C.view_value(get[ref](C.OrtApi_ValueInfo_GetInitializerValue, value)))
 	result := &tensor.Tensor{Type: source.Type, Shape: source.Shape}
 	if !t.withWeights {
+		result.Data = source.Data
 		return result
 	}
 	if external := get[ref](C.OrtApi_ValueInfo_GetExternalInitializerInfo, value); external != 0 {
@@ -187,6 +193,8 @@ func elementType(number int32) tensor.DType {
 		status.Throw(status.NotImplemented, "strings stay on the host")
 	case !dtype.Valid():
 		status.Throw(status.NotImplemented, "ORT's element type %d is newer than the plugin's interface", number)
+	case !dtype.IsNumeric():
+		status.Throw(status.NotImplemented, "%v is not supported", dtype)
 	}
 	return dtype
 }

@@ -14,6 +14,12 @@ type Context struct {
 	onlyQueue object
 }
 
+// A ContextID is the same for all references to a context and, if it came from Adopt, its queue.
+type ContextID struct{ context, queue uintptr }
+
+// ID identifies the context for as long as it is held.
+func (c *Context) ID() ContextID { return ContextID{c.handle, c.onlyQueue.handle} }
+
 // NewContext returns a context that holds only this device.
 func (d *Device) NewContext() (*Context, error) {
 	const contextPlatform = 0x1084

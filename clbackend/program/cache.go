@@ -23,6 +23,8 @@ var ErrEdit = errors.New("editing a program's binary")
 
 // Cache builds programs for one context. It is safe for concurrent use, and processes may share its folder.
 type Cache struct {
+	// Bundle, if set before the first Build, is tried before the disk.
+	Bundle  *Bundle
 	context *cl.Context
 	// disk is nil when nothing is kept.
 	disk  *store
@@ -42,7 +44,7 @@ func NewCache(context *cl.Context, dir string) *Cache {
 }
 
 // Uncounted returns the same cache with a count of its own.
-func (c *Cache) Uncounted() *Cache { return &Cache{context: c.context, disk: c.disk} }
+func (c *Cache) Uncounted() *Cache { return &Cache{Bundle: c.Bundle, context: c.context, disk: c.disk} }
 
 // Built returns how many programs have been compiled from source.
 func (c *Cache) Built() int { return int(c.built.Load()) }
@@ -62,11 +64,11 @@ func (c *Cache) Build(source, options string, edit *Edit) (*cl.Program, error) {
 		defer program.Release()
 		return c.buildEdited(key, program, options, edit)
 	}
-	if c.disk != nil {
+	if c.disk != nil || c.Bundle.wants() {
 		if binary, err := program.Binary(); err != nil {
-			warn(c.disk.dir, err)
+			warn(c.context.Device.Name, err)
 		} else {
-			c.disk.save(key, binary)
+			c.save(key, binary)
 		}
 	}
 	return program, nil
@@ -84,18 +86,23 @@ func (c *Cache) buildEdited(key digest, original *cl.Program, options string, ed
 	if err != nil {
 		return nil, fmt.Errorf("loading an edited binary (%s): %w", edit.Key, err)
 	}
+	c.save(key, binary)
+	return program, nil
+}
+
+func (c *Cache) save(key digest, binary []byte) {
+	c.Bundle.save(key, binary)
 	if c.disk != nil {
 		c.disk.save(key, binary)
 	}
-	return program, nil
 }
 
 // load returns nil when the program has to be compiled.
 func (c *Cache) load(key digest, options string) *cl.Program {
-	if c.disk == nil {
-		return nil
+	binary := c.Bundle.load(key)
+	if binary == nil && c.disk != nil {
+		binary = c.disk.load(key)
 	}
-	binary := c.disk.load(key)
 	if binary == nil {
 		return nil
 	}
@@ -104,6 +111,7 @@ func (c *Cache) load(key digest, options string) *cl.Program {
 		status.Logf(status.Info, "rebuilding a cached program that the driver refused: %v", err)
 		return nil
 	}
+	c.Bundle.save(key, binary)
 	return program
 }
 

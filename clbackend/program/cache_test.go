@@ -93,7 +93,7 @@ func TestStoreIsPrivateAndBounded(t *testing.T) {
 	succeed(t, os.Mkdir(filepath.Join(parent, "programs"), 0o700), os.Chmod(filepath.Join(parent, "programs"), 0o777))
 	s, err := openStore(parent)
 	succeed(t, err)
-	if info, err := os.Stat(s.dir); err != nil || info.Mode().Perm() != 0o700 {
+	if info, err := os.Stat(s.dir); err != nil || info.Mode().Perm() != folderMode() {
 		t.Errorf("the folder is %v, %v", info, err)
 	}
 	binary, old := []byte(strings.Repeat("x", 1000)), time.Now().Add(-2*abandonedAfter)

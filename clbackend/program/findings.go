@@ -69,7 +69,7 @@ func (f *Findings) merge() {
 		return
 	}
 	var saved findingsFile
-	data, err := readOwn(filepath.Join(f.disk.dir, f.name))
+	data, err := readTrusted(filepath.Join(f.disk.dir, f.name))
 	if err == nil {
 		err = json.Unmarshal(data, &saved)
 	}
@@ -135,7 +135,7 @@ func (f *Findings) Set(topic Topic, key, value string) {
 	f.merge()
 	data, err := json.MarshalIndent(f.known, "", "  ")
 	if err == nil {
-		err = makePrivate(f.disk.dir)
+		err = makeWritable(f.disk.dir)
 	}
 	if err == nil {
 		err = errors.Join(f.disk.replace(filepath.Join(f.disk.dir, f.name), data), f.disk.trim())

@@ -50,16 +50,31 @@ func warn(dir string, err error) {
 
 func openStore(parent string) (*store, error) {
 	dir := filepath.Join(parent, "programs")
-	if err := makePrivate(dir); err != nil {
+	if info, err := os.Stat(dir); err == nil && !system.OwnedByUser(info) && isTrusted(info) {
+		return &store{dir, maxBytes}, nil
+	}
+	if err := makeWritable(dir); err != nil {
 		return nil, err
 	}
 	return &store{dir, maxBytes}, nil
 }
 
-// makePrivate insists on a folder that only this user can write to, because a CPU runtime's binaries are native code.
-func makePrivate(dir string) error {
-	const private = 0o700
-	if err := os.MkdirAll(dir, private); err != nil {
+// isTrusted reports a file or folder that only this user or root can have written. A CPU runtime's binaries are native code.
+func isTrusted(info fs.FileInfo) bool {
+	return system.OwnedByUser(info) || system.OwnedByRoot(info) && info.Mode().Perm()&0o022 == 0
+}
+
+// folderMode lets others read only what root compiles, which in a system install or a container's image is for them.
+func folderMode() fs.FileMode {
+	if os.Geteuid() == 0 {
+		return 0o755
+	}
+	return 0o700
+}
+
+// makeWritable insists on a folder that only this user can write to.
+func makeWritable(dir string) error {
+	if err := os.MkdirAll(dir, folderMode()); err != nil {
 		return err
 	}
 	switch info, err := os.Stat(dir); {
@@ -67,8 +82,8 @@ func makePrivate(dir string) error {
 		return err
 	case !system.OwnedByUser(info):
 		return fmt.Errorf("%s belongs to another user", dir)
-	case info.Mode().Perm()&^private != 0:
-		return os.Chmod(dir, info.Mode().Perm()&private)
+	case info.Mode().Perm()&^folderMode() != 0:
+		return os.Chmod(dir, info.Mode().Perm()&folderMode())
 	}
 	return nil
 }
@@ -83,6 +98,17 @@ func header(key digest, binary []byte) []byte {
 	hash.Write(key[:])
 	hash.Write(binary)
 	return hash.Sum([]byte(format))
+}
+
+func seal(key digest, binary []byte) []byte { return append(header(key, binary), binary...) }
+
+// unseal returns nil unless data is what seal made for this key.
+func unseal(key digest, data []byte) []byte {
+	const headerSize = len(format) + sha256.Size
+	if len(data) <= headerSize || !bytes.Equal(data[:headerSize], header(key, data[headerSize:])) {
+		return nil
+	}
+	return data[headerSize:]
 }
 
 // load returns nil unless the binary is there and whole. Drivers can crash on a damaged one.
@@ -101,32 +127,32 @@ func (s *store) load(key digest) []byte {
 }
 
 func (s *store) read(key digest) ([]byte, error) {
-	const headerSize = len(format) + sha256.Size
 	path := s.path(key)
-	data, err := readOwn(path)
+	data, err := readTrusted(path)
 	if err != nil {
 		return nil, err
 	}
-	if len(data) <= headerSize || !bytes.Equal(data[:headerSize], header(key, data[headerSize:])) {
+	binary := unseal(key, data)
+	if binary == nil {
 		return nil, fmt.Errorf("%s is damaged", path)
 	}
-	return data[headerSize:], nil
+	return binary, nil
 }
 
-// readOwn reads an ordinary file of this user's.
-func readOwn(path string) ([]byte, error) {
+// readTrusted reads an ordinary file of this user's, or of root's.
+func readTrusted(path string) ([]byte, error) {
 	info, err := os.Lstat(path)
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || !system.OwnedByUser(info) || info.Size() > maxBytes {
-		return nil, fmt.Errorf("%s wasn't written by this user's ort_cl", path)
+	if !info.Mode().IsRegular() || !isTrusted(info) || info.Size() > maxBytes {
+		return nil, fmt.Errorf("%s wasn't written by this user's ort_cl, or root's", path)
 	}
 	return os.ReadFile(path)
 }
 
 func (s *store) save(key digest, binary []byte) {
-	if err := errors.Join(s.replace(s.path(key), append(header(key, binary), binary...)), s.trim()); err != nil {
+	if err := errors.Join(s.replace(s.path(key), seal(key, binary)), s.trim()); err != nil {
 		warn(s.dir, err)
 	}
 }
@@ -138,7 +164,8 @@ func (s *store) replace(path string, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Chmod(folderMode()&0o666), file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

@@ -51,6 +51,31 @@ func TestAReadOnlyFolderIsStillRead(t *testing.T) {
 	}
 }
 
+func TestOthersReadWhatRootCompiledUnlessAnyoneCouldHaveWrittenIt(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can make such a cache")
+	}
+	const nobody = 65534
+	top := t.TempDir()
+	succeed(t, os.Chmod(filepath.Dir(top), 0o755))
+	parent := filepath.Join(top, "opt", "cache")
+	s, err := openStore(parent)
+	succeed(t, err)
+	s.save(digest{1}, []byte("binary"))
+	s.save(digest{2}, []byte("anyone's"))
+	succeed(t, os.Chmod(s.path(digest{2}), 0o666), syscall.Seteuid(nobody))
+	t.Cleanup(func() { succeed(t, syscall.Seteuid(0)) })
+	s, err = openStore(parent)
+	succeed(t, err)
+	if string(s.load(digest{1})) != "binary" || s.load(digest{2}) != nil {
+		t.Errorf("read %q and %q", s.load(digest{1}), s.load(digest{2}))
+	}
+	succeed(t, syscall.Seteuid(0), os.Chmod(s.dir, 0o777), syscall.Seteuid(nobody))
+	if _, err := openStore(parent); err == nil {
+		t.Error("a folder that anyone can write to was opened")
+	}
+}
+
 func TestAKilledWriterLeavesWholeFilesOrNone(t *testing.T) {
 	binary := bytes.Repeat([]byte("binary"), 1<<20)
 	if dir := os.Getenv("ORT_CL_TEST_WRITE_FOR_EVER"); dir != "" {

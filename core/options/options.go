@@ -33,6 +33,8 @@ type Options struct {
 	Dimensions  Dimensions
 	// Profile times each kernel, and has Stats describe it.
 	Profile bool
+	// SmallIslands has the plugin take even the nodes that do too little to pay for their copies.
+	SmallIslands bool
 }
 
 // Limits lowers what a device reports. A zero leaves it alone.
@@ -60,6 +62,7 @@ func (o *Options) setters() map[string]setter {
 		"memory_limit":     optionalSize(&o.MemoryLimit),
 		"limits":           o.Limits.set,
 		"profile":          boolean(&o.Profile),
+		"small_islands":    boolean(&o.SmallIslands),
 		"dimensions":       o.Dimensions.set,
 	}
 }

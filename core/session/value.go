@@ -61,6 +61,20 @@ func (s *Session) Upload(t *tensor.Tensor) (*Value, error) {
 	return v, nil
 }
 
+// Write replaces the elements of a device value.
+func (s *Session) Write(v *Value, data []byte) error {
+	if v.store == nil {
+		return s.withLane(context.Background(), func(l *Lane) error { return l.Queue.Write(v.Region, data) })
+	}
+	// Other values share the store.
+	own, err := s.Upload(&tensor.Tensor{Type: v.Type, Shape: v.Shape, Data: data})
+	if err == nil {
+		v.Release()
+		*v = *own
+	}
+	return err
+}
+
 // Download copies a device value to the host.
 func (s *Session) Download(v *Value) (host *tensor.Tensor, err error) {
 	err = s.withLane(context.Background(), func(l *Lane) error {

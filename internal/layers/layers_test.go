@@ -100,7 +100,7 @@ func TestImports(t *testing.T) {
 		switch {
 		case err != nil:
 			return err
-		case file.IsDir() && (name == "build" || name != "." && strings.HasPrefix(file.Name(), ".")):
+		case file.IsDir() && (name == "build" || name == "tests" || name != "." && strings.HasPrefix(file.Name(), ".")):
 			return fs.SkipDir
 		case path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go"):
 			return nil

@@ -6,7 +6,7 @@ from .device import Device, devices
 from .errors import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile
 from .generator import Generator
 from .loaded import NodeArg
-from .paths import include_dir, library_path
+from .paths import include_dir, library_path, loader_path
 from .plugin import register
 from .replace import replace_onnxruntime
 from .session import InferenceSession, ModelMetadata
@@ -50,6 +50,7 @@ __all__ = [
     "get_device",
     "include_dir",
     "library_path",
+    "loader_path",
     "register",
     "replace_onnxruntime",
     "set_default_logger_severity",

@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import abi, errors
 from .native import Handle, api, c_text
-from .value import OrtValue, from_array, from_pointer, location, new_handle
-
-if TYPE_CHECKING:
-    from .loaded import LoadedModel
-    from .session import InferenceSession
+from .value import HasHandle, OrtValue, from_array, from_pointer, location, new_handle
 
 
 class IOBinding:
     """Inputs and outputs that stay attached between runs. Give each thread its own."""
 
-    def __init__(self, session: InferenceSession | LoadedModel) -> None:
+    def __init__(self, session: HasHandle) -> None:
         self._session_handle = session._handle
         # Holding the values keeps the arrays that they share alive. None is an output that each run makes anew.
         self._inputs: dict[str, OrtValue] = {}
@@ -38,7 +34,7 @@ class IOBinding:
         self.bind_ortvalue_input(name, _host_memory(name, device_type, element_type, shape, buffer_ptr))
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        api().binding_set_input(self._handle, c_text(name), ortvalue._handle_in(self._session_handle))
+        api().binding_set_input(self._handle, c_text(name), ortvalue._handle)
         self._inputs[name] = ortvalue
 
     def bind_output(
@@ -62,7 +58,7 @@ class IOBinding:
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         if ortvalue._memory is not None and not ortvalue._memory.flags.writeable:
             raise errors.InvalidArgument(f'output "{name}": its array is read-only; bind a copy')
-        api().binding_set_output(self._handle, c_text(name), ortvalue._handle_in(self._session_handle))
+        api().binding_set_output(self._handle, c_text(name), ortvalue._handle)
         self._outputs[name] = ortvalue
 
     def get_outputs(self) -> list[OrtValue]:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import ctypes
+import subprocess
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from . import abi
+from . import abi, errors
 from .native import Options, api, call_for_json, create_options
+from .paths import library_path
 
 _TEXTS = ("name", "vendor", "type", "uuid", "platform", "driver", "version")
 _NUMBERS = ("global_memory", "max_alloc", "local_memory", "compute_units", "max_work_group", "compute_capability")
@@ -39,14 +43,31 @@ def devices(options: Options | None = None) -> list[Device]:
     return [_describe(index, options or {}) for index in range(count.value)]
 
 
+def has_device() -> bool:
+    """Programs ask this before they fork their workers, so it leaves the library unloaded if it can."""
+    if api.cache_info().currsize == 0 and Path(sys.executable).name.startswith("python"):
+        count = "import ctypes as c, sys; sys.exit(c.CDLL(sys.argv[1]).ort_cl_device_count(c.byref(c.c_size_t())))"
+        probe = [sys.executable, "-I", "-c", count, library_path()]
+        return subprocess.run(probe, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0
+    try:
+        api().device_count(ctypes.c_size_t())
+    except errors.NoDevice:
+        return False
+    return True
+
+
 def self_test(device: Device, options: Options | None = None) -> dict[str, str]:
     """Builds and runs every kind of kernel. Returns each one's problem, which is empty if it passed."""
     return {check["name"]: check["problem"] for check in _report(device.index, options or {}, test=True)["checks"]}
 
 
 def _report(index: int, options: Options, *, test: bool) -> dict[str, Any]:
-    chosen = create_options({**options, "device": index, "device_id": 0})
-    return call_for_json(lambda handle, text: api().device_report(handle, test, text), chosen)
+    return chosen_report({**options, "device": index, "device_id": 0}, test=test)
+
+
+def chosen_report(options: Options, *, test: bool = False) -> dict[str, Any]:
+    """Describes the device that the options choose."""
+    return call_for_json(lambda handle, text: api().device_report(handle, test, text), create_options(options))
 
 
 def _describe(index: int, options: Options) -> Device:

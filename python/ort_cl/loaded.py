@@ -54,7 +54,7 @@ class LoadedModel:
             raise ValueError(f"the inputs {missing} are missing from the feed, which has {list(feeds)}")
         feeds = {name: value for name, value in feeds.items() if value is not None or name in self._required}
         values = [self._feed(name, value) for name, value in feeds.items()]
-        inputs = (ctypes.c_void_p * len(values))(*(value._handle_in(self._handle).value for value in values))
+        inputs = (ctypes.c_void_p * len(values))(*(value._handle.value for value in values))
         outputs = (ctypes.c_void_p * len(names))()
         arguments = (self._handle, _names(feeds), inputs, len(inputs), _names(names), outputs, len(outputs))
         try:
@@ -65,7 +65,7 @@ class LoadedModel:
 
     def rows_are_independent(self, feeds: Mapping[str, Any]) -> bool:
         values, answer = [self._feed(name, value) for name, value in feeds.items()], ctypes.c_int32()
-        inputs = (ctypes.c_void_p * len(values))(*(value._handle_in(self._handle).value for value in values))
+        inputs = (ctypes.c_void_p * len(values))(*(value._handle.value for value in values))
         api().session_rows_are_independent(self._handle, _names(feeds), inputs, len(inputs), answer)
         return bool(answer)
 

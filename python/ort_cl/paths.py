@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import importlib.machinery
 import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 _CHECKOUT = _PACKAGE.parent.parent
 _LIBRARY = "libort_cl.so"
+_BUILD_IT = "run 'make library' in the checkout, or install the wheel"
+_LOADER = "libort_cl_loader.so"
+_RUNTIME_VARIABLE = "ORT_CL_ONNXRUNTIME"
 _VARIABLE = "ORT_CL_NATIVE_LIBRARY"
 
 
@@ -15,10 +19,19 @@ def library_path() -> str:
     """Returns the path of libort_cl.so, without loading it. The variable ORT_CL_NATIVE_LIBRARY overrides it."""
     if given := os.environ.get(_VARIABLE):
         return _first_present([Path(given).absolute()], f"correct or unset {_VARIABLE}")
-    return _first_present(
-        [_PACKAGE / _LIBRARY, _CHECKOUT / "build" / _LIBRARY],
-        "run 'make library' in the checkout, or install the wheel",
-    )
+    return _first_present([_PACKAGE / _LIBRARY, _CHECKOUT / "build" / _LIBRARY], _BUILD_IT)
+
+
+def loader_path() -> str:
+    """Returns the library to give a program that asks for the path of libonnxruntime. Its sessions get the plugin.
+
+    If this environment has onnxruntime, ORT_CL_ONNXRUNTIME is set to that library, unless it is set already.
+    """
+    package = importlib.machinery.PathFinder.find_spec("onnxruntime")
+    if package and package.origin and not os.environ.get(_RUNTIME_VARIABLE):
+        for runtime in Path(package.origin).parent.glob("capi/libonnxruntime.so*"):
+            os.environ[_RUNTIME_VARIABLE] = str(runtime)
+    return _first_present([_PACKAGE / _LOADER, _CHECKOUT / "build" / _LOADER], _BUILD_IT)
 
 
 def include_dir() -> str:

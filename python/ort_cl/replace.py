@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.util
 import logging
@@ -10,12 +11,16 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from . import errors
+from . import errors, notices
+from .device import has_device
+from .session_hook import PROVIDER
 
 # Packages compare this with the oldest ONNX Runtime that they support, so ort_cl's own version won't do.
 _API_VERSION = "1.24.0"
 # Programs import the classes and the errors from these too.
 _SUBMODULES = ("onnxruntime_pybind11_state", "_pybind_state", "onnxruntime_inference_collection")
+_log = logging.getLogger("ort_cl")
+_devices_used: set[str] = set()
 
 
 class _StandIn(ModuleType):
@@ -27,6 +32,18 @@ def is_replaced() -> bool:
     return isinstance(sys.modules.get("onnxruntime"), _StandIn)
 
 
+def note_session(device: str) -> None:
+    """Says, once for each device, that a session of the stand-in's is on it."""
+    notices.is_first(notices.SESSION)
+    if device not in _devices_used:
+        _devices_used.add(device)
+        _log.warning("ort_cl stands in for onnxruntime: a session runs on OpenCL device %s", device)
+
+
+def has_had_session() -> bool:
+    return bool(_devices_used)
+
+
 def replace_onnxruntime() -> None:
     """From here on, `import onnxruntime` gives ort_cl's API, and every session runs on OpenCL.
 
@@ -34,8 +51,8 @@ def replace_onnxruntime() -> None:
     """
     if is_replaced():
         return
-    late = "; modules that have already imported it keep the real one" if "onnxruntime" in sys.modules else ""
-    logging.getLogger("ort_cl").warning("ort_cl stands in for onnxruntime: its sessions run on OpenCL%s", late)
+    if "onnxruntime" in sys.modules:
+        _log.warning("ort_cl stands in for onnxruntime too late for the modules that have already imported it")
 
     # ONNX Runtime's pure Python tools, such as onnxruntime.transformers, stay importable if it is installed.
     real = importlib.util.find_spec("onnxruntime")
@@ -44,10 +61,11 @@ def replace_onnxruntime() -> None:
     package = importlib.import_module(__package__)
     names = {name: getattr(package, name) for name in package.__all__}
     # Programs check that the provider they hard-code is listed. Whichever they ask for, they get OpenCL.
-    providers = [*package.get_available_providers(), "CPUExecutionProvider"]
+    providers = [PROVIDER, "CPUExecutionProvider"]
+    is_available = functools.cache(has_device)
     names |= {
         "__version__": _API_VERSION,
-        "get_available_providers": providers.copy,
+        "get_available_providers": lambda: providers.copy() if is_available() else [],
         "get_all_providers": providers.copy,
     }
     _install("onnxruntime", names, list(real.submodule_search_locations or []) if real else [])

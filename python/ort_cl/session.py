@@ -22,6 +22,7 @@ from .loaded import LoadedModel, NodeArg
 from .native import Handle, Options, api, call_for_json
 from .profiling import Trace
 from .repeat import Repeater
+from .replace import is_replaced, note_session
 from .settings import EXTERNAL_DATA_FOLDER, PROVIDER, Providers, RunOptions, SessionOptions, chosen_options
 from .value import OrtValue
 
@@ -208,4 +209,6 @@ class InferenceSession:
         external_dir = self._sess_options._entries.get(EXTERNAL_DATA_FOLDER)
         self._loaded = LoadedModel(self._source, options, external_dir, self._sess_options._initializers)
         self._repeater = Repeater(self._loaded)
+        if is_replaced():
+            note_session(self.stats()["device"])
         self._provider_options = {PROVIDER: {name: str(value) for name, value in options.items()}}

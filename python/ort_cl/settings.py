@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import errors
-from .device import devices
+from .device import devices, has_device
 from .interrupt import new_cancel
 from .native import Options, api
 from .replace import is_replaced
+from .session_hook import PROVIDER as PROVIDER
 from .value import OrtValue
 
-PROVIDER = "OpenCLExecutionProvider"
 Providers = Sequence[str | tuple[str, Options]]
 
 # The configuration entry that says where the external data of a model in memory is.
@@ -160,7 +160,8 @@ def chosen_options(
 
 
 def get_available_providers() -> list[str]:
-    return [PROVIDER]
+    """Lists OpenCLExecutionProvider if there is a device, and otherwise nothing."""
+    return [PROVIDER] if has_device() else []
 
 
 def get_device() -> str:

@@ -1,36 +1,41 @@
-"""OrtValue: a tensor on the host or on a session's device."""
+"""OrtValue: a tensor on the host or on a device."""
 
 from __future__ import annotations
 
 import ctypes
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import abi, errors
+from .assignment import with_assigned_gpu
 from .element_types import PACKED_BITS, numpy_type, onnx_name, onnx_type, pack, unpack
-from .native import Handle, api
-
-if TYPE_CHECKING:
-    from .session import InferenceSession
+from .native import Handle, api, create_options
 
 # "cuda" is what programs written for ONNX Runtime call a GPU.
 _LOCATIONS = {"cpu": abi.HOST, "opencl": abi.DEVICE, "gpu": abi.DEVICE, "cuda": abi.DEVICE}
+_DLPACK_DEVICES = {abi.HOST: 1, abi.DEVICE: 4}
+
+
+class HasHandle(Protocol):
+    """A session, for the modules that a session itself needs."""
+
+    @property
+    def _handle(self) -> Handle: ...
 
 
 class OrtValue:
     """A tensor. Make one with the static methods, or get one from an IOBinding.
 
-    Each session has device memory of its own, so a device value belongs to the first session that it is given to.
+    A device value belongs to its device: every session there uses it without a copy.
     """
 
     def __init__(self, handle: Handle, memory: NDArray[Any] | None = None) -> None:
         self._handle = handle
         self._memory = memory  # what the tensor points into, if the library doesn't own it
-        self._awaits_session = False
 
     @staticmethod
     def ortvalue_from_numpy(
@@ -38,15 +43,22 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
         *,
-        session: InferenceSession | None = None,
+        session: HasHandle | None = None,
     ) -> OrtValue:
-        """On "cpu" it shares a dense array's memory. On "opencl" it is a copy, uploaded now if session is given."""
-        on_device = location(device_type) == abi.DEVICE
-        value = from_array(numpy_obj.copy() if on_device else numpy_obj)
-        value._awaits_session = on_device
+        """On "cpu" it shares a dense array's memory. On "opencl" it is a copy.
+
+        That goes to session's device, or else to the GPU that device_id counts to, where 0 is the default device.
+        """
+        host = from_array(numpy_obj)
+        if location(device_type) == abi.HOST:
+            return host
+        handle = new_handle()
         if session:
-            value._handle_in(session._handle)
-        return value
+            api().tensor_upload(session._handle, host._handle, handle)
+        else:
+            options = create_options(with_assigned_gpu({"device_id": device_id} if device_id else {}))
+            api().tensor_upload_to(options, host._handle, handle)
+        return OrtValue(handle)
 
     @staticmethod
     def ortvalue_from_shape_and_type(
@@ -55,16 +67,27 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
         *,
-        session: InferenceSession | None = None,
+        session: HasHandle | None = None,
     ) -> OrtValue:
         """Makes a tensor of zeros, for a run to write."""
         zeros = np.zeros(shape, numpy_type(onnx_type(element_type)))
-        return OrtValue.ortvalue_from_numpy(zeros, device_type, session=session)
+        return OrtValue.ortvalue_from_numpy(zeros, device_type, device_id, session=session)
+
+    @staticmethod
+    def from_dlpack(data: Any, /) -> OrtValue:
+        """Shares the memory of a dense host tensor, such as one of PyTorch's."""
+        return from_array(np.from_dlpack(data))
+
+    def __dlpack__(self, **keywords: Any) -> Any:
+        return self._shared().__dlpack__(**keywords)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_DEVICES[self._info().location], 0
 
     def numpy(self) -> NDArray[Any]:
         """Returns the array whose memory the value shares, or else a copy of the elements."""
         if self._memory is not None and self.element_type() not in PACKED_BITS:
-            return self._memory.copy() if self._awaits_session else self._memory
+            return self._memory
         info = self._info()
         shape, dtype = info.shape[: info.rank] if info.rank else [], numpy_type(info.type)
         if info.type == abi.STRING:
@@ -81,14 +104,15 @@ class OrtValue:
             return [self._item(i).numpy() for i in range(info.elements)]
         return None if info.type == abi.NONE else self.numpy()
 
-    def update_inplace(self, np_arr: NDArray[Any]) -> None:
-        """Overwrites a value that was made on "cpu" from an array."""
-        if self._memory is None or self.element_type() in PACKED_BITS:
-            raise errors.NotImplemented("only a host value made from an array can be updated; bind a new value")
-        if (np_arr.dtype, np_arr.shape) != (self._memory.dtype, self._memory.shape):
-            want = f"{self._memory.dtype} {self.shape()}"
-            raise errors.InvalidArgument(f"got {np_arr.dtype} {list(np_arr.shape)}, want {want}")
-        self._memory[...] = np_arr
+    def update_inplace(self, data: NDArray[Any] | OrtValue) -> None:
+        """Overwrites the elements, on the host or the device, with others of the same type and shape."""
+        source = from_array(data.numpy() if isinstance(data, OrtValue) else data)
+        got, want = (f"{value.data_type()} {value.shape()}" for value in (source, self))
+        if got != want:
+            raise errors.InvalidArgument(f"got {got}, want {want}")
+        if self._memory is not None and not self._memory.flags.writeable:
+            raise errors.InvalidArgument("the value's array is read-only; make the value from a copy")
+        api().tensor_write(self._handle, source.data_ptr(), source.tensor_size_in_bytes())
 
     def data_ptr(self) -> int:
         """Returns the address of a host value's elements."""
@@ -120,19 +144,23 @@ class OrtValue:
         return int(self._info().type)
 
     def device_name(self) -> str:
-        return "opencl" if self._awaits_session or self._info().location == abi.DEVICE else "cpu"
+        return "opencl" if self._info().location == abi.DEVICE else "cpu"
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.device_name() != "cpu":
             raise TypeError("an OrtValue on a device can't leave its process; pickle its numpy() instead")
         return from_array, (self.numpy(),)
 
-    def _handle_in(self, session: Handle) -> Handle:
-        if self._awaits_session:
-            uploaded = new_handle()
-            api().tensor_upload(session, self._handle, uploaded)
-            self._handle, self._memory, self._awaits_session = uploaded, None, False
-        return self._handle
+    def _shared(self) -> NDArray[Any]:
+        """Returns an array over a host value's own memory, which keeps the value alive."""
+        code = self.element_type()
+        if self.device_name() != "cpu" or not self.is_tensor() or code == abi.STRING or code in PACKED_BITS:
+            raise BufferError("DLPack takes only host tensors whose elements are whole bytes; numpy() gives a copy")
+        if self._memory is not None:
+            return self._memory
+        memory = (ctypes.c_byte * self.tensor_size_in_bytes()).from_address(self.data_ptr())
+        vars(memory)["owner"] = self
+        return np.frombuffer(memoryview(memory), numpy_type(code)).reshape(self.shape())
 
     def _info(self) -> abi.TensorInfo:
         info = abi.TensorInfo()

@@ -24,9 +24,11 @@ int32_t ort_cl_tensor_create_strings(const int64_t*, size_t, const char* const*,
                                      ort_cl_tensor**);
 int32_t ort_cl_tensor_allocate(ort_cl_session*, int32_t, const int64_t*, size_t, ort_cl_tensor**);
 int32_t ort_cl_tensor_upload(ort_cl_session*, ort_cl_tensor*, ort_cl_tensor**);
+int32_t ort_cl_tensor_upload_to(ort_cl_options*, ort_cl_tensor*, ort_cl_tensor**);
 int32_t ort_cl_tensor_wrap_opencl(ort_cl_session*, int32_t, const int64_t*, size_t, void*, size_t, ort_cl_tensor**);
 int32_t ort_cl_tensor_describe(ort_cl_tensor*, ort_cl_tensor_info*);
 int32_t ort_cl_tensor_read(ort_cl_tensor*, void*, size_t);
+int32_t ort_cl_tensor_write(ort_cl_tensor*, const void*, size_t);
 int32_t ort_cl_tensor_data(ort_cl_tensor*, void**);
 int32_t ort_cl_tensor_string(ort_cl_tensor*, size_t, char**, size_t*);
 int32_t ort_cl_sequence_create(ort_cl_tensor* const*, size_t, ort_cl_tensor**);

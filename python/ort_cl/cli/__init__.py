@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from ..errors import Error
 from ..version import __version__
-from . import bench, chat, convert, devices, execute, explain, generate, perplexity, run, tune
+from . import bench, chat, convert, devices, execute, explain, generate, launch, perplexity, run, tune
 
 _COMMANDS = {
     "devices": devices,
@@ -24,6 +24,7 @@ _COMMANDS = {
     "explain": explain,
     "bench": bench,
     "tune": tune,
+    "launch": launch,
     "exec": execute,
 }
 

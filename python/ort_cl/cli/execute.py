@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import os
 import runpy
 import sys
 from pathlib import Path
 
+from .. import notices
 from ..errors import Error
 from ..native import create_options
-from ..replace import replace_onnxruntime
+from ..replace import has_had_session, replace_onnxruntime
 from .arguments import add_option_argument
 
 
@@ -26,13 +28,12 @@ def run(args: argparse.Namespace) -> None:
     program = args.program[0]
     if not args.module and not os.path.exists(program):
         sys.exit(f"ort-cl exec: {program}: no such file")
-    os.environ.update({f"ORT_CL_{name.strip().upper()}": value for name, value in args.option})
     try:
-        if args.option:  # without any, the library stays unloaded, so that the program can still fork
-            create_options(dict(args.option))
+        export_options(args.option)
     except Error as error:
         sys.exit(f"ort-cl exec: {error}")
     replace_onnxruntime()
+    atexit.register(_admit_no_session, os.getpid())
     sys.argv = args.program
     if args.module:
         sys.path[0] = os.getcwd()
@@ -40,3 +41,18 @@ def run(args: argparse.Namespace) -> None:
     else:
         sys.path[0] = str(Path(program).resolve().parent)
         runpy.run_path(program, run_name="__main__")
+
+
+def export_options(options: list[tuple[str, str]]) -> None:
+    """Checks options, and makes them the defaults of this process and its children."""
+    if options:  # without any, the library stays unloaded, so that the program can still fork
+        create_options(dict(options))
+    os.environ.update({f"ORT_CL_{name.strip().upper()}": value for name, value in options})
+
+
+def _admit_no_session(process: int) -> None:
+    if os.getpid() == process and not has_had_session():
+        notices.warn(
+            "this process made no session through `import onnxruntime`; "
+            "ort-cl launch also reaches native libraries and child processes"
+        )

@@ -1,0 +1,47 @@
+/* Messages to the user, and marks for `ort-cl launch`. python/ort_cl/notices.py does the same in Python. */
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "loader.h"
+
+/* A launch's processes share a folder, with a file for each thing that has happened. */
+static bool is_first_of_launch(const char* topic) {
+  const char* folder = getenv("ORT_CL_LAUNCH_DIR");
+  char path[LONGEST_PATH];
+  if (!folder) return true;
+  snprintf(path, sizeof path, "%s/%s", folder, topic);
+  FILE* mark = fopen(path, "wx");
+  if (!mark) return errno != EEXIST;
+  fclose(mark);
+  return true;
+}
+
+static bool is_first(const char* topic) {
+  static char seen[128];
+  lock();
+  const bool first = !strstr(seen, topic);
+  if (first) snprintf(seen + strlen(seen), sizeof seen - strlen(seen), "%s ", topic);
+  unlock();
+  return first && is_first_of_launch(topic);
+}
+
+static bool warnings_are_hidden(void) {
+  const char* level = getenv("ORT_CL_LOG");
+  return level && (!strcasecmp(level, "error") || !strcasecmp(level, "off") || !strcmp(level, "3") || !strcmp(level, "4"));
+}
+
+void warn(const char* topic, const char* format, ...) {
+  if (warnings_are_hidden() || (topic && !is_first(topic))) return;
+  char message[LONGEST_MESSAGE];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(message, sizeof message, format, arguments);
+  va_end(arguments);
+  fprintf(stderr, "ort_cl warning: %s\n", message);
+}
+
+void note_session(void) { is_first("session"); }

@@ -34,6 +34,11 @@ def commands_of(samples):
     return "".join(samples.get("sh", [])).splitlines() + typed
 
 
+def is_client(sample):
+    """Whether it needs a server, as tests/serving gives it."""
+    return "import openai" in sample
+
+
 def furnish(folder):
     """Gives a folder the files that the samples name. A path wins over a Hugging Face id, so nothing is downloaded."""
     (folder / "examples").symlink_to(ROOT / "examples")

@@ -1,4 +1,4 @@
-"""Every fenced sample in the manual runs. Those of docs/scaling.md need Ray, and run in tests/scaling."""
+"""Every fenced sample in the manual runs. Those that need Ray or a server run in tests/scaling and tests/serving."""
 
 import os
 import re
@@ -10,11 +10,22 @@ import pytest
 
 from conftest import ROOT
 from ort_cl.convert import convert
-from samples import PAGES, commands_of, furnish, is_excerpt, run_command, run_compiled, run_python, samples_of
+from samples import (
+    PAGES,
+    commands_of,
+    furnish,
+    is_client,
+    is_excerpt,
+    run_command,
+    run_compiled,
+    run_python,
+    samples_of,
+)
 
 SAMPLES = {page.name: samples_of(page) for page in PAGES}
 NEEDS_RAY = SAMPLES.pop("scaling.md")
-COMMANDS = [(page, line) for page, samples in SAMPLES.items() for line in commands_of(samples)]
+NEEDS_SERVER = SAMPLES.pop("serving.md")
+COMMANDS = [(page, line) for page, each in SAMPLES.items() for line in commands_of(each) if "ort-cl serve" not in line]
 
 NOT_RUN = {
     r"make (demo|test)\b": ".ci/run runs it",
@@ -55,14 +66,14 @@ def test_no_sample_is_left_out():
     for page, samples in SAMPLES.items():
         assert samples.keys() <= {"python", "c", "cpp", "go", "sh", "console", "text"}, page
     assert pages_with("text") == ["architecture.md"], "only its diagram isn't code"
-    assert NEEDS_RAY.keys() == {"python", "sh"}
+    assert NEEDS_RAY.keys() == NEEDS_SERVER.keys() == {"python", "sh"}
     for pattern in [*NOT_RUN, *SHORTER]:
         assert any(re.search(pattern, line) for _, line in COMMANDS), f"no sample has {pattern}"
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
 def test_python(page, folder):
-    run_python("".join(SAMPLES[page]["python"]), folder)
+    run_python("".join(sample for sample in SAMPLES[page]["python"] if not is_client(sample)), folder)
 
 
 @pytest.mark.parametrize("name", ["run_model.py", "stream_text.py"])

@@ -1,5 +1,6 @@
 """Chat templates and streamed text, with a tokenizer of Llama's kind: byte fallback and leading spaces."""
 
+import itertools
 import json
 
 import pytest
@@ -68,6 +69,13 @@ def test_streams_at_the_edges(tmp_path, context, tokens, text):
     assert "".join(decode_stream(decode, [ID[t] for t in tokens], [ID[t] for t in context])) == text
 
 
+def test_stray_bytes_arent_held_for_ever(tmp_path):
+    pieces = decode_stream(make_tokenizer(tmp_path).decode, itertools.repeat(ID["<0xFF>"], 1000))
+    first = next(pieces)
+    assert len(first) < 20
+    assert first + "".join(pieces) == "\ufffd" * 1000
+
+
 @pytest.mark.parametrize(
     ("pieces", "stops", "shown"),
     [
@@ -76,6 +84,7 @@ def test_streams_at_the_edges(tmp_path, context, tokens, text):
         (["one E", "Nd"], ["END"], ["one ", "ENd"]),
         (["one EN"], ["END"], ["one ", "EN"]),
         (["a.b!"], ["!", "."], ["a"]),
+        (["abc"], ["abc", "b"], ["a"]),
         (["aa", "ab"], ["aab"], ["a"]),
     ],
 )

@@ -25,9 +25,10 @@ from .tokens import Answer, Batch, Tokens
 from .value import OrtValue, new_handle
 
 if TYPE_CHECKING:
+    from .text.grammar import Vocabulary
     from .text.tokenizer import Messages, Tokenizer, Tools
 
-_NOT_PICKLED = ("_found", "tokenizer", "_handle", "_closed")
+_NOT_PICKLED = ("_found", "tokenizer", "vocabulary", "_handle", "_closed")
 
 
 class Generator:
@@ -83,6 +84,16 @@ class Generator:
         return Tokenizer(self._found.tokenizer_path)
 
     @functools.cached_property
+    def vocabulary(self) -> Vocabulary:
+        """The tokens' bytes, which grammars need, indexed at first use."""
+        from .text.grammar import Vocabulary
+
+        sampling = abi.Sampling()
+        api().generator_defaults(self._handle, sampling)
+        ends = sampling.end_tokens[: sampling.end_token_count]
+        return Vocabulary(self.tokenizer.description, self.tokenizer.size, ends)
+
+    @functools.cached_property
     def _handle(self) -> Handle:
         if self._closed:
             raise errors.InvalidArgument("the generator is closed")
@@ -117,17 +128,24 @@ class Generator:
         prompts: Iterable[ArrayLike],
         max_new_tokens: int | None = None,
         *,
+        json_schema: Mapping[str, Any] | None = None,
+        regex: str | None = None,
+        grammar: str | None = None,
         run_options: RunOptions | None = None,
         **settings: Any,
     ) -> Batch:
         """Continues lists of ids together. Each step yields an id for each, or None once it has ended.
 
         Sampling settings that are None come from the model's files, and a seed of None is random. Setting
-        run_options.terminate, from any thread, stops the stream.
+        run_options.terminate, from any thread, stops the stream. The answers follow a json_schema, a regex or a
+        grammar, if one is given.
         """
         rows, sampling = [_ids("prompt", prompt) for prompt in prompts], abi.Sampling()
         api().generator_defaults(self._handle, sampling)
         apply_settings(sampling, max_new_tokens=max_new_tokens, **settings)
+        guide = None
+        if (json_schema, regex, grammar) != (None, None, None):
+            guide, sampling.constrained = self.vocabulary.guide(json_schema, regex, grammar), True
         options, batch = run_options or RunOptions(), Handle(api().stream_release)
         if max_new_tokens == 0 or not rows:  # to the library, 0 means no limit
             return Batch([Tokens(None, batch, options, sampling) for _ in rows])
@@ -137,7 +155,7 @@ class Generator:
         streams = [Handle(api().stream_release) for _ in rows]
         for index, stream in enumerate(streams):
             api().stream_of_prompt(batch, index, stream)
-        return Batch([Tokens(stream, batch, options, sampling) for stream in streams])
+        return Batch([Tokens(stream, batch, options, sampling, guide) for stream in streams])
 
     def stream(self, prompt: str | Messages, max_new_tokens: int | None = None, **keywords: Any) -> Answer:
         """Yields text, in whole characters, up to the first stop string. Keywords are those of answers.

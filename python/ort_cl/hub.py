@@ -57,7 +57,7 @@ class Repository:
             chosen = choice.select(self.files)
         except errors.Error as error:
             raise type(error)(f"{self.name}: {error}") from None
-        folder, main = self._download(chosen["settings"]), chosen["main"]
+        folder, main = self.fetch(chosen["settings"]), chosen["main"]
         if chosen["kind"] == "safetensors":
             if folder is None:
                 raise errors.NoSuchFile(f"{self.name}: has no config.json beside {main}; is it a language model?")
@@ -68,10 +68,10 @@ class Repository:
                 f"and the supported ones are {', '.join(chosen['architectures'])}"
             )
         # The main file comes last, so that an interrupted download never looks like a whole model.
-        return Path(self._download(chosen["weights"] if weights else []) or folder or "", main)
+        return Path(self.fetch(chosen["weights"] if weights else []) or folder or "", main)
 
-    def _download(self, files: list[str]) -> Path | None:
-        """Returns the folder that the files' names are relative to."""
+    def fetch(self, files: list[str]) -> Path | None:
+        """Downloads files, and returns the folder that their names are relative to."""
         import huggingface_hub
 
         if self._offline_folder or not files:

@@ -25,6 +25,7 @@ def apply_settings(
     logprobs: int | None = None,
     seed: int | None = None,
     ignore_eos: bool = False,
+    ignore_default_length: bool = False,
     constrained: bool = False,
 ) -> None:
     """Changes a model's defaults where a setting isn't None."""
@@ -35,6 +36,8 @@ def apply_settings(
     for name, real in reals.items():
         if real is not None:
             setattr(sampling, name, real)
+    if ignore_default_length:
+        sampling.max_new_tokens = sampling.max_length = 0
     for name, number in {"max_new_tokens": max_new_tokens, "top_k": top_k}.items():
         if number is not None:
             setattr(sampling, name, count(name, number))

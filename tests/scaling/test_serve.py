@@ -4,17 +4,20 @@ import http.client
 import json
 import shutil
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
+import openai
 import pytest
 from ray import serve
 
 import ort_cl
 from decoding import reference_greedy
 from graphs import saved
-from ort_cl.ray import GeneratorServer, SessionServer
+from ort_cl.ray import GeneratorServer, OpenAIServer, SessionServer
+from ort_cl.serve import Access
 from ort_cl.text.tokenizer import Tokenizer
 
 # The second output tells each row how many it ran with.
@@ -58,6 +61,7 @@ def port(cluster, llm, tmp_path_factory):
         "apart": SessionServer.bind(lookup, batch_wait_seconds=0.3),
         "count": SessionServer.bind(saved(folder / "count.onnx", COUNT)),
         "cramped": GeneratorServer.bind(llm, context_length=32),
+        "openai": OpenAIServer.options(num_replicas=2).bind(llm, name="m", access=Access("key"), warm_up=False),
         "llm": GeneratorServer.bind(ort_cl.Generator(llm), max_new_tokens=LONGEST, max_request_bytes=500_000),
     }
     for name, application in applications.items():
@@ -68,7 +72,9 @@ def port(cluster, llm, tmp_path_factory):
 
 def send(port, path, body, method="POST"):
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
-    connection.request(method, path, body if isinstance(body, bytes) else json.dumps(body))
+    connection.request(
+        method, path, body if isinstance(body, bytes) else json.dumps(body), {"Authorization": "Bearer key"}
+    )
     return closing(connection)
 
 
@@ -158,4 +164,29 @@ def test_a_stream_that_fails_midway_doesnt_look_finished(port):
 def test_a_client_that_leaves_stops_its_stream(port):
     with send(port, "/llm", {"prompt": "Once", "temperature": 1}) as connection, connection.getresponse() as response:
         assert len(response.read(20)) == 20
+        assert ask(port, "/llm", {"prompt": "Beside it", "max_new_tokens": 4})[0] == 200
     assert ask(port, "/llm", {"prompt": "Twice", "max_new_tokens": 4})[0] == 200
+
+
+def test_replicas_answer_openais_client(port, llm):
+    client = openai.OpenAI(base_url=f"http://127.0.0.1:{port}/openai/v1", api_key="key", max_retries=0)
+    tokenizer, messages = Tokenizer(llm / "model.onnx"), [{"role": "user", "content": "One"}]
+
+    def answer(_):
+        chunks = client.chat.completions.create(model="m", messages=messages, max_tokens=24, temperature=0, stream=True)
+        return "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+
+    with ThreadPoolExecutor(6) as pool:
+        texts = set(pool.map(answer, range(6)))
+    assert texts == {tokenizer.decode(reference_greedy(llm, tokenizer.encode(messages), 24))}
+    with pytest.raises(openai.AuthenticationError):
+        client.with_options(api_key="wrong").models.list()
+    with pytest.raises(openai.PermissionDeniedError):
+        client.models.list(extra_headers={"Host": "evil.example"})
+
+    with client.completions.create(model="m", prompt="Once", stream=True) as endless:
+        next(endless)
+    deadline = time.monotonic() + 60
+    # Twenty in a row reach both replicas.
+    while not all("\nort_cl_pages_used 0.0" in ask(port, "/openai/metrics", b"", "GET")[1] for _ in range(20)):
+        assert time.monotonic() < deadline

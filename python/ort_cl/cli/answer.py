@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..generator import Generator
 from ..progress import working
@@ -26,11 +26,13 @@ def print_device(generator: Generator) -> None:
     print(f"Device: {generator.stats()['device']}", file=sys.stderr)
 
 
-def print_answer(generator: Generator, prompt: str | Messages, args: argparse.Namespace, shown: list[str]) -> None:
+def print_answer(
+    generator: Generator, prompt: str | Messages, args: argparse.Namespace, shown: list[str], **settings: Any
+) -> None:
     """Appends each piece of text to shown, so that the caller has them after Ctrl-C too."""
     ids = generator.tokenizer.encode(prompt)
     compiled, times = generator.stats()["compile_seconds"], [time.perf_counter()]
-    answer = generator.tokens(ids, args.max_new_tokens, **sampling(args))
+    answer = generator.tokens(ids, args.max_new_tokens, **sampling(args), **settings)
     with closing(answer):
         with working("Reading the prompt; the first use also compiles kernels"):
             tokens = _timed(answer, times)

@@ -4,7 +4,8 @@ from ..extras import needs
 
 with needs("ort_cl.ray", "pip install 'ort-cl[ray]'"):
     from .generator_server import GeneratorServer
+    from .openai_server import OpenAIServer
     from .predictor import Predictor
     from .session_server import SessionServer
 
-__all__ = ["GeneratorServer", "Predictor", "SessionServer"]
+__all__ = ["GeneratorServer", "OpenAIServer", "Predictor", "SessionServer"]

@@ -14,13 +14,13 @@ from starlette.responses import Response, StreamingResponse
 
 from ..generator import Generator
 from ..native import Options
+from ..serve.relay import relay
 from ..settings import RunOptions
+from ..tokens import Answer
 from .requests import CLIENT_ERRORS, Refusal, read_object, refusal
 
-# A piece of text, a failure, or None at the end. The first is "" once the prompt has been accepted.
-_Event = str | Exception | None
-
 _MOST_STOPS = 16
+_MOST_RUNNING = 256
 
 
 def _is_text(value: Any) -> bool:
@@ -50,10 +50,10 @@ _FIELDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 }
 
 
-# Requests beyond these wait in Serve's router, from which an idle replica can take them.
-@serve.deployment(max_ongoing_requests=2)
+# Requests beyond a full step's wait in Serve's router, from which an idle replica can take them.
+@serve.deployment(max_ongoing_requests=_MOST_RUNNING)
 class GeneratorServer:
-    """Answers POST {"prompt": text} or {"messages": [...]} with streamed plain text, one request at a time.
+    """Answers POST {"prompt": text} or {"messages": [...]} with streamed plain text. Requests share steps.
 
     A request may also have stop, max_new_tokens and Generator's sampling settings. max_new_tokens here is both the
     default and the most that one may ask for. Other keywords are Generator's.
@@ -74,23 +74,21 @@ class GeneratorServer:
         # Loading now makes a missing file or GPU fail the replica's start, and not its first request.
         _ = self._generator.stats(), self._generator.tokenizer
         self._max_new_tokens, self._max_request_bytes = max_new_tokens, max_request_bytes
-        self._turns = ThreadPoolExecutor(1)
+        self._threads = ThreadPoolExecutor(_MOST_RUNNING)
 
     async def __call__(self, request: Request) -> Response:
-        loop, events, run_options = asyncio.get_running_loop(), asyncio.Queue[_Event](), RunOptions()
+        run_options = RunOptions()
         try:
             settings = self._checked(await read_object(request, _FIELDS, self._max_request_bytes))
-            settings["run_options"] = run_options
-            self._turns.submit(
-                self._generate, settings, lambda event: loop.call_soon_threadsafe(events.put_nowait, event)
+            answer = await asyncio.wrap_future(
+                self._threads.submit(self._generator.stream, run_options=run_options, **settings)
             )
-            await _next_text(events)
         except CLIENT_ERRORS as error:
             return refusal(error)
         except asyncio.CancelledError:  # the client has disconnected
             run_options.terminate = True
             raise
-        return StreamingResponse(_pieces(events, run_options), media_type="text/plain; charset=utf-8")
+        return StreamingResponse(self._pieces(answer, run_options), media_type="text/plain; charset=utf-8")
 
     def _checked(self, settings: dict[str, Any]) -> dict[str, Any]:
         for name, value in settings.items():
@@ -105,26 +103,9 @@ class GeneratorServer:
             settings["prompt"] = settings.pop("messages")
         return settings
 
-    def _generate(self, settings: dict[str, Any], emit: Callable[[_Event], object]) -> None:
+    async def _pieces(self, answer: Answer, run_options: RunOptions) -> AsyncIterator[str]:
         try:
-            pieces = self._generator.stream(**settings)
-            emit("")
-            for piece in pieces:
-                emit(piece)
-            emit(None)
-        except Exception as error:  # the request's own task raises it
-            emit(error)
-
-
-async def _next_text(events: asyncio.Queue[_Event]) -> str | None:
-    if isinstance(event := await events.get(), Exception):
-        raise event
-    return event
-
-
-async def _pieces(events: asyncio.Queue[_Event], run_options: RunOptions) -> AsyncIterator[str]:
-    try:
-        while (piece := await _next_text(events)) is not None:
-            yield piece
-    finally:
-        run_options.terminate = True
+            async for pieces in relay([answer], self._threads):
+                yield "".join(pieces)
+        finally:
+            run_options.terminate = True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..choice import Choice
 from ..extras import llm_extra
 from ..jsonfile import read_optional_json
 from .gguf import describe_chat, describe_tokenizer
-from .streaming import decode_stream, until_stop
+from .streaming import Decode, decode_stream, until_stop
 
 with llm_extra("working with text"):
     import tokenizers
@@ -27,16 +27,30 @@ class Tokenizer:
 
     def __init__(self, model: Path) -> None:
         if _is_gguf(model):
-            self._folder, self._config, self._codec = model, *_read_gguf(model)
+            self._folder, self._config, self.description, self._codec = model, *_read_gguf(model)
         else:
             self._folder = _find_folder(model)
-            self._config, self._codec = _read_folder(self._folder)
+            self._config, self.description, self._codec = _read_folder(self._folder)
         self._template_sources = self._find_templates()
         self._templates: dict[str, ChatTemplate] = {}
 
     @property
     def has_chat_template(self) -> bool:
         return "default" in self._template_sources
+
+    @property
+    def template_source(self) -> str:
+        """The chat template that is used with tools, or ""."""
+        return self._template_sources.get("tool_use") or self._template_sources.get("default", "")
+
+    @property
+    def size(self) -> int:
+        """One more than the largest id."""
+        return int(max(self._codec.get_vocab().values())) + 1
+
+    def id_of(self, token: str) -> int | None:
+        found: int | None = self._codec.token_to_id(token)
+        return found
 
     def encode(
         self, prompt: str | Messages, tools: Tools | None = None, chat_template_kwargs: Mapping[str, Any] | None = None
@@ -51,6 +65,12 @@ class Tokenizer:
     def decode(self, ids: Sequence[int]) -> str:
         """Special tokens are left out."""
         return str(self._codec.decode(list(ids), skip_special_tokens=True))
+
+    def decoder(self, kept: Collection[str]) -> Decode:
+        """Returns a function like decode, which leaves in the special tokens that are named."""
+        added = json.loads(self.description).get("added_tokens") or ()
+        hidden = {self.id_of(token["content"]) for token in added if token["special"] and token["content"] not in kept}
+        return lambda ids: str(self._codec.decode([i for i in ids if i not in hidden], skip_special_tokens=False))
 
     def stream(
         self, tokens: Iterable[int], prompt: str | Messages, ids: Sequence[int], stop: str | Sequence[str]
@@ -96,11 +116,11 @@ def _is_gguf(model: Path) -> bool:
         return file.read(4) == b"GGUF"
 
 
-def _read_gguf(model: Path) -> tuple[dict[str, Any], Any]:
+def _read_gguf(model: Path) -> tuple[dict[str, Any], str, Any]:
     keys = Choice().describe(model).get("tokenizer", {})
     try:
-        codec = _codec(json.dumps(describe_tokenizer(keys)))
-        return describe_chat(keys), codec
+        description = json.dumps(describe_tokenizer(keys))
+        return describe_chat(keys), description, _codec(description)
     except Exception as error:  # the library raises plain Exception
         raise ValueError(f"{model}: its tokenizer can't be used ({error}); pass ids to Generator.tokens") from None
 
@@ -114,13 +134,14 @@ def _find_folder(model: Path) -> Path:
     )
 
 
-def _read_folder(folder: Path) -> tuple[dict[str, Any], Any]:
+def _read_folder(folder: Path) -> tuple[dict[str, Any], str, Any]:
     config = {
         **read_optional_json(folder / "special_tokens_map.json"),
         **read_optional_json(folder / "tokenizer_config.json"),
     }
     try:
-        return config, _codec((folder / "tokenizer.json").read_text(encoding="utf-8-sig"))
+        description = (folder / "tokenizer.json").read_text(encoding="utf-8-sig")
+        return config, description, _codec(description)
     except Exception as error:  # the library raises plain Exception
         raise ValueError(f"{folder / 'tokenizer.json'}: can't be read ({error}); download it again") from None
 

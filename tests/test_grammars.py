@@ -57,6 +57,7 @@ def test_what_cant_be_enforced_is_refused(generator, keywords, message):
         generator.stream("a", **keywords)
 
 
+@pytest.mark.long
 def test_the_command(generator, tmp_path):
     (tmp_path / "schema.json").write_text('{"const": "é"}', encoding="utf-8-sig")
     arguments = ["generate", generator.path.parent, "a", "--json-schema", tmp_path / "schema.json"]

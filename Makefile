@@ -6,6 +6,7 @@ VENV      ?= .venv
 
 GOLANGCI_LINT_VERSION := v2.15.0
 OLDEST_ORT_VERSION    := 1.24.1
+SERVER_CLIENTS        := openai==3.76.1 openai-agents==0.30.0 jsonschema
 PYTHON_LINTERS        := ruff==0.17.8 mypy==2.5.0 types-setuptools types-tqdm
 # The runtime's wheel needs the compiler's libraries, and doesn't say so.
 INTEL_RUNTIME         := intel-opencl-rt==2026.2.1 intel-cmplr-lib-rt==2026.2.1
@@ -31,7 +32,7 @@ INTEL         := $(if $(filter x86_64,$(shell uname -m)),$(VENV)/.intel)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-ray test-packages test-launch test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device loader c-tools checkers clean
+.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device loader c-tools checkers clean
 # Two runs of pip can't share an environment. Only `test` runs targets side by side, once everything is installed.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -52,7 +53,7 @@ test: device $(INTEL) c-tools $(VENV)/.test ## Run the Go, C and Python tests
 # The GPU overlays' indexing is tested on a CPU runtime that has subgroups.
 ifdef INTEL
 # Intel's also compiles several times faster than PoCL. ORT_CL_LIBRARY=libOpenCL.so.1 tests the installed drivers instead.
-test-nodes test-python test-long test-launch: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
+test-nodes test-python test-long test-launch test-serve: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 test-go test-python test-long test-devices test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
 test-go test-devices test-all: export ORT_CL_TEST_TALLY := $(abspath build/tally)
@@ -77,7 +78,7 @@ test-c: device c-tools ## Run the C and C++ tests
 	MAKEFLAGS= ctest --test-dir build/cmake --output-on-failure --no-tests=error
 
 # The workers share what they compile and convert, and it is new for each run of test-python.
-test-python test-long: export ORT_CL_TEST_CACHE := $(abspath build/test-cache)
+test-python test-long test-serve: export ORT_CL_TEST_CACHE := $(abspath build/test-cache)
 test-python: $(INTEL) device $(VENV)/.test c-tools ## Run the Python tests, the manual's samples among them
 	rm -rf build/test-cache
 	$(PYTEST) -m 'not long'
@@ -95,7 +96,10 @@ test-installed: device loader $(VENV)/.test ## Run a language model, sampling an
 test-nodes: $(INTEL) device $(VENV)/.test ## Run ONNX's node tests
 	$(PYTEST) tests/onnx_nodes.py
 
-test-ray: device $(VENV)/.test $(VENV)/.ray ## Run the tests of scaling out, on a local Ray cluster
+test-serve: $(INTEL) device $(VENV)/.clients ## Run OpenAI's client, an agent and a soak against `ort-cl serve`
+	$(PYTEST) --dist loadfile tests/serving
+
+test-ray: device $(VENV)/.clients $(VENV)/.ray ## Run the tests of scaling out, on a local Ray cluster
 	@command -v curl >/dev/null || scripts/apt-install curl
 	$(BIN)/python -m pytest tests/scaling
 
@@ -153,7 +157,7 @@ wheel: $(BIN)/pip ## Build the sdist, and from it a wheel for glibc 2.28 or late
 library: ## Build build/libort_cl.so, and the loader library beside it
 	capi/build build/libort_cl.so
 
-device: library $(VENV)/.llm ## Install PoCL, a CPU runtime, if there is no OpenCL device
+device: library $(VENV)/.serve ## Install PoCL, a CPU runtime, if there is no OpenCL device
 	@$(BIN)/ort-cl devices >/dev/null 2>&1 || { scripts/apt-install pocl-opencl-icd && $(BIN)/ort-cl devices; }
 
 # The library finds drivers without Khronos's loader, but some tests call OpenCL themselves.
@@ -177,12 +181,16 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/apt-install python3-venv
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.llm $(VENV)/.test $(VENV)/.ray: $(VENV)/.%: pyproject.toml setup.py | $(BIN)/pip
+$(VENV)/.serve $(VENV)/.test $(VENV)/.ray: $(VENV)/.%: pyproject.toml setup.py | $(BIN)/pip
 	$(PIP_INSTALL) --editable '.[$*]'
 	@touch $@
 
 $(VENV)/.intel: Makefile | $(BIN)/pip
 	$(PIP_INSTALL) $(INTEL_RUNTIME)
+	@touch $@
+
+$(VENV)/.clients: Makefile $(VENV)/.test
+	$(PIP_INSTALL) $(SERVER_CLIENTS)
 	@touch $@
 
 $(VENV)/.lint: Makefile $(VENV)/.test

@@ -8,12 +8,12 @@ import onnxruntime
 import openai
 import pytest
 from huggingface_hub import hf_hub_download
-from servers import Server
 
 from ort_cl import errors
 from ort_cl.hub import Repository
 from ort_cl.serve import Embedder
 from ort_cl.text.tokenizer import Tokenizer
+from servers import Server
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["A cat sits.", "Stocks fell sharply in Zürich on Monday.", "日本"]

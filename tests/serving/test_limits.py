@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from servers import HELLO, Server, endless_model, eventually
 from starlette.responses import Response
 from starlette.testclient import TestClient
 
 from command import ort_cl_command
 from ort_cl.serve import Access
+from servers import HELLO, Server, endless_model, eventually
 
 RIGHT = {"messages": HELLO, "max_tokens": 3}
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"

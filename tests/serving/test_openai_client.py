@@ -9,6 +9,7 @@ import numpy as np
 import openai
 import pydantic
 import pytest
+
 from servers import Server
 
 FRANCE = [{"role": "user", "content": "What is the capital of France?"}]

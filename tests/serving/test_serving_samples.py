@@ -3,9 +3,9 @@
 import shlex
 
 import pytest
-from servers import Server
 
 from samples import ROOT, commands_of, furnish, is_client, run_python, samples_of
+from servers import Server
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/serving.md"])

@@ -12,13 +12,14 @@ from collections.abc import Sequence
 
 from ..errors import Error
 from ..version import __version__
-from . import bench, chat, convert, devices, execute, explain, generate, launch, perplexity, run, tune
+from . import bench, chat, convert, devices, execute, explain, generate, launch, perplexity, run, serve, tune
 
 _COMMANDS = {
     "devices": devices,
     "run": run,
     "generate": generate,
     "chat": chat,
+    "serve": serve,
     "convert": convert,
     "perplexity": perplexity,
     "explain": explain,

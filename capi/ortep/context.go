@@ -5,13 +5,11 @@ import "C"
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -28,6 +26,9 @@ const (
 	contextVersion           = "1"
 	versionKey, digestKey    = "ort_cl.context.version", "ort_cl.context.digest"
 )
+
+// Protobuf's limit is 2 GiB, and the programs need room too.
+const largestEmbedded = 1900 << 20
 
 // contextSettings are a session's configuration entries for EPContext models.
 type contextSettings struct {
@@ -89,24 +90,26 @@ func (s contextSettings) open(node ref, modelPath string) *onnx.Model {
 
 // save returns a new EPContext node for the fused node of a partition of the model at modelPath.
 func (s contextSettings) save(model *onnx.Model, programs map[string]string, fusedNode ref, modelPath string) ref {
-	digest := sha256.New()
-	for _, piece := range encodeModel(model, nil) {
+	saved := &onnx.Model{Graph: model.Graph, Opsets: model.Opsets}
+	digest, size := sha256.New(), 0
+	for _, piece := range saved.EncodeInPieces(nil) {
 		digest.Write(piece)
+		size += len(piece)
 	}
 	id := hex.EncodeToString(digest.Sum(nil))
 	programs[versionKey], programs[digestKey] = contextVersion, id
-	encoded := encodeModel(model, programs)
+	saved.Metadata = programs
 	name := s.namePrefix + getText(C.OrtApi_Node_GetName, fusedNode)
 	var context []byte
 	embedMode := int64(0)
 	if s.embedding {
-		if encoded.size() > math.MaxInt32 {
-			status.Throw(status.InvalidArgument, "a partition of %d bytes is too large to embed; set ep.context_embed_mode to 0", encoded.size())
+		if size > largestEmbedded {
+			status.Throw(status.InvalidArgument, "a partition of %d bytes is too large to embed; set ep.context_embed_mode to 0", size)
 		}
-		context, embedMode = bytes.Join(encoded, nil), 1
+		context, embedMode = saved.Encode(nil), 1
 	} else {
 		path := s.fileFor(id, modelPath)
-		status.Check(writeWhole(path, encoded))
+		status.Check(writeWhole(path, saved.EncodeInPieces(nil)))
 		context = []byte(filepath.Base(path))
 	}
 	status.Check(model.CheckFiles())
@@ -147,7 +150,7 @@ func nameArray(values []ref) []ref {
 }
 
 // writeWhole replaces a file by renaming, since a session may have the old one mapped.
-func writeWhole(path string, content message) error {
+func writeWhole(path string, content [][]byte) error {
 	unfinished := fmt.Sprintf("%s.%d.tmp", path, os.Getpid())
 	file, err := os.Create(unfinished)
 	if err != nil {

@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"bytes"
+	"encoding/binary"
 	"maps"
 	"math"
 	"slices"
@@ -21,99 +23,161 @@ type Place struct {
 	Offset int
 }
 
-// A message is protobuf's encoding of some fields.
-type message []byte
+// A message is part of an ONNX file, in pieces so that weights aren't copied. The numbers are those of onnx.proto.
+type message [][]byte
 
-func (m message) integer(number protowire.Number, value int) message {
-	return protowire.AppendVarint(protowire.AppendTag(m, number, protowire.VarintType), uint64(value))
+func (m *message) number(field protowire.Number, value int64) {
+	*m = append(*m, protowire.AppendVarint(protowire.AppendTag(nil, field, protowire.VarintType), uint64(value)))
 }
 
-func (m message) bytes(number protowire.Number, value []byte) message {
-	return protowire.AppendBytes(protowire.AppendTag(m, number, protowire.BytesType), value)
+func (m *message) float(field protowire.Number, value float32) {
+	*m = append(*m, binary.LittleEndian.AppendUint32(protowire.AppendTag(nil, field, protowire.Fixed32Type), math.Float32bits(value)))
 }
 
-func (m message) texts(number protowire.Number, values ...string) message {
+func (m *message) nest(field protowire.Number, inner message) {
+	*m = append(*m, protowire.AppendVarint(protowire.AppendTag(nil, field, protowire.BytesType), uint64(inner.size())))
+	*m = append(*m, inner...)
+}
+
+func (m *message) texts(field protowire.Number, values ...string) {
 	for _, value := range values {
-		m = m.bytes(number, []byte(value))
+		m.nest(field, message{[]byte(value)})
+	}
+}
+
+func (m *message) size() (total int) {
+	for _, piece := range *m {
+		total += len(piece)
+	}
+	return total
+}
+
+func (m *message) pair(field protowire.Number, key, value string) {
+	var entry message
+	entry.texts(1, key)
+	entry.texts(2, value)
+	m.nest(field, entry)
+}
+
+// Encode returns the file of a model that has only tensors of numbers, and no functions. Those of its initialisers that
+// are in places are external. It throws.
+func (m *Model) Encode(places map[*tensor.Tensor]Place) []byte {
+	return bytes.Join(m.EncodeInPieces(places), nil)
+}
+
+// EncodeInPieces is Encode without a copy of the weights.
+func (m *Model) EncodeInPieces(places map[*tensor.Tensor]Place) [][]byte {
+	return encodeModel(m, places)
+}
+
+func encodeModel(model *Model, places map[*tensor.Tensor]Place) (m message) {
+	m.number(1, irVersion)
+	m.texts(2, model.Producer)
+	m.nest(7, encodeGraph(model.Graph, places))
+	for _, domain := range slices.Sorted(maps.Keys(model.Opsets)) {
+		var opset message
+		opset.texts(1, domain)
+		opset.number(2, int64(model.Opsets[domain]))
+		m.nest(8, opset)
+	}
+	for _, key := range slices.Sorted(maps.Keys(model.Metadata)) {
+		m.pair(14, key, model.Metadata[key])
 	}
 	return m
 }
 
-func (m message) pair(number protowire.Number, key, value string) message {
-	return m.bytes(number, message{}.texts(1, key).texts(2, value))
+func encodeGraph(g *Graph, places map[*tensor.Tensor]Place) (m message) {
+	for _, node := range g.Nodes {
+		m.nest(1, encodeNode(node))
+	}
+	m.texts(2, g.Name)
+	for _, name := range slices.Sorted(maps.Keys(g.Initializers)) {
+		m.nest(5, encodeTensor(name, g.Initializers[name], places))
+	}
+	for _, input := range g.Inputs {
+		m.nest(11, encodeValue(input))
+	}
+	for _, output := range g.Outputs {
+		m.nest(12, encodeValue(output))
+	}
+	return m
 }
 
-// Encode returns the file of a model that has only tensors, and no subgraphs or functions. Those of its initialisers that
-// are in places are external. It throws.
-func (m *Model) Encode(places map[*tensor.Tensor]Place) []byte {
-	var graph message
-	for _, n := range m.Graph.Nodes {
-		node := message{}.texts(1, n.Inputs...).texts(2, n.Outputs...).texts(3, n.Name).texts(4, n.Op)
-		for _, a := range n.Attributes {
-			node = node.bytes(5, encodeAttribute(a))
-		}
-		graph = graph.bytes(1, node.texts(7, n.Domain))
+func encodeNode(node *Node) (m message) {
+	m.texts(1, node.Inputs...)
+	m.texts(2, node.Outputs...)
+	m.texts(3, node.Name)
+	m.texts(4, node.Op)
+	for _, attribute := range node.Attributes {
+		m.nest(5, encodeAttribute(attribute))
 	}
-	graph = graph.texts(2, m.Graph.Name)
-	for _, name := range slices.Sorted(maps.Keys(m.Graph.Initializers)) {
-		graph = graph.bytes(5, encodeTensor(m.Graph.Initializers[name], places).texts(8, name))
-	}
-	for i, values := range [][]ValueInfo{m.Graph.Inputs, m.Graph.Outputs} {
-		for _, value := range values {
-			graph = graph.bytes(protowire.Number(11+i), encodeValue(value))
-		}
-	}
-	model := message{}.integer(1, irVersion).texts(2, m.Producer).bytes(7, graph)
-	for _, domain := range slices.Sorted(maps.Keys(m.Opsets)) {
-		model = model.bytes(8, message{}.texts(1, domain).integer(2, m.Opsets[domain]))
-	}
-	for _, key := range slices.Sorted(maps.Keys(m.Metadata)) {
-		model = model.pair(14, key, m.Metadata[key])
-	}
-	return model
+	m.texts(7, node.Domain)
+	return m
 }
 
-func encodeAttribute(a *Attribute) message {
-	m := message{}.texts(1, a.Name).integer(20, int(a.Kind))
+func encodeAttribute(a *Attribute) (m message) {
+	m.texts(1, a.Name)
+	m.number(20, int64(a.Kind))
 	switch a.Kind {
 	case KindFloat:
-		return protowire.AppendFixed32(protowire.AppendTag(m, 2, protowire.Fixed32Type), math.Float32bits(a.Float))
+		m.float(2, a.Float)
 	case KindInt:
-		return m.integer(3, int(a.Int))
+		m.number(3, a.Int)
 	case KindString:
-		return m.texts(4, a.String)
+		m.texts(4, a.String)
 	case KindTensor:
-		return m.bytes(5, encodeTensor(a.Tensor, nil))
-	case KindInts:
-		for _, value := range a.Ints {
-			m = m.integer(8, int(value))
+		m.nest(5, encodeTensor("", a.Tensor, nil))
+	case KindGraph:
+		m.nest(6, encodeGraph(a.Graph, nil))
+	case KindFloats, KindInts, KindStrings: // All but one of the lists are empty.
+		for _, value := range a.Floats {
+			m.float(7, value)
 		}
-		return m
+		for _, value := range a.Ints {
+			m.number(8, value)
+		}
+		m.texts(9, a.Strings...)
+	default:
+		status.Throw(status.NotImplemented, "attribute %q: one of %v can't be written", a.Name, a.Kind)
 	}
-	panic(status.Errorf(status.NotImplemented, "attribute %q: one of %v can't be written", a.Name, a.Kind))
+	return m
 }
 
-func encodeTensor(t *tensor.Tensor, places map[*tensor.Tensor]Place) (m message) {
+func encodeTensor(name string, t *tensor.Tensor, places map[*tensor.Tensor]Place) (m message) {
 	for _, size := range t.Shape {
-		m = m.integer(1, size)
+		m.number(1, int64(size))
 	}
-	m = m.integer(2, int(t.Type))
+	m.number(2, int64(t.Type))
+	m.texts(8, name)
 	place, isExternal := places[t]
 	if !isExternal {
-		return m.bytes(rawData, t.Data)
+		m.nest(rawData, message{t.Data})
+		return m
 	}
-	return m.pair(13, "location", place.File).pair(13, "offset", strconv.Itoa(place.Offset)).
-		pair(13, "length", strconv.Itoa(t.Type.Bytes(t.Len()))).integer(14, 1)
+	m.pair(13, "location", place.File)
+	m.pair(13, "offset", strconv.Itoa(place.Offset))
+	m.pair(13, "length", strconv.Itoa(t.Type.Bytes(t.Len())))
+	m.number(14, 1)
+	return m
 }
 
-func encodeValue(value ValueInfo) message {
-	var shape message
+func encodeValue(value ValueInfo) (m message) {
+	var shape, tensorType, valueType message
 	for _, dim := range value.Type.Shape {
+		var entry message
 		if dim.Size >= 0 {
-			shape = shape.bytes(1, message{}.integer(1, dim.Size))
+			entry.number(1, int64(dim.Size))
 		} else {
-			shape = shape.bytes(1, message{}.texts(2, dim.Name))
+			entry.texts(2, dim.Name)
 		}
+		shape.nest(1, entry)
 	}
-	return message{}.texts(1, value.Name).bytes(2, message{}.bytes(1, message{}.integer(1, int(value.Type.Elem)).bytes(2, shape)))
+	tensorType.number(1, int64(value.Type.Elem))
+	if value.Type.HasShape || len(shape) > 0 {
+		tensorType.nest(2, shape)
+	}
+	valueType.nest(1, tensorType)
+	m.texts(1, value.Name)
+	m.nest(2, valueType)
+	return m
 }

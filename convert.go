@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/model"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/session"
@@ -86,6 +87,8 @@ func (s *Session) firstStep(ids []int32) map[string]*Tensor {
 			t = tensor.Of(tensor.Int64, shape, ids...)
 		case "attention_mask":
 			t = tensor.Of(tensor.Int64, shape, slices.Repeat([]int{1}, len(ids))...)
+		case "position_ids":
+			t = tensor.Of(tensor.Int64, shape, ir.Range(0, len(ids))...)
 		default:
 			t = tensor.New(input.Type.Elem, 1, dims[1].Size, 0, dims[3].Size)
 		}

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 import ort_cl
+from ort_cl.formats import PRECISIONS
 
-TOLERANCE = {"fp32": 1e-3, "fp16": 2e-2, "int4": 2e-2}  # of a whole model's relative_error
+TOLERANCE = dict.fromkeys(PRECISIONS, 2e-2) | {"fp32": 1e-3}  # of a whole model's relative_error
 
 
 def add_work_argument(parser: argparse.ArgumentParser) -> None:

@@ -32,10 +32,16 @@ type architecture struct {
 	tied, qkvBias, outputBias, mlpBias bool
 	// headNorms normalises each query and key, and postNorms each block's result.
 	headNorms, postNorms bool
+	// centredNorms take the mean away and add a bias. learnedPositions adds an embedding of each token's position.
+	centredNorms, learnedPositions bool
+	// ungated says that the feed-forward block has only an up projection before its activation.
+	ungated bool
 	// gainOffset is added to the norms' stored gains.
 	gainOffset float32
 	// storedStacked says that Q, K and V are one tensor, and so are the gate and up projections.
 	storedStacked bool
+	// storedByColumns says that the projections are stored transposed.
+	storedByColumns bool
 	// pairsAdjacent says that RoPE turns neighbours, and not the two halves of a head.
 	pairsAdjacent bool
 
@@ -96,6 +102,21 @@ type config struct {
 	AttentionMultiplier float64  `json:"attention_multiplier"`
 	ResidualMultiplier  float64  `json:"residual_multiplier"`
 	LogitsScaling       float64  `json:"logits_scaling"`
+
+	gpt2Keys
+}
+
+// gpt2Keys are those of that family's config.
+type gpt2Keys struct {
+	Layers        int     `json:"n_layer"`
+	Hidden        int     `json:"n_embd"`
+	MLP           int     `json:"n_inner"`
+	Heads         int     `json:"n_head"`
+	Context       int     `json:"n_positions"`
+	Epsilon       float64 `json:"layer_norm_epsilon"`
+	Activation    string  `json:"activation_function"`
+	Scaled        bool    `json:"scale_attn_weights"`
+	ScaledByLayer bool    `json:"scale_attn_by_inverse_layer_idx"`
 }
 
 func (f family) config() *config {
@@ -131,6 +152,9 @@ func (m *Model) readArchitecture() *architecture {
 	}
 	c := f.config()
 	parseJSON(file, text, c)
+	if f.translate != nil {
+		f.translate(c)
+	}
 	m.readPacking()
 	defer onnx.Locate(func() string { return file })
 	return c.architecture(outer.Type)

@@ -14,7 +14,10 @@ type family struct {
 	pairsAdjacent bool
 	// defaults holds what transformers assumes where a config is silent, if that differs from Llama's.
 	defaults string
-	describe func(c *config, a *architecture)
+	// translate, if set, fills in Llama's keys from the family's own, and names gives its modules' names.
+	translate func(c *config)
+	names     *naming
+	describe  func(c *config, a *architecture)
 }
 
 const gemmaDefaults = `"head_dim": 256, "tie_word_embeddings": true, "hidden_act": "gelu_pytorch_tanh"`
@@ -55,6 +58,31 @@ var families = map[string]family{
 		a.embeddingScale, a.residualScale = cmp.Or(c.EmbeddingMultiplier, 1), cmp.Or(c.ResidualMultiplier, 1)
 		a.attentionScale, a.logitScale = cmp.Or(c.AttentionMultiplier, 1), 1/cmp.Or(c.LogitsScaling, 1)
 	}},
+	"gpt2": {
+		gguf: "gpt2", translate: translateGPT2, names: gpt2Names, describe: gpt2,
+		defaults: `"tie_word_embeddings": true, "layer_norm_epsilon": 1e-5, "activation_function": "gelu_new", "scale_attn_weights": true`,
+	},
+}
+
+var gpt2Names = &naming{"h.", map[string]string{
+	"model.embed_tokens": "wte", "model.embed_positions": "wpe", "model.norm": "ln_f", "lm_head": "lm_head",
+	"input_layernorm": "ln_1", "self_attn.qkv_proj": "attn.c_attn", "self_attn.o_proj": "attn.c_proj",
+	"post_attention_layernorm": "ln_2", "mlp.up_proj": "mlp.c_fc", "mlp.down_proj": "mlp.c_proj",
+}}
+
+func translateGPT2(c *config) {
+	c.Layers, c.Hidden, c.Heads, c.Context = c.gpt2Keys.Layers, c.gpt2Keys.Hidden, c.gpt2Keys.Heads, c.gpt2Keys.Context
+	c.MLP, c.Epsilon = cmp.Or(c.gpt2Keys.MLP, 4*c.Hidden), c.gpt2Keys.Epsilon
+	c.KVHeads, c.HeadSize = nil, 0
+}
+
+func gpt2(c *config, a *architecture) {
+	if !c.Scaled || c.ScaledByLayer {
+		unsupported("scale_attn_weights must be true, and scale_attn_by_inverse_layer_idx false")
+	}
+	a.activation, a.centredNorms, a.learnedPositions, a.ungated = c.gpt2Keys.Activation, true, true, true
+	a.qkvBias, a.outputBias, a.mlpBias, a.storedStacked, a.storedByColumns = true, true, true, true, true
+	clear(a.byLayer)
 }
 
 func llama(c *config, a *architecture) {

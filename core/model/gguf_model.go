@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,28 +12,20 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// ggufNames gives GGUF's name for each of transformers' modules.
-var ggufNames = map[string]string{
-	"model.embed_tokens": "token_embd", "model.norm": "output_norm", "lm_head": "output",
+var ggufNames = &naming{"blk.", map[string]string{
+	"model.embed_tokens": "token_embd", "model.embed_positions": "position_embd", "model.norm": "output_norm", "lm_head": "output",
 	"input_layernorm": "attn_norm", "self_attn.qkv_proj": "attn_qkv", "self_attn.o_proj": "attn_output",
 	"self_attn.q_proj": "attn_q", "self_attn.k_proj": "attn_k", "self_attn.v_proj": "attn_v",
 	"self_attn.q_norm": "attn_q_norm", "self_attn.k_norm": "attn_k_norm",
 	"post_attention_layernorm": "ffn_norm", "pre_feedforward_layernorm": "ffn_norm", "post_feedforward_layernorm": "post_ffw_norm",
 	"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.gate_up_proj": "ffn_up", "mlp.down_proj": "ffn_down",
-}
-
-var tensorName = regexp.MustCompile(`^(?:model\.layers\.(\d+)\.)?(.*)(\.\w+)$`)
+}}
 
 func (a *architecture) ggufName(name string) string {
-	parts := tensorName.FindStringSubmatch(name)
-	layer, module, suffix := parts[1], ggufNames[parts[2]], parts[3]
-	if a.postNorms && parts[2] == "post_attention_layernorm" {
-		module = "post_attention_norm"
+	if a.postNorms { // Without those, it is the norm before the feed-forward block that has this name.
+		name = strings.Replace(name, "post_attention_layernorm", "post_attention_norm", 1)
 	}
-	if layer != "" {
-		module = "blk." + layer + "." + module
-	}
-	return module + suffix
+	return ggufNames.spell(name)
 }
 
 // openGGUF takes everything from the file. A folder may hold many, so it reads the configs there only if asked to.
@@ -113,8 +104,12 @@ func (g *ggufFile) architecture(s *source) *architecture {
 	c.SlidingPattern = g.integer(prefix+"attention.sliding_window_pattern", c.SlidingPattern)
 	attentionCap, logitCap := g.real(prefix+"attn_logit_softcapping", valueOr(c.AttentionCap, 0)), g.real(prefix+"final_logit_softcapping", valueOr(c.LogitCap, 0))
 	c.AttentionCap, c.LogitCap = &attentionCap, &logitCap
+	epsilon := "attention.layer_norm_rms_epsilon"
+	if g.keys[prefix+epsilon] == nil {
+		epsilon = "attention.layer_norm_epsilon"
+	}
 	for key, field := range map[string]*float64{
-		"attention.layer_norm_rms_epsilon": &c.Epsilon, "rope.freq_base": &c.RopeTheta, "rope.freq_base_swa": &c.LocalRopeTheta,
+		epsilon: &c.Epsilon, "rope.freq_base": &c.RopeTheta, "rope.freq_base_swa": &c.LocalRopeTheta,
 		"embedding_scale": &c.EmbeddingMultiplier, "attention.scale": &c.AttentionMultiplier,
 		"residual_scale": &c.ResidualMultiplier, "logit_scale": &c.LogitsScaling,
 	} {
@@ -142,7 +137,7 @@ func (g *ggufFile) architecture(s *source) *architecture {
 	}
 	s.spell, s.strict = a.ggufName, true
 	has := func(module string) bool { return s.find("model.layers.0."+module+".bias") != nil }
-	a.qkvBias, a.outputBias, a.mlpBias = has("self_attn.q_proj"), has("self_attn.o_proj"), has("mlp.down_proj")
+	a.qkvBias, a.outputBias, a.mlpBias = has("self_attn.q_proj") || has("self_attn.qkv_proj"), has("self_attn.o_proj"), has("mlp.down_proj")
 	a.pairsAdjacent, a.gainOffset = f.pairsAdjacent, 0
 	return a
 }

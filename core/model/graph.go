@@ -75,6 +75,11 @@ func (b *builder) build(model *onnx.Model) {
 		first, last = vocabulary(embedding, table), vocabulary("lm_head", head)
 	}
 	residual, update := b.scaled(embedding, first.lookUp(embedding, "input_ids"), b.embeddingScale), ""
+	if b.learnedPositions {
+		const scope = "model.embed_positions"
+		positions := b.matrix(b.nodes, matrix{scope: scope, parts: []part{whole(scope, b.context)}, columns: b.hidden, role: table})
+		residual = b.node("Add", scope, residual, positions.lookUp(scope, "position_ids"))
+	}
 	for i := range b.layers {
 		scope, beforeMLP := fmt.Sprint("model.layers.", i), ".post_attention_layernorm"
 		if b.postNorms {
@@ -101,6 +106,9 @@ func cacheNames(prefix string, layer int) []string {
 func (b *builder) declare() {
 	const batch, length, past, total = "batch_size", "sequence_length", "past_sequence_length", "total_sequence_length"
 	b.Inputs = []onnx.ValueInfo{declared("input_ids", tensor.Int64, batch, length), declared("attention_mask", tensor.Int64, batch, total)}
+	if b.learnedPositions {
+		b.Inputs = append(b.Inputs, declared("position_ids", tensor.Int64, batch, length))
+	}
 	b.Outputs = []onnx.ValueInfo{declared("logits", b.real, batch, length, b.vocabulary)}
 	for layer := range b.layers {
 		for i, name := range cacheNames("past_key_values", layer) {
@@ -151,11 +159,18 @@ func (b *builder) gain(scope string, length int) string {
 }
 
 func (b *builder) normalise(scope, x string, length int) string {
+	if b.centredNorms {
+		bias := b.floats(scope+".bias", b.vector(scope+".bias", ".bias", whole(scope, length)), length)
+		return b.node("LayerNormalization", scope, x, b.gain(scope, length), bias, number("epsilon", b.epsilon))
+	}
 	return b.node("SimplifiedLayerNormalization", scope, x, b.gain(scope, length), number("epsilon", b.epsilon), integer("axis", -1), integer("stash_type", 1))
 }
 
 // addAndNormalise adds update, if there is one, to the residual stream, and returns the stream normalised.
 func (b *builder) addAndNormalise(scope string, residual *string, update string) string {
+	if update != "" && b.centredNorms {
+		*residual, update = b.node("Add", scope, *residual, update), ""
+	}
 	if update == "" {
 		return b.normalise(scope, *residual, b.hidden)
 	}
@@ -251,13 +266,20 @@ func (b *builder) attention(scope string, index int, x string) string {
 	return b.output(scope+".o_proj", attended, b.heads*b.headSize, b.outputBias)
 }
 
-func (b *builder) feedForward(scope, x string) string {
-	matrices := b.projections(scope, ".gate_up_proj", []string{".gate_proj", ".up_proj"}, b.mlp, b.mlp)
-	gate, up := b.linear(matrices[0], x, b.mlpBias), b.linear(matrices[1], x, b.mlpBias)
-	if activation := scope + ".act_fn"; b.activation == "silu" || b.activation == "swish" {
-		gate = b.node("Mul", activation, gate, b.node("Sigmoid", activation, gate))
-	} else {
-		gate = b.node("FastGelu", activation, gate)
+func (b *builder) activate(scope, x string) string {
+	if b.activation == "silu" || b.activation == "swish" {
+		return b.node("Mul", scope, x, b.node("Sigmoid", scope, x))
 	}
-	return b.output(scope+".down_proj", b.node("Mul", scope, gate, up), b.mlp, b.mlpBias)
+	return b.node("FastGelu", scope, x)
+}
+
+func (b *builder) feedForward(scope, x string) string {
+	if up := scope + ".up_proj"; b.ungated {
+		x = b.activate(scope+".act_fn", b.linear(matrix{scope: up, parts: []part{whole(up, b.mlp)}, columns: b.hidden}, x, b.mlpBias))
+	} else {
+		matrices := b.projections(scope, ".gate_up_proj", []string{".gate_proj", ".up_proj"}, b.mlp, b.mlp)
+		gate, up := b.linear(matrices[0], x, b.mlpBias), b.linear(matrices[1], x, b.mlpBias)
+		x = b.node("Mul", scope, b.activate(scope+".act_fn", gate), up)
+	}
+	return b.output(scope+".down_proj", x, b.mlp, b.mlpBias)
 }

@@ -70,6 +70,10 @@ func (s *inPlace) matrix(g nodes, m matrix) weight {
 		s.narrowed = append(s.narrowed, t)
 	}
 	w := g.initialiser(name, t.Type, p.rowsIn(t), p.rows, m.columns)
+	if dense.byColumns {
+		g.initialiser(name, t.Type, t.Data, t.Shape...)
+		w = g.node("Slice", name, g.transpose(name, w, 1, 0), g.integers(name+"/first", p.first), g.integers(name+"/end", p.first+p.rows))
+	}
 	switch c := dense.change; {
 	case c != nil:
 		g.Initializers[name+"/up"] = tensor.Of(tensor.Float32, []int{p.rows, c.rank}, c.up...)

@@ -94,7 +94,7 @@ func (m *Model) openCheckpoint() {
 		files = m.shards()
 	}
 	s := newSource(filepath.Dir(m.Path))
-	s.packing = m.readPacking()
+	s.packing, s.byColumns = m.readPacking(), m.arch.storedByColumns
 	for _, file := range files {
 		for _, t := range parseSafetensors(file, m.mapFile(file)) {
 			s.add(t)
@@ -111,7 +111,16 @@ func (m *Model) openCheckpoint() {
 			}
 		}
 	}
-	if m.source = s; m.choice.Adapter != "" {
+	if names := families[m.arch.family].names; names != nil {
+		s.spell = func(name string) string {
+			if nested := "transformer." + names.spell(name); s.tensors[nested] != nil {
+				return nested
+			}
+			return names.spell(name)
+		}
+	}
+	m.source = s
+	if m.choice.Adapter != "" {
 		s.adapter = m.openAdapter()
 	}
 }

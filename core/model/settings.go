@@ -161,13 +161,17 @@ func (c *generationConfig) settings() Settings {
 func (m *Model) describe() []byte {
 	type object = map[string]any
 	a, given := m.arch, object{}
+	inputs := object{
+		"input_ids": "input_ids", "attention_mask": "attention_mask",
+		"past_key_names": "past_key_values.%d.key", "past_value_names": "past_key_values.%d.value",
+	}
+	if a.learnedPositions {
+		inputs["position_ids"] = "position_ids"
+	}
 	model := object{"type": a.family, "vocab_size": a.vocabulary, "context_length": a.context, "decoder": object{
 		"filename": onnxFile, "head_size": a.headSize, "hidden_size": a.hidden, "num_attention_heads": a.heads,
 		"num_key_value_heads": a.kvHeads, "num_hidden_layers": a.layers,
-		"inputs": object{
-			"input_ids": "input_ids", "attention_mask": "attention_mask",
-			"past_key_names": "past_key_values.%d.key", "past_value_names": "past_key_values.%d.value",
-		},
+		"inputs":  inputs,
 		"outputs": object{"logits": "logits", "present_key_names": "present.%d.key", "present_value_names": "present.%d.value"},
 	}}
 	search := object{"do_sample": false, "temperature": 1, "top_k": usualTopK, "top_p": 1, "repetition_penalty": 1}

@@ -1,9 +1,12 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
@@ -37,7 +40,24 @@ func (s *stored) floats(shape ...int) []float32 {
 	return values
 }
 
-// A source holds the tensors of a model's files, and hands them out by their names in transformers.
+// A naming gives a family's or a format's names for Llama's layers and modules.
+type naming struct {
+	layers  string
+	modules map[string]string
+}
+
+var tensorName = regexp.MustCompile(`^(?:model\.layers\.(\d+\.))?(.*)(\.\w+)$`)
+
+func (n *naming) spell(name string) string {
+	parts := tensorName.FindStringSubmatch(name)
+	layer, spelt := parts[1], cmp.Or(n.modules[parts[2]], parts[2])+parts[3]
+	if layer == "" {
+		return spelt
+	}
+	return n.layers + layer + spelt
+}
+
+// A source holds the tensors of a model's files, and hands them out by their names in transformers' Llama.
 type source struct {
 	where   string
 	tensors map[string]*stored
@@ -46,6 +66,8 @@ type source struct {
 	// packing is how quantised matrices lie in words, if any do.
 	packing packing
 	adapter *adapter
+	// byColumns says that the layers' matrices are transposed.
+	byColumns bool
 	// strict refuses tensors that the graph has no use for, where nothing else would show that a part is missing.
 	strict bool
 	used   map[string]bool
@@ -100,16 +122,26 @@ func (s *source) vector(suffix string, parts ...part) (values []float32) {
 type denseMatrix struct {
 	*stored
 	part
-	change *change
+	change    *change
+	byColumns bool
 }
 
 func (s *source) dense(p part, columns int) denseMatrix {
 	t := s.get(p.module + ".weight")
-	return denseMatrix{t.want(t.isFloat(), "floats", p.total, columns), p, s.adapter.change(p, columns)}
+	if s.byColumns && strings.HasPrefix(p.module, "model.layers.") {
+		return denseMatrix{t.want(t.isFloat(), "floats", columns, p.total), p, nil, true}
+	}
+	return denseMatrix{t.want(t.isFloat(), "floats", p.total, columns), p, s.adapter.change(p, columns), false}
 }
 
 // read fills values from a place in the part.
 func (m denseMatrix) read(row, column int, values []float32) {
+	if m.byColumns {
+		for i := range values {
+			decodeFloats(m.Type, m.Data[m.Type.Bytes((column+i)*m.total+m.first+row):], values[i:i+1])
+		}
+		return
+	}
 	decodeFloats(m.Type, m.Data[m.Type.Bytes((m.first+row)*m.Shape[1]+column):], values)
 	if m.change != nil {
 		m.change.apply(row, column, values)

@@ -44,4 +44,16 @@ int main() {
   greedy.struct_size--;
   REFUSED(ort_cl_generator_start(generator.get(), prompt.data(), 1, &greedy, nullptr, &refused), "struct_size");
   for (int32_t want : tokens) CHECK(unread.next() == want);
+
+  auto choice = ort_cl::sized<ort_cl_model_choice>();
+  choice.precision = "bf16";
+  const std::string checkpoint = folder + "/../checkpoint_llama";
+  CHECK(ort_cl::Generator(checkpoint, choice).config().head_size > 0);
+  char* json;
+  FAILS(ort_cl_model_describe(folder.c_str(), &choice, &json), ORT_CL_NO_SUCH_FILE, "no safetensors checkpoint");
+  REFUSED(ort_cl_model_convert(checkpoint.c_str(), folder.c_str(), nullptr, nullptr, nullptr, nullptr), "already exists");
+  const char* const names[] = {"README.md", "a-Q4_0.gguf"};
+  CHECK(ort_cl_model_select(names, 2, nullptr, &json) == ORT_CL_OK);
+  CHECK(std::string(json).find("\"main\":\"a-Q4_0.gguf\"") != std::string::npos);
+  ort_cl_free(json);
 }

@@ -30,6 +30,7 @@ FAMILIES = {
         "rope_scaling": LONG,
         "original_max_position_embeddings": 32,
     },
+    "gpt2": {"hidden_size": 128},
     "smollm3": {"hidden_size": 256, "no_rope_layer_interval": 2},
     "granite": {
         "hidden_size": 128,

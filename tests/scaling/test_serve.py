@@ -113,6 +113,10 @@ def test_wrong_requests_to_a_session_harm_no_other(port):
     assert ask(port, "/lookup", b"", "GET")[0] == 405
 
 
+def test_a_number_that_would_overflow_is_refused(port):
+    assert ask(port, "/count", {"inputs": {"steps": 1, "x": [1e40] * 32}})[0] == 400
+
+
 def test_a_client_that_leaves_stops_its_run(port):
     with send(port, "/count", {"inputs": {"steps": 2**60, "x": [1] * 32}}) as connection:
         connection.sock.settimeout(3)

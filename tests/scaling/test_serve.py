@@ -56,12 +56,13 @@ def port(cluster, llm, tmp_path_factory):
     serve.start(http_options={"host": "127.0.0.1", "port": free})
     folder = tmp_path_factory.mktemp("served")
     lookup = ort_cl.InferenceSession(saved(folder / "lookup.onnx", LOOKUP))
+    replicas = OpenAIServer.options(num_replicas=2, ray_actor_options={"num_cpus": 0})
     applications = {
         "lookup": SessionServer.bind(lookup, join_rows=True, batch_wait_seconds=0.3, max_request_bytes=10_000),
         "apart": SessionServer.bind(lookup, batch_wait_seconds=0.3),
         "count": SessionServer.bind(saved(folder / "count.onnx", COUNT)),
         "cramped": GeneratorServer.bind(llm, context_length=32),
-        "openai": OpenAIServer.options(num_replicas=2).bind(llm, name="m", access=Access("key"), warm_up=False),
+        "openai": replicas.bind(llm, name="m", access=Access("key"), warm_up=False),
         "llm": GeneratorServer.bind(ort_cl.Generator(llm), max_new_tokens=LONGEST, max_request_bytes=500_000),
     }
     for name, application in applications.items():

@@ -10,6 +10,17 @@ import (
 var checkpointOps = operators{
 	"ort_cl.DequantizeWords": one(dequantizeWords, "bits=4|8 first layout=awq|compressed-tensors|gptq|gptq_v2 output_dtype shape").takes(4),
 	"ort_cl.MergeAdapter":    one(mergeAdapter, "output_dtype").takes(3),
+	"ort_cl.ReorderColumns":  one(reorderColumns).takes(2),
+}
+
+// reorderColumns puts a product's input in the order that DequantizeWords gave its weights. It is stored, since each of
+// the product's work-groups would otherwise gather it again.
+func reorderColumns(n *Node) ir.Value {
+	x := n.RankedFrom(0, 1)
+	order, last := n.Shaped(1, x.Dim(-1)), x.Rank()-1
+	return ir.Map(x.Type, x.Shape, func(at []ir.Expr) ir.Expr {
+		return x.At(ir.With(at, last, order.At(at[last]).Cast(ir.Coordinate).Clamp(0, x.Dim(-1).Sub(1)))...)
+	}).WithOp(ir.MapOp{Stored: true})
 }
 
 // mergeAdapter gives weights + up times down. As one sum it needs no room for the product.

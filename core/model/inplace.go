@@ -121,6 +121,6 @@ func (s *inPlace) words(g nodes, m matrix, packed *packedMatrix) weight {
 		unsupported("%v is an embedding with reordered columns", packed.words)
 	}
 	return weight{multiply: func(scope, x string) string {
-		return w.multiply(scope, g.node("Gather", scope+"/order", x, inputs[3], integer("axis", -1)))
+		return w.multiply(scope, g.node("ReorderColumns", scope, x, inputs[3]))
 	}}
 }

@@ -16,7 +16,7 @@ const (
 var domains = map[string]string{
 	"FastGelu": contribDomain, "GatherBlockQuantized": contribDomain, "GroupQueryAttention": contribDomain,
 	"MatMulNBits": contribDomain, "SkipSimplifiedLayerNormalization": contribDomain,
-	"DequantizeWords": ownDomain, "MergeAdapter": ownDomain,
+	"DequantizeWords": ownDomain, "MergeAdapter": ownDomain, "ReorderColumns": ownDomain,
 }
 
 // nodes writes a graph. Each node is named for its operator and the module that it belongs to.

@@ -39,6 +39,12 @@ count (int64 steps, float[32] x) => (float[32] y) {
 LONGEST = 200_000  # tokens that would take hours
 
 
+class FailingGenerator(ort_cl.Generator):
+    def stream(self, **_):
+        yield "Once"
+        raise ort_cl.errors.DeviceError("the device was lost")
+
+
 @pytest.fixture(scope="module")
 def llm(random_model, shared):
     folder = random_model(
@@ -61,7 +67,7 @@ def port(cluster, llm, tmp_path_factory):
         "lookup": SessionServer.bind(lookup, join_rows=True, batch_wait_seconds=0.3, max_request_bytes=10_000),
         "apart": SessionServer.bind(lookup, batch_wait_seconds=0.3),
         "count": SessionServer.bind(saved(folder / "count.onnx", COUNT)),
-        "cramped": GeneratorServer.bind(llm, context_length=32),
+        "failing": GeneratorServer.bind(FailingGenerator(llm)),
         "openai": replicas.bind(llm, name="m", access=Access("key"), warm_up=False),
         "llm": GeneratorServer.bind(ort_cl.Generator(llm), max_new_tokens=LONGEST, max_request_bytes=500_000),
     }
@@ -163,7 +169,7 @@ def test_wrong_requests_to_a_generator_harm_no_other(port):
 
 def test_a_stream_that_fails_midway_doesnt_look_finished(port):
     with pytest.raises(http.client.IncompleteRead):
-        ask(port, "/cramped", {"prompt": "Once", "max_new_tokens": 100})
+        ask(port, "/failing", {"prompt": "Once", "max_new_tokens": 100})
 
 
 def test_a_client_that_leaves_stops_its_stream(port):

@@ -72,6 +72,7 @@ WRITTEN = [
     ("qwen", f'<tool_call>[{call(*PARIS)}, {{"name": "f"}}]</tool_call>', ("", "", [PARIS, ("f", "{}")])),
     ("qwen", "Use <tool_call> {tags} or <think>.\n", ("", "Use <tool_call> {tags} or <think>.\n", [])),
     ("qwen", '<tool_call>\n{"name": "f", "arguments": {"a', ("", "", [("f", '{"a')])),
+    ("qwen", tagged(PARIS)[:-3], ("", "", [PARIS])),
     ("qwen", "<think>\n\n</think>\n\n a < b", ("", "a < b", [])),
     ("llama3", f"{call(*PARIS, 'parameters')}; {call(*ROME, 'parameters')}", ("", "", [PARIS, ROME])),
     ("llama3", ' {"name": "Ann", "parameters": {}} is JSON', ("", ' {"name": "Ann", "parameters": {}} is JSON', [])),

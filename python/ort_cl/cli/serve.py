@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import logging
 import os
 import signal
 import socket
@@ -67,6 +68,8 @@ def run(args: argparse.Namespace) -> None:
         server = uvicorn.Server(config)
         # uvicorn lets the answers end, and then raises the signal again. With this that is a clean exit.
         signal.signal(signal.SIGTERM, server.handle_exit)
+        # After a second Ctrl-C it would print a traceback for each answer that is cut off.
+        logging.getLogger("uvicorn.error").addFilter(lambda _: not server.force_exit)
         listener.listen(config.backlog)
         host = f"[{address}]" if family == socket.AF_INET6 else address
         print(f"Serving {name} at http://{host}:{listener.getsockname()[1]}/v1", file=sys.stderr, flush=True)

@@ -147,7 +147,7 @@ class Generation(Request):
 
 
 class ChatRequest(Generation):
-    messages: list[Message] = Field(min_length=1, fail_fast=True)
+    messages: list[Message] = Field(min_length=1, max_length=10_000, fail_fast=True)
     max_completion_tokens: _Length | None = None
     logprobs: bool = False
     top_logprobs: _Alternatives = 0

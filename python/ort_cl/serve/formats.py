@@ -151,7 +151,7 @@ class Qwen(Format):
             called = True
             yield delta
         if called and expected.parallel:
-            cursor.take(self.closing)
+            cursor.skip(self.closing)
 
     def _calls(self, rules: Rules, expected: Expected) -> str:
         call = rules.rule(rf'"\n" {rules.json_call(expected.tools, "arguments")} "\n" {rules.marker(self.closing)}')

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -101,6 +102,6 @@ class Guide:
 
     def _check(self) -> None:
         if self._matcher.is_error():
-            reason = self._matcher.get_error().strip().splitlines()
-            shown = "; ".join(line for line in reason if " | " not in line)  # the others quote the grammar
+            lines = re.sub(r"^at \d+\(\d+\): ", "", self._matcher.get_error()).splitlines()
+            shown = "; ".join(line for line in lines if not re.match(r" *(\d+ \||\^?$)", line))  # without its quotation
             raise errors.InvalidArgument(f"{self._name}: can't be enforced: {shown[:500]}")

@@ -101,6 +101,11 @@ class Cursor:
             self._held = self._held.lstrip().removeprefix(option)
         return option
 
+    def skip(self, marker: str) -> None:
+        """Passes over the marker if it comes next, even where the text ends within it."""
+        if not self.take(marker) and marker.startswith(self._held.lstrip()):
+            self._held = ""
+
     def skip_space(self) -> None:
         self._held = self._held.lstrip()
         while not self._held and self._more():

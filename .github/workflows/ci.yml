@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [demo, test, test-long, test-devices, test-arm64, lint, test-ray, test-packages, test-wheel]
+        target: [demo, test, test-long, test-devices, test-arm64, lint, test-serve, test-ray, test-packages, test-wheel]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5

@@ -32,7 +32,7 @@ INTEL         := $(if $(filter x86_64,$(shell uname -m)),$(VENV)/.intel)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel library device loader c-tools checkers clean
+.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel wheel-windows test-windows library device loader c-tools checkers clean
 # Two runs of pip can't share an environment. Only `test` runs targets side by side, once everything is installed.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -129,7 +129,7 @@ test-exports: device ## Export small models with PyTorch and optimum, and check 
 	build/exports/bin/python -m pytest tests/exports
 
 test-wheel: device wheel ## Install the wheel in a clean environment, and generate with it
-	PYTHON=$(PYTHON) scripts/test-install dist/*.whl
+	PYTHON=$(PYTHON) scripts/test-install dist/*manylinux*.whl
 
 lint: $(GOLANGCI_LINT) $(VENV)/.lint ## Check formatting, lints and types
 	@files=$$(gofmt -l $$(go list -f '{{.Dir}}/*.go' ./...)) && [ -z "$$files" ] || { echo "Run make format: $$files"; exit 1; }
@@ -153,6 +153,16 @@ wheel: $(BIN)/pip ## Build the sdist, and from it a wheel for glibc 2.28 or late
 	PATH="$(abspath $(BIN)):$$PATH" auditwheel repair --strip --plat manylinux_$(subst .,_,$(WHEEL_GLIBC))_$$(uname -m) --only-plat \
 	  --wheel-dir dist build/wheel/*.whl
 	cp build/wheel/*.tar.gz dist
+
+wheel-windows: $(BIN)/pip ## Cross-build the wheel for Windows, into dist/
+	@command -v x86_64-w64-mingw32-gcc >/dev/null || scripts/apt-install gcc-mingw-w64-x86-64-win32
+	$(PIP_INSTALL) build
+	rm -rf build/wheel-windows
+	GOOS=windows GOARCH=amd64 CC=x86_64-w64-mingw32-gcc $(BIN)/python -m build --outdir build/wheel-windows
+	mkdir -p dist && cp build/wheel-windows/*.whl dist
+
+test-windows: device wheel-windows ## Install that wheel under Wine, and try every way in (needs micromamba)
+	PYTHON=$(BIN)/python scripts/test-windows build/wheel-windows/*.whl
 
 library: ## Build build/libort_cl.so, and the loader library beside it
 	capi/build build/libort_cl.so

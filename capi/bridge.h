@@ -25,9 +25,9 @@ typedef const ort_cl_conversion const_conversion;
 typedef const ort_cl_sampling const_sampling;
 
 /* Makes a string from malloc this thread's last error. */
-__attribute__((visibility("hidden"))) void remember_error(char* message);
+void remember_error(char* message);
 
 /* Makes exit() stop the generators, and wait for them and for the work that cancelled calls have left behind. */
-__attribute__((visibility("hidden"))) void wait_at_exit(void);
+void wait_at_exit(void);
 
 #endif

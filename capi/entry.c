@@ -28,7 +28,11 @@ static void wait_for_abandoned(void) {
   if (!forked) goWaitForAbandoned();
 }
 
-void wait_at_exit(void) { atexit(wait_for_abandoned); }
+void wait_at_exit(void) {
+#ifndef _WIN32 /* There, a library's exit handlers run after the other threads have been ended. */
+  atexit(wait_for_abandoned);
+#endif
+}
 
 void ort_cl_wait_for_calls(void) {
   const struct timespec millisecond = {0, 1000 * 1000};

@@ -10,8 +10,10 @@
 
 static int forked;
 
+#ifndef _WIN32
 static void note_fork(void) { forked = 1; }
 
 __attribute__((constructor)) static void watch_for_fork(void) { pthread_atfork(NULL, NULL, note_fork); }
+#endif
 
 #endif

@@ -3,6 +3,7 @@ package clbackend
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
@@ -15,7 +16,7 @@ const localMemPerItem = 16
 
 // identityOf returns the text that the quirk table matches.
 func identityOf(d *cl.Device) string {
-	return fmt.Sprintf("%s %s; %s; %s; %s; %s", d.Type, d.Vendor, d.Name, d.Version, d.Platform, d.Driver)
+	return fmt.Sprintf("%s %s; %s; %s; %s; %s; %s", d.Type, d.Vendor, d.Name, d.Version, d.Platform, d.Driver, runtime.GOOS)
 }
 
 // capabilitiesOf returns what a device reports, less the user's limits and its quirks.

@@ -71,6 +71,15 @@ func TestQuirksFindTheirDevices(t *testing.T) {
 			t.Errorf("%+v is incomplete", q)
 		}
 	}
+	var onWindows impl.Device
+	for _, q := range impl.QuirksOf("gpu AMD; gfx1100; OpenCL 2.0; AMD Accelerated Parallel Processing; 3600; windows") {
+		if q.Apply != nil {
+			q.Apply(&onWindows)
+		}
+	}
+	if onWindows.LongestLaunch == 0 {
+		t.Error("Windows would reset the GPU during a long launch")
+	}
 	h100 := cl.Device{Type: "gpu", Vendor: "NVIDIA Corporation", Name: "NVIDIA H100 80GB HBM3", Platform: "NVIDIA CUDA"}
 	other := h100
 	if other.Name = "NVIDIA GeForce RTX 4090"; !impl.Tested(identityOf(&h100)) || impl.Tested(identityOf(&other)) {

@@ -43,10 +43,14 @@ void warn(const char* topic, const char* format, ...) __attribute__((format(prin
 /* Tells `ort-cl launch` that there has been a session. */
 void note_session(void);
 
-/* ---- linux.c: all that depends on the system, the exported functions included ---- */
+/* ---- linux.c or windows.c: all that depends on the system, the exported functions included ---- */
 
 /* ORT's paths are of this type. */
+#ifdef _WIN32
+typedef wchar_t path_char;
+#else
 typedef char path_char;
+#endif
 
 /* Guards the loader's state. A thread may hold it more than once. */
 void lock(void);

@@ -22,7 +22,6 @@ ref call_host(int slot, arguments with);
 ref failure(int code, const char* message);
 /* Compares ORT's release with 1.minor.patch. */
 bool host_is_before(int minor, int patch);
-const char* own_path(void);
 
 /* Each run passes many tensors, so one call gathers all that Go needs of each. */
 typedef struct {
@@ -38,8 +37,12 @@ tensor_view view_value(ref value);
 tensor_view view_input(ref context, size_t index);
 tensor_view view_output(ref context, size_t index, const int64_t* shape, size_t rank);
 
-/* ---- interrupt.c ---- */
+/* ---- The files that are named for a system ---- */
 
+/* Searches the process for ORT. */
+const our_OrtApiBase* find_host(void);
+/* Returns this library's path, in the encoding that ORT takes. */
+ref own_path(void);
 /* Reports whether this is Python's main thread, and KeyboardInterrupt is waiting for it. */
 bool python_is_interrupted(void);
 

@@ -158,7 +158,7 @@ func epAppend(sessionOptions ref, useFP16, autoTune C.int) ref {
 			host.environment = get[ref](C.OrtApi_CreateEnv, C.k_ORT_LOGGING_LEVEL_WARNING, "ort_cl")
 		}
 		if firstDevice() == 0 {
-			call(C.OrtApi_RegisterExecutionProviderLibrary, host.environment, C.PROVIDER_NAME, C.GoString(C.own_path()))
+			call(C.OrtApi_RegisterExecutionProviderLibrary, host.environment, C.PROVIDER_NAME, C.own_path())
 		}
 		var texts []*C.char
 		for _, text := range []string{"use_fp16", "enable_auto_tune", strconv.FormatBool(useFP16 != 0), strconv.Itoa(int(autoTune))} {

@@ -1,7 +1,4 @@
-/* Finding and calling the ONNX Runtime that is in this process. */
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <link.h>
+/* Calling the ONNX Runtime that is in this process. */
 #include <stdio.h>
 #include <string.h>
 
@@ -21,25 +18,6 @@ ref call_host(int slot, arguments with) {
 }
 
 ref failure(int code, const char* message) { return call(OrtApi_CreateStatus, code, (ref)message, 0, 0, 0); }
-
-/* Being weak, this needs no ORT at link time, yet makes a program that has ORT built in export it. */
-extern const our_OrtApiBase* OrtGetApiBase(void) __attribute__((weak));
-
-static int note_runtime(struct dl_phdr_info* library, size_t size, void* path) {
-  const char* name = strrchr(library->dlpi_name, '/');
-  if (!name || !strstr(name, "libonnxruntime.so")) return 0;
-  *(const char**)path = library->dlpi_name;
-  return 1;
-}
-
-static const our_OrtApiBase* find_host(void) {
-  const char* path = NULL;
-  if (OrtGetApiBase) return OrtGetApiBase();
-  /* Bindings for other languages load ORT privately. */
-  void* library = dl_iterate_phdr(note_runtime, &path) ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : RTLD_DEFAULT;
-  const our_OrtApiBase* (*get)(void) = (const our_OrtApiBase* (*)(void))dlsym(library, "OrtGetApiBase");
-  return get ? get() : NULL;
-}
 
 /* Without ORT nothing can make a status, and NULL would mean success. This has the layout of ORT's own. */
 static ref no_host(void) {
@@ -75,11 +53,6 @@ ref connect_host(const our_OrtApiBase* base) {
 
 bool host_is_before(int minor, int patch) {
   return release[0] == 1 && (release[1] < minor || (release[1] == minor && release[2] < patch));
-}
-
-const char* own_path(void) {
-  Dl_info info;
-  return dladdr(&api, &info) ? info.dli_fname : "";
 }
 
 tensor_view view_value(ref value) {

@@ -4,7 +4,6 @@
 // enter turns whatever is thrown, or panics, into ORT's status.
 package ortep
 
-// #cgo LDFLAGS: -ldl
 // #include "bridge.h"
 import "C"
 
@@ -82,6 +81,8 @@ func get[T any](f slot, args ...any) T {
 }
 
 func getText(f slot, owner ref) string { return text(get[ref](f, owner)) }
+
+func modelPathOf(graph ref) string { return pathText(get[ref](C.OrtApi_Graph_GetModelPath, graph)) }
 
 // list reads an array through the pair of functions that count it and fill it.
 func list(count, fill slot, owner ref) []ref {

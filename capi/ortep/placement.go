@@ -43,7 +43,7 @@ func (p *placement) leave(graph, parent ref, count int) {
 	if parent != 0 {
 		outputs := list(C.OrtApi_Graph_GetNumOutputs, C.OrtApi_Graph_GetOutputs, graph)
 		key = fmt.Sprint(namesOf(outputsOf(parent)), getText(C.OrtApi_Graph_GetName, graph), namesOf(outputs))
-	} else if path := getText(C.OrtApi_Graph_GetModelPath, graph); path != "" {
+	} else if path := modelPathOf(graph); path != "" {
 		p.model = fmt.Sprintf("%q", filepath.Base(path))
 	}
 	p.left[key] = count

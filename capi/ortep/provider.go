@@ -54,7 +54,7 @@ func epCompile(handle C.uintptr_t, graphs, nodes *ref, count C.size_t, results, 
 			f := p.compile(graph, node)
 			unsafe.Slice(results, count)[i] = allocated(C.new_compute_info(C.uintptr_t(cgo.NewHandle(f))))
 			if p.contexts.saving {
-				unsafe.Slice(contextNodes, count)[i] = p.contexts.save(f.model, p.precompile(f.model), node, getText(C.OrtApi_Graph_GetModelPath, graph))
+				unsafe.Slice(contextNodes, count)[i] = p.contexts.save(f.model, p.precompile(f.model), node, modelPathOf(graph))
 			}
 		}
 	})
@@ -95,7 +95,7 @@ func (f *fused) translate(graph, node ref) {
 // loadContext connects a context by position, since ORT may have renamed, merged or folded the values around its node.
 func (f *fused) loadContext(graph, contextNode, node ref) {
 	p := f.provider
-	f.model = p.contexts.open(contextNode, getText(C.OrtApi_Graph_GetModelPath, graph))
+	f.model = p.contexts.open(contextNode, modelPathOf(graph))
 	// A program holds the kernels that its back end hadn't met, so one that other partitions had used would miss these.
 	f.backend = p.memory.newBackend(p.options)
 	f.backend.UseBundle(program.BundleOf(f.model.Metadata))

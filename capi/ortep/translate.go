@@ -28,7 +28,7 @@ type translator struct {
 }
 
 func newTranslator(graph ref, withWeights bool) translator {
-	model := onnx.NewModel(getText(C.OrtApi_Graph_GetModelPath, graph))
+	model := onnx.NewModel(modelPathOf(graph))
 	model.Graph = newGraph(graph)
 	count := get[int](C.OrtApi_Graph_GetNumOperatorSets, graph)
 	domains, versions := make([]ref, count), make([]int, count)
@@ -148,7 +148,7 @@ func (t translator) constant(value ref) *tensor.Tensor {
 	}
 	if external := get[ref](C.OrtApi_ValueInfo_GetExternalInitializerInfo, value); external != 0 {
 		defer invoke(C.OrtApi_ReleaseExternalInitializerInfo, external)
-		result.Data = t.model.MapExternal(text(invoke(C.OrtApi_ExternalInitializerInfo_GetFilePath, external)),
+		result.Data = t.model.MapExternal(pathText(invoke(C.OrtApi_ExternalInitializerInfo_GetFilePath, external)),
 			int(invoke(C.OrtApi_ExternalInitializerInfo_GetFileOffset, external)), source.bytes)
 	} else {
 		result.Data = bytes.Clone(source.Data)

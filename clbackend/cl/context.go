@@ -3,6 +3,7 @@ package cl
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -68,4 +69,13 @@ func (c *Context) Lost() error {
 func (c *Context) Release() {
 	c.onlyQueue.release(releaseCommandQueue)
 	c.release(releaseContext)
+}
+
+// guardUntil guards the handlers unless the driver is past a step of its start-up. Guarding for ever could undo a
+// handler that the host installs from another thread during a build.
+func guardUntil(done *atomic.Bool) (restore func()) {
+	if done.Load() {
+		return func() {}
+	}
+	return guardSignals()
 }

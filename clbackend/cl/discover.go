@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/ebitengine/purego"
-
 	"github.com/ort-cl/ort_cl/core/status"
 )
 
@@ -42,28 +40,6 @@ var discovered struct {
 // process stands for the functions that the host has already linked or preloaded, as Oclgrind and profilers do.
 const process = "the process's own OpenCL"
 
-var loaderNames = []string{
-	process, "libOpenCL.so.1", "libOpenCL.so", "/System/Library/Frameworks/OpenCL.framework/OpenCL",
-	"/system/vendor/lib64/libOpenCL.so", "/vendor/lib64/libOpenCL.so", "/system/lib64/libOpenCL.so",
-}
-
-// gpuDriverNames are tried when no GPU is registered: containers often get a driver's library without its .icd file.
-var gpuDriverNames = []string{
-	"libnvidia-opencl.so.1",
-	"libamdocl64.so", "/opt/rocm/lib/libamdocl64.so",
-	"libigdrcl.so", "/usr/lib/x86_64-linux-gnu/intel-opencl/libigdrcl.so", "/usr/lib64/intel-opencl/libigdrcl.so",
-	"/usr/local/lib/intel-opencl/libigdrcl.so",
-	"libRusticlOpenCL.so.1",
-	"libGLES_mali.so", "libmali.so", "libPVROCL.so",
-	"/system/vendor/lib64/egl/libGLES_mali.so", "/system/vendor/lib64/libmali.so", "/system/vendor/lib64/libPVROCL.so",
-	"/vendor/lib64/egl/libGLES_mali.so", "/vendor/lib64/libmali.so", "/vendor/lib64/libPVROCL.so",
-}
-
-const installAdvice = "install your GPU's OpenCL driver: NVIDIA's comes with its display driver (a container needs " +
-	"--gpus all), Intel's is intel-opencl-icd, AMD's is rocm-opencl-runtime, and Mesa's is mesa-opencl-icd with " +
-	"RUSTICL_ENABLE set to iris or radeonsi. Without a GPU, install PoCL: `sudo apt install pocl-opencl-icd`. " +
-	"ORT_CL_LIBRARY names a library in an unusual place"
-
 // places is where to look for OpenCL.
 type places struct {
 	// library, if set, is the only one tried.
@@ -90,7 +66,7 @@ func discover(where places) ([]*Device, error) {
 		return s.devices, nil
 	}
 	if !slices.ContainsFunc(where.loaders, func(name string) bool { return s.try(name, false) }) {
-		s.note("no OpenCL loader (libOpenCL.so.1) is installed")
+		s.note("no OpenCL loader (%s) is installed", usualLoader)
 	}
 	// The loader may be missing, or be conda's, which doesn't read the system's folder.
 	if !slices.ContainsFunc(s.devices, isGPU) {
@@ -148,7 +124,7 @@ func (s *search) try(name string, expected bool) bool {
 	var err error
 	if name != process {
 		lib, err = openLibrary(name)
-	} else if lib = exportsOf(name, purego.RTLD_DEFAULT); lib == nil {
+	} else if lib = exportsOf(name, wholeProcess); lib == nil {
 		return false
 	}
 	switch {

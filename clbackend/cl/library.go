@@ -6,8 +6,6 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
-
 	"github.com/ort-cl/ort_cl/core/status"
 )
 
@@ -41,7 +39,7 @@ var errNotLoaded = errors.New("can't be loaded")
 
 // openLibrary loads a loader, an installable driver, or a driver that exports OpenCL itself.
 func openLibrary(name string) (*library, error) {
-	handle, err := purego.Dlopen(name, purego.RTLD_LAZY|purego.RTLD_LOCAL)
+	handle, err := loadLibrary(name)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNotLoaded, err)
 	}
@@ -77,14 +75,6 @@ func exportsOf(name string, handle uintptr) *library {
 		return nil
 	}
 	return &library{name: name, listPlatforms: exports[getPlatformIDs], exports: &exports}
-}
-
-func symbol(handle uintptr, name string) uintptr {
-	address, err := purego.Dlsym(handle, name)
-	if err != nil {
-		return 0
-	}
-	return address
 }
 
 // platform is one driver's group of devices.

@@ -7,7 +7,7 @@ import (
 
 // Quirk is something that a driver does, and what is done about it.
 type Quirk struct {
-	// Devices is a regular expression over a device's identity: "type vendor; name; version; platform; driver".
+	// Devices is a regular expression over a device's identity: "type vendor; name; version; platform; driver; GOOS".
 	Devices string `json:"-"`
 	Symptom string `json:"symptom"`
 	Remedy  string `json:"remedy"`
@@ -51,6 +51,8 @@ var Quirks = []Quirk{
 	// A product's work-items then make about 2^38 multiplications at most, which is a second or two on a laptop.
 	{`^gpu Intel`, "A GPU that drives a display is reset during a long kernel", "Launches are split at 2^20 work-items",
 		"github.com/intel/compute-runtime/issues/904", func(d *Device) { d.LongestLaunch = 1 << 20 }},
+	{`^gpu .*; windows$`, "Windows resets a GPU after a kernel of two seconds", "Launches are split at 2^20 work-items",
+		"Microsoft's documentation of timeout detection and recovery", func(d *Device) { d.LongestLaunch = 1 << 20 }},
 	{`^cpu .*; Intel\(R\) OpenCL`, "A kernel that one work-item of a group runs makes later ones miscompile", "Such a group has one work-item",
 		"Measured on Intel's CPU runtime 2026.2", nil},
 	{`^cpu .*; Intel\(R\) OpenCL`, "Each replay of a command buffer leaks about 2 KB a launch", "replay=auto uses the launch list",

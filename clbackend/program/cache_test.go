@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/internal/system"
 )
 
 const source = "kernel void fill(global int *out) { out[get_global_id(0)] = 7; }"
@@ -93,7 +94,7 @@ func TestStoreIsPrivateAndBounded(t *testing.T) {
 	succeed(t, os.Mkdir(filepath.Join(parent, "programs"), 0o700), os.Chmod(filepath.Join(parent, "programs"), 0o777))
 	s, err := openStore(parent)
 	succeed(t, err)
-	if info, err := os.Stat(s.dir); err != nil || info.Mode().Perm() != folderMode() {
+	if info, err := os.Stat(s.dir); err != nil || info.Mode().Perm() != system.FolderMode() {
 		t.Errorf("the folder is %v, %v", info, err)
 	}
 	binary, old := []byte(strings.Repeat("x", 1000)), time.Now().Add(-2*abandonedAfter)

@@ -64,17 +64,9 @@ func isTrusted(info fs.FileInfo) bool {
 	return system.OwnedByUser(info) || system.OwnedByRoot(info) && info.Mode().Perm()&0o022 == 0
 }
 
-// folderMode lets others read only what root compiles, which in a system install or a container's image is for them.
-func folderMode() fs.FileMode {
-	if os.Geteuid() == 0 {
-		return 0o755
-	}
-	return 0o700
-}
-
 // makeWritable insists on a folder that only this user can write to.
 func makeWritable(dir string) error {
-	if err := os.MkdirAll(dir, folderMode()); err != nil {
+	if err := os.MkdirAll(dir, system.FolderMode()); err != nil {
 		return err
 	}
 	switch info, err := os.Stat(dir); {
@@ -82,8 +74,8 @@ func makeWritable(dir string) error {
 		return err
 	case !system.OwnedByUser(info):
 		return fmt.Errorf("%s belongs to another user", dir)
-	case info.Mode().Perm()&^folderMode() != 0:
-		return os.Chmod(dir, info.Mode().Perm()&folderMode())
+	case info.Mode().Perm()&^system.FolderMode() != 0:
+		return os.Chmod(dir, info.Mode().Perm()&system.FolderMode())
 	}
 	return nil
 }
@@ -164,7 +156,7 @@ func (s *store) replace(path string, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	err = errors.Join(err, file.Chmod(folderMode()&0o666), file.Close())
+	err = errors.Join(err, file.Chmod(system.FolderMode()&0o666), file.Close())
 	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}

@@ -20,7 +20,7 @@ func stampOf(file string) string {
 	if err != nil {
 		return ""
 	}
-	return fmt.Sprint(info.Size(), info.ModTime().UnixNano(), system.ChangeTime(info).UnixNano())
+	return fmt.Sprint(info.Size(), info.ModTime().UnixNano(), system.ChangeStamp(file))
 }
 
 func digest(parts ...any) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -64,24 +65,16 @@ func checkEmpty(dir string) {
 }
 
 // tryLock makes a folder and locks it until the result is closed. It returns nil while another process has the lock.
-func tryLock(dir string) *os.File {
+func tryLock(dir string) io.Closer {
 	status.Check(os.MkdirAll(dir, 0o777))
-	lock, err := os.Open(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+	if info, err := os.Lstat(dir); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		invalid("%s is a link, where a conversion would work; remove it", dir)
 	}
-	status.Check(err)
-	// The last holder removes the folder before it lets go.
-	if system.TryLock(lock) {
-		if now, err := os.Lstat(dir); err == nil && now.Mode()&fs.ModeSymlink != 0 {
-			lock.Close()
-			invalid("%s is a link, where a conversion would work; remove it", dir)
-		} else if err == nil && os.SameFile(now, must(lock.Stat())) {
-			return lock
-		}
+	lock, err := system.TryLock(dir)
+	if !errors.Is(err, fs.ErrNotExist) { // The last holder removes the folder.
+		status.Check(err)
 	}
-	lock.Close()
-	return nil
+	return lock
 }
 
 // withRemedy says what to do about a place that can't be written.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import platform
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -29,9 +30,9 @@ def verify(model: Path, expected: Fingerprint, others: Iterable[Path] = ()) -> N
     """others are the files that the model is read from here. One more, such as an adapter, would change it."""
     for file in others:
         if expected and file != model and os.path.relpath(file, model.parent) not in expected:
-            raise errors.InvalidArgument(f"{file}: is on {os.uname().nodename}, but wasn't pickled; remove it there")
+            raise errors.InvalidArgument(f"{file}: is on {platform.node()}, but wasn't pickled; remove it there")
     for name, digest in expected.items():
-        path, where = _path(model, name), os.uname().nodename
+        path, where = _path(model, name), platform.node()
         if not path.is_file():
             raise errors.NoSuchFile(f"{path}: missing on {where}; copy it there, or put the model on shared storage")
         if _digest(path) != digest:

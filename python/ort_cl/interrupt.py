@@ -1,16 +1,16 @@
 """Lets Ctrl-C stop a call into the library.
 
-Python runs signal handlers only between bytecodes, but it writes each signal's number to a pipe at once. A thread
-reads that pipe during the main thread's calls, and cancels the call in progress.
+Python runs signal handlers only between bytecodes, but it writes each signal's number to a socket at once. A thread
+reads that socket during the main thread's calls, and cancels the call in progress.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import os
-import select
+import selectors
 import signal
+import socket
 import threading
 from collections.abc import Callable
 
@@ -45,7 +45,10 @@ def interruptible(call: Callable[[Handle | None], object], cancel: Handle | None
 class _Watcher:
     def __init__(self) -> None:
         self.spare = self.target = new_cancel()
-        self._reader, self.writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._reader, self._writer = socket.socketpair()  # Windows can't wait for a pipe
+        self._reader.setblocking(False)
+        self._writer.setblocking(False)
+        self.writer = self._writer.fileno()
         self._lock = threading.Lock()
         self._fired = False
         threading.Thread(target=self._watch, name="ort_cl Ctrl-C", daemon=True).start()
@@ -59,9 +62,10 @@ class _Watcher:
             self._fired = False
 
     def _watch(self) -> None:
-        poll = select.poll()
-        poll.register(self._reader, select.POLLIN)
-        while poll.poll():
+        selector = selectors.DefaultSelector()
+        selector.register(self._reader, selectors.EVENT_READ)
+        while True:
+            selector.select()
             with self._lock:
                 # A program's own handler may want the call to go on.
                 if signal.SIGINT in self._signals() and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
@@ -70,7 +74,7 @@ class _Watcher:
 
     def _signals(self) -> bytes:
         with contextlib.suppress(BlockingIOError):
-            return os.read(self._reader, select.PIPE_BUF)
+            return self._reader.recv(4096)
         return b""
 
 

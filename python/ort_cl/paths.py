@@ -8,9 +8,10 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 _CHECKOUT = _PACKAGE.parent.parent
-_LIBRARY = "libort_cl.so"
+_WINDOWS = os.name == "nt"
+_LIBRARY = "ort_cl.dll" if _WINDOWS else "libort_cl.so"
 _BUILD_IT = "run 'make library' in the checkout, or install the wheel"
-_LOADER = "libort_cl_loader.so"
+_LOADER = "ort_cl_loader.dll" if _WINDOWS else "libort_cl_loader.so"
 _RUNTIME_VARIABLE = "ORT_CL_ONNXRUNTIME"
 _VARIABLE = "ORT_CL_NATIVE_LIBRARY"
 
@@ -29,7 +30,9 @@ def loader_path() -> str:
     """
     package = importlib.machinery.PathFinder.find_spec("onnxruntime")
     if package and package.origin and not os.environ.get(_RUNTIME_VARIABLE):
-        for runtime in Path(package.origin).parent.glob("capi/libonnxruntime.so*"):
+        for runtime in Path(package.origin).parent.glob(
+            "capi/onnxruntime.dll" if _WINDOWS else "capi/libonnxruntime.so*"
+        ):
             os.environ[_RUNTIME_VARIABLE] = str(runtime)
     return _first_present([_PACKAGE / _LOADER, _CHECKOUT / "build" / _LOADER], _BUILD_IT)
 

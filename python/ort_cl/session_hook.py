@@ -49,7 +49,8 @@ class SessionHook:
         self._placed: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._original = onnxruntime.InferenceSession._create_inference_session
         onnxruntime.InferenceSession._create_inference_session = lambda *given, **more: self._create(*given, **more)
-        os.register_at_fork(after_in_child=self._leave_device)
+        if hasattr(os, "fork"):
+            os.register_at_fork(after_in_child=self._leave_device)
 
     def is_usable(self, options: dict[str, str], *, named: bool) -> bool:
         """Registers the plugin. If sessions must stay on the CPU it warns, or raises if a device was asked for."""
@@ -194,6 +195,8 @@ _abandoned: list[Any] = []
 
 def _copy_of_library() -> str:
     """Returns a path that loads as another library."""
+    if not hasattr(os, "memfd_create"):
+        raise errors.Fail("ort_cl serves one ONNX Runtime in a process, and another came first")
     copy = os.memfd_create("libort_cl.so")
     with open(library_path(), "rb") as original, open(copy, "wb", closefd=False) as file:
         file.write(original.read())

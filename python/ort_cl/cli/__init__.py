@@ -54,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     if args.command in ("generate", "chat") and isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)  # a file from any system
+    if os.name == "nt" and isinstance(sys.stdout, io.TextIOWrapper):  # or a pipe would get the local code page
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         _COMMANDS[args.command].run(args)
     except KeyboardInterrupt:
@@ -61,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would complain
-        return 128 + signal.SIGPIPE
+        return 141  # 128 + SIGPIPE, which Windows lacks
     except (Error, OSError, ValueError, ModuleNotFoundError) as error:
         print(f"ort-cl {args.command}: {_explained(error)}", file=sys.stderr)
         return 1

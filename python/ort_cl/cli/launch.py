@@ -11,8 +11,12 @@ from pathlib import Path
 from .. import notices
 from ..paths import loader_path
 from .arguments import add_option_argument
-from .child import end_as, run_child
 from .execute import export_options
+
+if sys.platform == "win32":
+    from .child_windows import end_as, run_child
+else:
+    from .child import end_as, run_child
 
 _STARTUP = Path(__file__).resolve().parent.parent / "startup"
 
@@ -27,7 +31,8 @@ def run(args: argparse.Namespace) -> None:
     if not command:
         raise ValueError("name a command, as in: ort-cl launch -- python app.py")
     export_options(args.option)
-    _preload(loader_path())
+    if sys.platform != "win32":  # which has no preloading
+        _preload(loader_path())
     _prepend("PYTHONPATH", str(_STARTUP))
     if os.path.isdir(os.environ.get(notices.FOLDER_VARIABLE, "")):  # an outer launch will report
         end_as(run_child(command))

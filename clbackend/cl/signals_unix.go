@@ -1,3 +1,5 @@
+//go:build unix
+
 package cl
 
 /*
@@ -27,7 +29,6 @@ import "C"
 
 import (
 	"sync"
-	"sync/atomic"
 
 	"github.com/ort-cl/ort_cl/core/status"
 )
@@ -48,13 +49,4 @@ func guardSignals() (restore func()) {
 			status.Logf(status.Debug, "restored %d signal handlers that the OpenCL driver had replaced", count)
 		}
 	}
-}
-
-// guardUntil guards the handlers unless the driver is past a step of its start-up. Guarding for ever could undo a
-// handler that the host installs from another thread during a build.
-func guardUntil(done *atomic.Bool) (restore func()) {
-	if done.Load() {
-		return func() {}
-	}
-	return guardSignals()
 }

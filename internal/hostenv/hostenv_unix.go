@@ -1,7 +1,5 @@
-// Package hostenv shows Go the environment variables that the host program has set.
-//
-// A Go shared library sees only those that the process started with, and misses what Python's os.environ or C's
-// setenv has changed since.
+//go:build unix
+
 package hostenv
 
 // extern char** environ;

@@ -1,7 +1,5 @@
 //go:build unix
 
-// Package system holds the system calls that Go's os package doesn't make portable. Another operating system needs its
-// own version of this file, and of the loading and the signal guard in clbackend/cl.
 package system
 
 import (
@@ -56,6 +54,15 @@ func ChangeTime(info fs.FileInfo) time.Time {
 	return time.Unix(info.Sys().(*syscall.Stat_t).Ctim.Unix())
 }
 
+// ChangeStamp returns a number that differs once a file has been rewritten, even with its old modification time.
+func ChangeStamp(path string) int64 {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0
+	}
+	return ChangeTime(info).UnixNano()
+}
+
 // Links returns the number of a file's names.
 func Links(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink) }
 
@@ -63,4 +70,19 @@ func Links(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink
 func OwnedByUser(info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && int(stat.Uid) == os.Geteuid()
+}
+
+// OwnedByRoot reports whether a file belongs to the system's administrator.
+func OwnedByRoot(info fs.FileInfo) bool {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && stat.Uid == 0
+}
+
+// FolderMode is the mode for a folder of this user's. Others may read only root's, which in a system install or a
+// container's image is for them.
+func FolderMode() fs.FileMode {
+	if os.Geteuid() == 0 {
+		return 0o755
+	}
+	return 0o700
 }

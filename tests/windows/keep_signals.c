@@ -1,0 +1,12 @@
+/* Preloaded into Wine, which suspends threads and grows stacks with signals. A Linux OpenCL runtime's LLVM would take them. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <signal.h>
+#include <string.h>
+
+int sigaction(int number, const struct sigaction* action, struct sigaction* old) {
+  int (*real)(int, const struct sigaction*, struct sigaction*) = dlsym(RTLD_NEXT, "sigaction");
+  Dl_info caller;
+  const int from_llvm = dladdr(__builtin_return_address(0), &caller) && strstr(caller.dli_fname, "LLVM");
+  return real(number, from_llvm ? NULL : action, old);
+}

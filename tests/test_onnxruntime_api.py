@@ -318,11 +318,14 @@ def test_external_data_of_a_model_in_memory(ort, tmp_path):
     assert_same(ort.InferenceSession((tmp_path / "m.onnx").read_bytes(), options).run(["y"], {"x": X})[0], Y)
 
 
-def test_an_added_initializer_replaces_the_models_own(ort, load):
+@pytest.mark.parametrize(
+    "weight", ["<float[2, 2] w = {1, 2, 3, 4}> {", "{ w = Constant<value = float[2, 2] {1, 2, 3, 4}>()"]
+)
+def test_an_added_initializer_replaces_the_models_own(ort, load, weight):
     options, value = ort.SessionOptions(), ort.OrtValue.ortvalue_from_numpy(2 * W)
     options.add_initializer("w", value)
     options.add_initializer("of_another_model", value)
-    session = load("g (float[n, 2] x) => (float[n, 2] y) <float[2, 2] w = {1, 2, 3, 4}> { y = MatMul(x, w) }", options)
+    session = load(f"g (float[n, 2] x) => (float[n, 2] y) {weight} y = MatMul(x, w) }}", options)
     assert_same(session.run(None, {"x": X})[0], X @ (2 * W))
     with pytest.raises(Exception, match="already been added"):
         options.add_initializer("w", value)

@@ -148,6 +148,7 @@ def test_explains_a_refusal(hub, repository, message):
         (["cpu/model.onnx", "gpu/int4/a.onnx"], "cpu", "cpu/model.onnx"),
         (["cpu/model.onnx", "gpu/int4/a.onnx"], "int4", "gpu/int4/a.onnx"),
         (["cpu/int4/model.onnx", "gpu/int4/model.onnx"], "gpu/int4", "gpu/int4/model.onnx"),
+        (["cpu/model.onnx", "gpu/model.onnx"], "./gpu/", "gpu/model.onnx"),
         (["model.ONNX"], None, "model.ONNX"),
         (["._a.onnx", "a.onnx"], None, "a.onnx"),
         (["cpu/int4/model.onnx", "gpu/int4/model.onnx"], "int4", None),

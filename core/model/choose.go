@@ -191,7 +191,7 @@ func (l listing) inFolder(dir string, choice Choice, decoderOf func(dir string) 
 }
 
 func (l listing) variant(choice Choice, decoderOf func(dir string) string) listing {
-	variant := strings.Trim(choice.Variant, "/")
+	variant := strings.Trim(path.Clean(choice.Variant), "/")
 	if found := l.onnxModel(".", "_"+variant); len(found) > 0 {
 		return found
 	}

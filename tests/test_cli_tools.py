@@ -1,6 +1,7 @@
 """The commands run, explain, bench and exec."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ import ort_cl
 from command import ort_cl_command
 from graphs import AFFINE, saved
 from ort_cl.compare import difference
+from ort_cl.saving import whole_file
 
 X = np.array([[1, 10], [2, 20], [3, 30]], np.float32)
 PRODUCT = X @ np.array([[1, 2], [3, 4]], np.float32)
@@ -87,6 +89,13 @@ def test_check_finds_the_first_node_that_differs(tmp_path):
     done = ort_cl_command("run", saved(tmp_path / "m.onnx", graph), "--check", status=1)
     assert "'y' DIFFERS" in done.stdout
     assert "'dice' (RandomUniformLike)" in done.stderr
+
+
+def test_a_file_that_fills_the_disk_is_named_and_removed(tmp_path):
+    path = tmp_path / "outputs.npz"
+    with pytest.raises(OSError, match=r"No space left.*outputs\.npz"), whole_file(path, "xb"):
+        Path("/dev/full").write_bytes(b"0")
+    assert not path.exists()
 
 
 def test_check_allows_a_quantised_model_its_rounding(tmp_path):

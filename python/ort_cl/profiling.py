@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from .saving import whole_file
+
 Kernel = Mapping[str, Any]  # an entry of stats()["kernels"]
 
 _MOST_EVENTS = 1_000_000
@@ -46,8 +48,8 @@ class Trace:
             at += kernel["nanoseconds"]
 
     def write(self, path: Path) -> None:
-        with self._lock:
-            path.write_text(json.dumps(self._events), encoding="utf-8")
+        with self._lock, whole_file(path, "wb") as file:
+            file.write(json.dumps(self._events).encode())
 
     def _add(self, category: str, name: str, track: int, start: int, duration: int, facts: dict[str, Any]) -> None:
         where = {"pid": os.getpid(), "tid": track, "ts": (start - self._start) / 1e3, "dur": duration / 1e3}

@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import Fail
 from ..extras import needs
 from ..progress import working
+from ..saving import whole_file
 from ..session import InferenceSession
 from .arguments import add_option_argument
 from .feeds import Feeds, add_feed_arguments, make_feeds
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _save(path: Path, arrays: Feeds) -> None:
     """np.savez takes names as keywords, so it can't write an output called "file"."""
-    with zipfile.ZipFile(path, "x") as archive:
+    with whole_file(path, "xb") as file, zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array.astype(str) if array.dtype == object else array)

@@ -105,6 +105,12 @@ def test_reads_bf16_shards(checkpoint, tmp_path):
     np.testing.assert_equal(initializers(convert(checkpoint, tmp_path / "sharded", "fp32")), want)
 
 
+def test_a_conversion_keeps_the_default_length(checkpoint, tmp_path):
+    (checkpoint / "generation_config.json").write_text('{"max_length": 9}')
+    with ort_cl.Generator(convert(checkpoint, tmp_path / "out", "fp32")) as generator:
+        assert len(list(generator.tokens([1, 2, 3], ignore_eos=True))) == 6
+
+
 def test_layout(checkpoint, pytorch, tmp_path):
     path = convert(checkpoint, tmp_path / "out", "fp32")
     model = onnx.load(path, load_external_data=False)

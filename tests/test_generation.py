@@ -227,6 +227,19 @@ def test_a_generation_config_that_cannot_be_honoured(folder, tmp_path, setting):
         ort_cl.Generator(with_generation_config(folder, tmp_path, **setting))
 
 
+def test_config_json_serves_a_model_with_no_generation_config(checkpoint):
+    (checkpoint / "generation_config.json").unlink()
+    path = checkpoint / "config.json"
+    config = json.loads(path.read_text())
+    path.write_text(json.dumps(config | {"no_repeat_ngram_size": 1, "max_length": 20}))
+    with ort_cl.Generator(checkpoint, precision="fp32", context_length=40) as generator:
+        answer = list(generator.tokens([1, 2, 3], ignore_eos=True))
+    assert len(set(answer)) == len(answer) > 20
+    path.write_text(json.dumps(config | {"num_beams": 4}))
+    with pytest.raises(ort_cl.InvalidArgument, match=r"/config\.json: num_beams is 4"):
+        ort_cl.Generator(checkpoint, precision="fp32")
+
+
 def test_terminate_stops_a_stream(generator):
     options = ort_cl.RunOptions()
     tokens = generator.tokens([5], 50, run_options=options, **GREEDY)

@@ -104,12 +104,11 @@ func (m *Model) readSettings() Settings {
 		m.parse(genaiFile, &genai)
 	}
 	m.parse(configFile, &config)
-	var keys jsonObject
-	m.parse(generationFile, &generation)
-	m.parse(generationFile, &keys)
+	file, keys := m.generationKeys()
+	parseJSON(file, must(json.Marshal(keys)), &generation)
 	// Exporters copy only some of the generation config into their own.
 	maps.DeleteFunc(keys, func(key string, _ json.RawMessage) bool { return genai.Search[key] != nil })
-	search, files := generation, []GenerationConfig{{filepath.Join(m.Dir, generationFile), must(json.Marshal(keys))}}
+	search, files := generation, []GenerationConfig{{file, must(json.Marshal(keys))}}
 	if genai.Search != nil {
 		maps.Copy(genai.Search, keys)
 		search, files = generationConfig{}, append(files, GenerationConfig{filepath.Join(m.Dir, genaiFile), must(json.Marshal(genai.Search))})
@@ -119,12 +118,26 @@ func (m *Model) readSettings() Settings {
 	settings.Generation = files
 	settings.HeadSize = cmp.Or(genai.Model.Decoder.HeadSize, text.headSize())
 	settings.ContextLength = cmp.Or(genai.Model.ContextLength, text.Positions, text.GPT2Positions)
+	if generation.MaxLength > 0 && settings.MaxLength == settings.ContextLength { // Exporters write the context there.
+		settings.MaxLength = generation.MaxLength
+	}
 	if settings.HeadSize < 0 || settings.ContextLength < 0 {
 		invalid("the configuration in %s gives a negative head size or context length", m.Dir)
 	}
 	// Chat models often name the end of a turn in one file and the end of the text in another. Both stop them.
 	settings.addEndTokens(slices.Concat(genai.Model.EndTokens, generation.EndTokens, config.EndTokens, text.EndTokens))
 	return settings
+}
+
+// generationKeys returns the generation config and its file. As in transformers, config.json serves a model without one.
+func (m *Model) generationKeys() (file string, keys jsonObject) {
+	if m.small[generationFile] != nil {
+		m.parse(generationFile, &keys)
+		return filepath.Join(m.Dir, generationFile), keys
+	}
+	m.parse(configFile, &keys)
+	delete(keys, "max_length") // transformers used to save its own default of 20 there.
+	return filepath.Join(m.Dir, configFile), keys
 }
 
 func (s *Settings) addEndTokens(tokens []int32) {

@@ -2,10 +2,11 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 
-from command import Terminal, ort_cl_command
+from command import Terminal, command_line, ort_cl_command
 from decoding import reference_greedy
 from ort_cl.cli.terminal import printable
 from ort_cl.text.tokenizer import Tokenizer
@@ -71,6 +72,14 @@ def test_generate_puts_piped_text_before_the_prompt(tiny):
     question = [{"role": "user", "content": "Some text\n\nSum it up."}]
     assert done.stdout == reference_answer(tiny, question, 6) + "\n"
     assert f"{len(Tokenizer(tiny / 'model.onnx').encode(question))} prompt tokens" in done.stderr
+
+
+def test_piped_text_in_another_encoding_is_named(tiny):
+    done = subprocess.run(
+        command_line(["generate", tiny, "Hi"]), input="é".encode("utf-16"), capture_output=True, check=False
+    )
+    assert (done.returncode, done.stdout) == (1, b"")
+    assert b"standard input isn't UTF-8" in done.stderr
 
 
 def test_the_speed_line_counts_compilation_apart(tiny):

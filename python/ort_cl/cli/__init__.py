@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import codecs
 import errno
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from ..errors import Error
 from ..version import __version__
@@ -53,7 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         execute.run(args)
         return 0
     if args.command in ("generate", "chat") and isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
-        sys.stdin.reconfigure(encoding="utf-8-sig", errors="strict", newline=None)  # a file from any system
+        codecs.register_error("stdin", _refuse_input)
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="stdin", newline=None)  # a file from any system
     if os.name == "nt" and isinstance(sys.stdout, io.TextIOWrapper):  # or a pipe would get the local code page
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -68,6 +71,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"ort-cl {args.command}: {_explained(error)}", file=sys.stderr)
         return 1
     return 0
+
+
+def _refuse_input(error: UnicodeError) -> NoReturn:
+    raise ValueError("standard input isn't UTF-8 text; convert it, for example with iconv") from error
 
 
 def _explained(error: Exception) -> str:

@@ -2,6 +2,7 @@ package options
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 
 func clearEnvironment(t testing.TB) {
 	t.Setenv("XDG_CACHE_HOME", "/cache")
+	t.Setenv("LocalAppData", "/cache")
 	for _, name := range Names() {
 		variable := "ORT_CL_" + strings.ToUpper(name)
 		t.Setenv(variable, "") // This has the old value put back afterwards.
@@ -48,7 +50,7 @@ func TestParse(t *testing.T) {
 			for variable, value := range c.environment {
 				t.Setenv(variable, value)
 			}
-			want := Options{DeviceID: -1, Storage: "auto", Replay: "auto", Overlays: "auto", CacheDir: "/cache/ort_cl"}
+			want := Options{DeviceID: -1, Storage: "auto", Replay: "auto", Overlays: "auto", CacheDir: filepath.FromSlash("/cache/ort_cl")}
 			c.change(&want)
 			if got, err := Parse(c.values); err != nil || got != want {
 				t.Errorf("got %+v, %v; want %+v", got, err, want)

@@ -1,3 +1,5 @@
+//go:build unix
+
 // Package standin gives tests the OpenCL driver in the folder driver, which wraps a real one and misbehaves on request.
 package standin
 

@@ -15,8 +15,7 @@ func SetOrigin(results []Value, origin Origin) {
 		if !v.Exists() || v.IsGiven() || v.Base().origins != nil {
 			return
 		}
-		// Every layer's attention shares its index arithmetic, which would put all of their names on each.
-		if v = v.Base(); isResult || v.Type.IsFloat() || !v.IsMap() {
+		if v = v.Base(); isResult || !v.isIndexArithmetic() {
 			v.origins = []Origin{origin}
 		} else {
 			v.origins = []Origin{}
@@ -29,6 +28,9 @@ func SetOrigin(results []Value, origin Origin) {
 		visit(v, true)
 	}
 }
+
+// isIndexArithmetic reports what every layer's attention may share, which would put all of their names on each.
+func (v Value) isIndexArithmetic() bool { return v.IsMap() && !v.Type.IsFloat() }
 
 // Origins returns those of v and of the values that are computed with it, because they aren't stored.
 func (v Value) Origins(stored func(Value) bool) (origins []Origin) {
@@ -66,6 +68,9 @@ func carryOrigins(order []Value, done map[Value]Value, results []Value) {
 		}
 		for _, input := range v.inputs {
 			if input = input.Base(); !claimed[input] && !input.IsGiven() {
+				if input.isIndexArithmetic() && v.Type.IsFloat() {
+					continue
+				}
 				taken = give(input, origins) || taken
 			}
 		}

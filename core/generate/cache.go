@@ -13,6 +13,8 @@ type cache struct {
 	infos []cacheInfo
 	pools []*session.Value
 	pages int
+	// The first grown pools already have memory for target pages.
+	target, grown int
 }
 
 func (c *cache) pageBytes() (bytes int) {
@@ -34,15 +36,17 @@ func (c *cache) mostPages(maxAlloc int) int {
 	return most
 }
 
-// grow keeps what the pages hold. Their number is a size like any other, so it compiles nothing. After a failure the
-// cache must be released.
-func (c *cache) grow(s *session.Session, lane *session.Lane, pages int) error {
+// grow does one of so many shares of the work of reaching target pages, and keeps what they hold. Their number is a size
+// like any other, so it compiles nothing. After a failure the cache must be released.
+func (c *cache) grow(s *session.Session, lane *session.Lane, shares int) error {
 	c.pools = append(c.pools, make([]*session.Value, len(c.infos)-len(c.pools))...)
-	for i, info := range c.infos {
-		pool, err := s.Allocate(info.dtype, []int{pages, info.heads, state.PageTokens, info.size})
+	for end := min(c.grown+(len(c.infos)+shares-1)/shares, len(c.infos)); c.grown < end; c.grown++ {
+		i, info := c.grown, c.infos[c.grown]
+		pool, err := s.Allocate(info.dtype, []int{c.target, info.heads, state.PageTokens, info.size})
 		if err != nil {
 			return err
 		}
+		pool.Shape[0] = c.pages
 		old := c.pools[i]
 		if c.pools[i] = pool; old == nil {
 			continue
@@ -52,7 +56,12 @@ func (c *cache) grow(s *session.Session, lane *session.Lane, pages int) error {
 			return err
 		}
 	}
-	c.pages = pages
+	if c.grown == len(c.infos) {
+		c.pages, c.grown = c.target, 0
+		for _, pool := range c.pools {
+			pool.Shape[0] = c.pages
+		}
+	}
 	return nil
 }
 
@@ -60,5 +69,5 @@ func (c *cache) release() {
 	for _, pool := range slices.DeleteFunc(c.pools, func(pool *session.Value) bool { return pool == nil }) {
 		pool.Release()
 	}
-	c.pools, c.pages = nil, 0
+	*c = cache{infos: c.infos}
 }

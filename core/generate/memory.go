@@ -17,6 +17,8 @@ const (
 	expectedTokens = 1024
 	// Growing holds up every request, so it is done in large steps, and in larger ones up to this many bytes.
 	smallCache = 64 << 20
+	// While answers are being decoded and there are pages left, it is spread over this many steps.
+	growthSteps = 4
 )
 
 // budgetMemory works out how many pages there is room for, beside the weights that have been loaded.
@@ -70,13 +72,20 @@ func (g *Generator) checkFits(r *request) error {
 
 // reservePages begins a step on each lane, and gives the caches the pages that the scheduler has numbered.
 func (g *Generator) reservePages(ctx context.Context, s *step) error {
-	wanted := g.pagesWanted(s)
+	wanted, needed := g.pagesWanted(s), g.scheduler.Pool.Size()
 	for _, r := range g.runners() {
 		if err := r.lane.Begin(ctx); err != nil {
 			return err
 		}
-		if wanted > r.cache.pages {
-			if err := r.cache.grow(r.session, r.lane, wanted); err != nil {
+		c, shares := &r.cache, 1
+		if c.grown == 0 || needed > c.target {
+			c.target, c.grown = wanted, 0
+		}
+		if needed <= c.pages && s.Parts[0].Count == 1 {
+			shares = growthSteps
+		}
+		if c.target > c.pages {
+			if err := c.grow(r.session, r.lane, shares); err != nil {
 				return err
 			}
 		}
@@ -88,14 +97,18 @@ func (g *Generator) reservePages(ctx context.Context, s *step) error {
 // that will.
 func (g *Generator) pagesWanted(s *step) int {
 	pool, have := g.scheduler.Pool, g.model.cache.pages
-	if pool.Size() <= have && s.Rows <= len(s.Parts)*ir.LongestRun {
+	soon := pool.Size()
+	if len(s.Parts) > 1 { // Starting early leaves time to spread the work.
+		soon = max(soon, min(soon+have/4, pool.Kept()))
+	}
+	if soon <= have && s.Rows <= len(s.Parts)*ir.LongestRun {
 		return have
 	}
 	expected := 1 + pool.Used()
 	for _, part := range s.Parts {
 		expected += g.scheduler.PagesHeld(min(part.Limit, len(part.Tokens)+expectedTokens)) - g.scheduler.PagesHeld(part.Start+part.Rows())
 	}
-	if max(expected, pool.Size()) <= have {
+	if max(expected, soon) <= have {
 		return have
 	}
 	larger := 2 * have

@@ -57,7 +57,8 @@ func (g *Generator) warmUpRunner(ctx context.Context, r *runner) error {
 		return err
 	}
 	if r.cache.pages == 0 {
-		if err := r.cache.grow(r.session, r.lane, 2); err != nil {
+		r.cache.target = 2
+		if err := r.cache.grow(r.session, r.lane, 1); err != nil {
 			r.cache.release()
 			return err
 		}

@@ -6,6 +6,7 @@ Needs no network. From a checkout, after `make library`:  PYTHONPATH=python pyth
 from __future__ import annotations
 
 import argparse
+import functools
 import multiprocessing
 import statistics
 import sys
@@ -27,7 +28,8 @@ from shapes import SHAPES
 PROMPT, TOKENS, REPEATS = 128, 160, 3
 GREEDY: dict[str, Any] = {"temperature": 0, "ignore_eos": True}
 
-Work = Callable[[ort_cl.Generator], str]
+Load = Callable[..., ort_cl.Generator]
+Work = Callable[[Load], str]
 
 
 def median_of(measure: Callable[[], float]) -> float:
@@ -41,10 +43,16 @@ def streams(count: int, **settings: Any) -> Work:
             "tokens_per_second"
         ]
 
-    return lambda generator: f"{median_of(lambda: rate(generator)):,.0f} tokens/s"
+    def work(load: Load) -> str:
+        generator = load()
+        return f"{median_of(lambda: rate(generator)):,.0f} tokens/s"
+
+    return work
 
 
-def prompts(generator: ort_cl.Generator) -> str:
+def prompts(load: Load) -> str:
+    generator = load()
+
     def rate() -> float:
         runs = timing.concurrent_runs(generator, 32, PROMPT, 1)
         return len(runs) * PROMPT / max(run.times[0] - run.start for run in runs)
@@ -52,12 +60,13 @@ def prompts(generator: ort_cl.Generator) -> str:
     return f"{median_of(rate):,.0f} tokens/s"
 
 
-def clients(generator: ort_cl.Generator) -> str:
+def clients(load: Load) -> str:
     """Each of 64 sends 512 tokens and reads 256, again and again. The first answers differ in length, to part them."""
 
     def client(number: int) -> list[timing.Run]:
         return [timing.timed_run(generator, 512, tokens) for tokens in (4 * number + 4, 256, 256)]
 
+    generator = load()
     generator.warm_up()
     with ThreadPoolExecutor(64) as pool:
         runs = list(pool.map(client, range(64)))
@@ -66,8 +75,9 @@ def clients(generator: ort_cl.Generator) -> str:
     return f"{count / (end - start):,.0f} new tokens/s"
 
 
-def interruption(generator: ort_cl.Generator) -> str:
+def interruption(load: Load) -> str:
     """Returns the longest wait for a token among 32 streams, while a prompt of 4,000 arrives."""
+    generator = load()
     generator.warm_up()
     waits = []
     for _ in range(REPEATS):
@@ -77,13 +87,42 @@ def interruption(generator: ort_cl.Generator) -> str:
         late.join()
         begun = max(run.times[0] for run in runs)
         waits.append(max(np.diff([moment for moment in run.times if moment >= begun]).max() for run in runs))
-    return f"longest wait {1e3 * max(waits):.0f} ms"
+    return "longest waits " + ", ".join(f"{1e3 * wait:.0f}" for wait in waits) + " ms"
+
+
+def drafts(load: Load) -> str:
+    """A bias makes every draft right, and sampling at a high temperature makes nearly all text new."""
+
+    def rate(speculate: int, **settings: Any) -> float:
+        generator = load(speculate=speculate)
+        return median_of(lambda: timing.timed_run(generator, PROMPT, 2 * TOKENS, **settings).steady_rate)
+
+    right, new = {"logit_bias": {7: 1e4}}, {"temperature": 2, "top_k": 0}
+    cost, loss = 5 * rate(0, **right) / rate(4, **right), 1 - rate(4, **new) / rate(0, **new)
+    return f"checking four costs {cost:.2f} steps; with none that match, {loss:.1%} slower"
+
+
+def warm_up(load: Load) -> str:
+    """Run it with CUDA_CACHE_DISABLE=1, since NVIDIA's driver has a cache of its own."""
+    generator = load({"cache_dir": ""})
+    start = time.perf_counter()
+    generator.warm_up()
+    seconds, built, rng = time.perf_counter() - start, generator.stats()["programs_built"], np.random.default_rng(0)
+    requests = 0
+    while requests < 200:
+        lengths = 2 ** rng.uniform(0, 11, rng.integers(1, 65))
+        answers = [generator.tokens(timing.fresh_prompt(int(n)), int(rng.integers(1, 40)), top_p=0.9) for n in lengths]
+        requests += len([list(answer) for answer in answers])
+    late = generator.stats()["programs_built"] - built
+    return f"{seconds:.1f} s for {built} programs, and {late} more in {requests} requests"
 
 
 # The model, its precision and the work.
 ROWS: dict[str, tuple[str, str, Work]] = {
     **{f"int4-{n}": ("llama-2-7b", "int4", streams(n)) for n in (1, 8, 32, 128)},
     "int4-prompts": ("llama-2-7b", "int4", prompts),
+    "int4-drafts": ("llama-2-7b", "int4", drafts),
+    "warm-up": ("llama-2-7b", "int4", warm_up),
     **{f"fp16-{n}": ("llama-2-7b", "fp16", streams(n)) for n in (8, 32)},
     "fp16-clients": ("llama-3.1-8b", "fp16", clients),
     "int4-interruption": ("llama-3.1-8b", "int4", interruption),
@@ -114,14 +153,13 @@ def main() -> int:
             error = shared_error(generator, *references[model].result())
         wrong |= not error <= TOLERANCE[model.precision]
         print(f"{model.shape} {model.precision}: logit error {error:.1e} beside other streams", flush=True)
-        with load(model, args) as generator:
-            for name in names:
-                print(f"  {name:<20}{ROWS[name][2](generator)}", flush=True)
+        for name in names:
+            print(f"  {name:<20}{ROWS[name][2](functools.partial(load, model, args))}", flush=True)
     return 1 if wrong else 0
 
 
-def load(model: Model, args: argparse.Namespace) -> ort_cl.Generator:
-    return ort_cl.Generator(model.folder, dict(args.option), context_length=4096, speculate=0)
+def load(model: Model, args: argparse.Namespace, options: Any = (), speculate: int = 0) -> ort_cl.Generator:
+    return ort_cl.Generator(model.folder, dict(args.option) | dict(options), context_length=4096, speculate=speculate)
 
 
 def shared_error(generator: ort_cl.Generator, ids: list[int], want: np.typing.NDArray[Any]) -> float:

@@ -1,6 +1,7 @@
 package clbackend
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -32,4 +33,55 @@ func everyPlane(name string, rows int, levels *tensor.Tensor) testCase {
 func TestEveryProductReadsOrDeclinesEveryFormat(t *testing.T) {
 	levels := tensor.Of(f32, []int{16}, 9, -8, 7, -6, 5, -4, 3, -2, 1, 0, -1, 2, -3, 4, -5, 6)
 	runCases(t, []profile{gpuProfile, phoneProfile, hopperProfile}, []testCase{everyPlane("high bits", 1, nil), everyPlane("levels", 19, levels)}, testCase.interpret)
+}
+
+// A planeSet says what a format has beside its codes and scales.
+type planeSet struct {
+	bits, extraBits, block   int
+	zeros, minimums, factors bool
+}
+
+func (f planeSet) test(uses string, m, n, k int) testCase {
+	return one(fmt.Sprint(f, m, n, k), uses, func(g *graph) ir.Value {
+		codes := float64(int(1) << (f.bits + f.extraBits))
+		numbers := func(size float64) (plane, factors ir.Value) {
+			if f.factors { // As in a file, they are picked from among other bytes at load.
+				bytes := g.constant(tensor.Uint8, 256, n, k)
+				sixBits := func(at []ir.Expr) ir.Expr { return bytes.At(at[0], at[1].Mul(f.block)).And(63) }
+				return ir.Map(tensor.Uint8, sym.ShapeOf(n, k/f.block), sixBits), g.constant(f16, size/64, n, 2)
+			}
+			return g.constant(f16, size, n, k/f.block), ir.Value{}
+		}
+		q := ir.Quantised{Format: ir.Format{Bits: f.bits, Block: f.block}, Codes: g.constant(tensor.Uint8, 256, n, k*f.bits/8)}
+		q.Scales, q.ScaleFactors = numbers(0.1 / codes)
+		if f.minimums {
+			q.Minimums, q.MinimumFactors = numbers(0.05)
+		}
+		if f.zeros {
+			q.Zeros = g.constant(tensor.Uint8, codes, n, k/f.block)
+		}
+		if f.extraBits > 0 {
+			q.HighBits = g.constant(tensor.Uint8, 256, n, k*f.extraBits/8)
+		}
+		return ir.MatMul(g.input(f16, varying(m), k), q.Dequantise(f16, sym.Const(k)))
+	})
+}
+
+func TestTensorCoresReadEvenlySpacedFormats(t *testing.T) {
+	var cases []testCase
+	for i, f := range []planeSet{
+		{bits: 4, block: 32, minimums: true, factors: true},
+		{bits: 4, extraBits: 1, block: 32, minimums: true},
+		{bits: 4, extraBits: 2, block: 16, factors: true},
+		{bits: 8, block: 32},
+		{bits: 8, block: 16, zeros: true},
+		{bits: 2, block: 16, minimums: true, factors: true},
+		{bits: 2, extraBits: 1, block: 16, factors: true},
+		{bits: 2, block: 64, zeros: true},
+	} {
+		// The first size is interleaved, and the second is ragged.
+		sizes := [][2]int{{256, 1024}, {21, 384}}
+		cases = append(cases, f.test("nvidia/matvec", 1+i%3*2, sizes[i%2][0], sizes[i%2][1]), f.test("nvidia/gemm", 17, sizes[1-i%2][0], sizes[1-i%2][1]))
+	}
+	runCases(t, []profile{hopperProfile}, cases, testCase.generic)
 }

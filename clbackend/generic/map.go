@@ -1,6 +1,8 @@
 package generic
 
 import (
+	"slices"
+
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -53,5 +55,30 @@ func planCacheAppend(p impl.Problem[ir.CacheAppendOp], dev impl.Device) (impl.Pl
 	}
 	k, at, width := forEach(p.Operands[ir.CacheRows].Shape, p.Type.Bits(), dev)
 	impl.AppendRows(k, "compute", p.Value, at, 1, width)
+	if other := otherCache(p); other.Exists() {
+		k.Define(emit.Macros{"AND_COMPUTE": "append_other"})
+		impl.AppendRows(k, "append_other", other, at, 1, width)
+	}
 	return impl.Plan{k}, nil
+}
+
+// otherCache returns the values that go with keys, or the reverse, if one launch can append to both. Selection goes
+// backward, so the rows of both are ready when the first to be selected is launched.
+func otherCache(p impl.Problem[ir.CacheAppendOp]) ir.Value {
+	readers := p.Uses.Readers(p.Value)
+	if len(readers) != 1 {
+		return ir.Value{}
+	}
+	if _, attends := readers[0].Op.(ir.AttentionOp); !attends {
+		return ir.Value{}
+	}
+	other := readers[0].Operands[ir.AttentionK]
+	if other == p.Value {
+		other = readers[0].Operands[ir.AttentionV]
+	}
+	if other == p.Value || other.Op != p.Op || other.Type != p.Type || len(p.Uses.Readers(other)) != 1 ||
+		!slices.Equal(other.Operands[ir.CacheRows].Shape, p.Operands[ir.CacheRows].Shape) {
+		return ir.Value{}
+	}
+	return other
 }

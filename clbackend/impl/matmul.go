@@ -3,6 +3,7 @@ package impl
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -103,11 +104,15 @@ type Norm struct {
 	Finish ir.Expr
 }
 
-// Norm reports whether A is a Norm that nobody else reads.
+// Norm reports whether A is a Norm that only products read. There are several where their weights differ in format.
 func (p MatMul) Norm() (Norm, bool) {
 	v := p.A.Base()
 	op, isNorm := v.Op.(ir.NormOp)
-	if !isNorm || !p.Uses.Private(v) || v.Dim(-1) != p.K || v.Operands[0].Type.Compute() != Float || len(v.Epilogue.Find(ir.KindResult)) == 0 {
+	needsIt := func(reader ir.Value) bool {
+		_, product := reader.Op.(ir.MatMulOp)
+		return !product || reader.Operands[ir.MatMulA].Base() != v
+	}
+	if !isNorm || p.Uses.IsOutput(v) || slices.ContainsFunc(p.Uses.Readers(v), needsIt) || v.Dim(-1) != p.K || v.Operands[0].Type.Compute() != Float || len(v.Epilogue.Find(ir.KindResult)) == 0 {
 		return Norm{}, false
 	}
 	return Norm{op, v.Operands[0].Reshape(p.A.Shape), v.Epilogue.At(ir.Reindex(ir.Axes(p.A.Shape), p.A.Shape, v.Shape)...)}, true

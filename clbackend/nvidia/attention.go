@@ -22,7 +22,9 @@ const (
 	// A warp takes this many keys at once, which must be in one page.
 	warpKeys = 16
 	// Many tokens get work-groups of this many warps, several to a multiprocessor, so that one loads while another adds up.
-	smallWarps, smallGroups = 4, 4
+	smallWarps = 2
+	// A team in a resident work-group has at least this many.
+	teamWarps = 4
 )
 
 func checkHeads(p impl.Attention, unit int) error {
@@ -75,18 +77,30 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		return nil, err
 	}
 	rows := min(p.Group, decodeHeads)
-	tasks, appends := p.Batch.Mul(p.KVHeads*impl.CeilDiv(p.Group, rows)), rows == p.Group && p.CanAppend()
+	tokenTasks, appends := p.KVHeads*impl.CeilDiv(p.Group, rows), rows == p.Group && p.CanAppend()
 	resident := !p.Mixed && p.Batch.AtMost(mostTokens)
-	warps, slots := smallWarps, smallGroups*dev.ComputeUnits
-	if resident {
-		warps, slots = residentWarps, dev.ComputeUnits
-	}
+	warps, teams, slots := smallWarps, 1, residentWarps/smallWarps*dev.ComputeUnits
 	localBytes := func() int {
-		return 4*warps*rows*(p.ValueSize+6) + 2*(rows*p.Size+p.LongestRun()*(p.Size+p.ValueSize)) + 16
+		return teams*(4*warps*rows*(p.ValueSize+6)+2*(rows*p.Size+p.LongestRun()*(p.Size+p.ValueSize))) + 16
 	}
-	for localBytes() > plainLocalMem-chainLocalMem {
+	room := plainLocalMem - chainLocalMem
+	if resident {
+		// A resident work-group that took tasks in turn would leave the memory idle between them.
+		warps, slots = residentWarps, dev.ComputeUnits
+		for warps > teamWarps && tokenTasks%(2*teams) == 0 && tokenClass(p.Batch)*tokenTasks/teams > slots {
+			warps, teams = warps/2, teams*2
+		}
+		if !p.Batch.Is(1) {
+			room = localMem(dev) - chainLocalMem
+		}
+	}
+	for localBytes() > room && warps > 1 {
 		warps /= 2
 	}
+	if localBytes() > room {
+		return impl.Decline("it needs %d bytes of local memory", localBytes())
+	}
+	tasks := p.Batch.Mul(tokenTasks / teams)
 	splits, most := splitsToFill(slots, tasks)
 
 	k := newKernel(dev, warps*warpSize, tasks.Mul(splits), false, "decode")
@@ -95,7 +109,7 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	}
 	computed := func(load ir.Expr) bool { return !load.Source().IsGiven() }
 	k.Define(emit.Macros{
-		"ROWS": rows, "WARPS": warps, "SPLITS": splits, "MOST_SPLITS": most, "APPEND": appends,
+		"ROWS": rows, "WARPS": warps, "TEAMS": teams, "SPLITS": splits, "MOST_SPLITS": most, "APPEND": appends,
 		// Older rows of a cache that only this kernel appends to can be fetched before its inputs are ready.
 		"EARLY": appends && !slices.ContainsFunc(p.Start.Load(ir.Axes(p.Start.Shape)...).Find(ir.KindLoad), computed),
 	})
@@ -123,10 +137,9 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 // splitsToFill returns how many work-groups should share each task's keys for there to be about slots in all, and a
 // bound on that. One kernel serves any number of tasks.
 func splitsToFill(slots int, tasks sym.Dim) (splits sym.Dim, most int) {
-	if count, static := tasks.Static(); static {
-		most = min(max(slots/count, 1), mostSplits)
-		return sym.Const(most), most
+	splits = sym.Const(slots).Div(tasks).Clamp(1, mostSplits)
+	if count, static := splits.Static(); static {
+		return splits, count
 	}
-	// This falls from mostSplits to 1 as the tasks come to fill the slots. Min and Max would add guards.
-	return sym.Const(slots).Div(tasks.Add(impl.CeilDiv(slots, mostSplits-1))).Add(1), mostSplits
+	return splits, mostSplits
 }

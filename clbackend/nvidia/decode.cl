@@ -1,13 +1,20 @@
-// Attention for one query. A work-group serves up to 8 heads that share a KV head, over one split of the live keys, and
-// each of its WARPS takes 16 keys at a time. Those go from global memory straight into tensor-core operands.
-// The last split to finish joins them all, in a fixed order.
+// Attention for one query. A team of warps serves up to 8 heads that share a KV head, over one split of the live keys,
+// and each of its WARPS takes 16 keys at a time. Those go from global memory straight into tensor-core operands.
+// A work-group's TEAMS serve one token, so they keep in step. The last split to finish joins them all, in a fixed order.
 
 #define PASS (WARPS * 16)
 #define TILES CEIL_DIV(GROUP, ROWS)
+#define TEAM (LOCAL / TEAMS)
+#define MEMBER (ITEM % TEAM)
+#define TEAM_WARP (MEMBER / 32)
 
 typedef struct {
   uint4 queries[ROWS][SIZE / 8], new_keys[LONGEST_RUN][SIZE / 8], new_values[LONGEST_RUN][VALUE_SIZE / 8];
   float sums[WARPS][ROWS][VALUE_SIZE + 4], tops[WARPS][ROWS], totals[WARPS][ROWS];
+} Team;
+
+typedef struct {
+  Team teams[TEAMS];
   int arrival;
 } Shared;
 
@@ -27,32 +34,32 @@ INLINE void fetch(const Args *a, Rows *rows, size_t first, int low, int high) {
 }
 
 // The new rows, from the one given on, may have been fetched before they were written.
-INLINE void insert_new_rows(const Args *a, local Shared *shared, Rows *rows, int first, int earlier) {
+INLINE void insert_new_rows(const Args *a, local Team *team, Rows *rows, int first, int earlier) {
   EACH(j, 2) EACH(i, SIZE / 32) if (KEY_ROW(j) >= first) {
-    rows->keys[j][i] = shared->new_keys[min(KEY_ROW(j) - first, earlier)][i * 4 + LANE_PAIR];
+    rows->keys[j][i] = team->new_keys[min(KEY_ROW(j) - first, earlier)][i * 4 + LANE_PAIR];
   }
   EACH(j, 4) EACH(i, VALUE_SIZE / 64) if (VALUE_ROW(j) >= first) {
-    rows->values[j][i] = shared->new_values[min(VALUE_ROW(j) - first, earlier)][i * 8 + LANE_ROW];
+    rows->values[j][i] = team->new_values[min(VALUE_ROW(j) - first, earlier)][i * 8 + LANE_ROW];
   }
 }
 
 // Brings in so many of a sequence's new rows, and if own_row isn't negative, writes the last of them there.
 #define STAGE_NEW_ROWS(kept, size, CACHE, load, first_item)                                                     \
-  for (int i = (ITEM + LOCAL - first_item) % LOCAL; i < count * (size / 8); i += LOCAL) {                       \
+  for (int i = (MEMBER + TEAM - first_item) % TEAM; i < count * (size / 8); i += TEAM) {                       \
     int row = i / (size / 8), d = i % (size / 8);                                                               \
     uint4 vector = kept[row][d] = pack8(load(a, batch - (count - 1 - row), kv_head, 0, d * 8));                 \
     if (row == count - 1 && own_row >= 0) CACHE[(size_t)own_row * (size / 8) + d] = vector;                     \
   }
 
 // Different warps bring in the queries, the new keys and the new values, so that their waits overlap.
-INLINE void stage(const Args *a, local Shared *shared, int batch, int kv_head, int first_head, int count, int own_row) {
-  if (ITEM < ROWS * SIZE / 8) {
-    int head = kv_head * GROUP + min(first_head + ITEM / (SIZE / 8), GROUP - 1), d = ITEM % (SIZE / 8);
-    shared->queries[ITEM / (SIZE / 8)][d] = pack8(load_q(a, batch, head, 0, d * 8));
+INLINE void stage(const Args *a, local Team *team, int batch, int kv_head, int first_head, int count, int own_row) {
+  for (int i = MEMBER; i < ROWS * SIZE / 8; i += TEAM) {
+    int head = kv_head * GROUP + min(first_head + i / (SIZE / 8), GROUP - 1), d = i % (SIZE / 8);
+    team->queries[i / (SIZE / 8)][d] = pack8(load_q(a, batch, head, 0, d * 8));
   }
 #if APPEND
-  STAGE_NEW_ROWS(shared->new_keys, SIZE, KEYS, load_new_key, LOCAL / 2)
-  STAGE_NEW_ROWS(shared->new_values, VALUE_SIZE, VALUES, load_new_value, LOCAL / 4 * 3)
+  STAGE_NEW_ROWS(team->new_keys, SIZE, KEYS, load_new_key, TEAM / 2)
+  STAGE_NEW_ROWS(team->new_values, VALUE_SIZE, VALUES, load_new_value, TEAM / 4 * 3)
 #endif
   barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -82,7 +89,7 @@ INLINE void add_values(float sums[VALUE_SIZE / 64][8][2], const Rows *rows, uint
 
 INLINE void join_splits(const Args *a, local Shared *shared, int counter, int splits, int batch, int first_head, int heads) {
   if (!arrives_last(COUNTERS + counter, splits, &shared->arrival, ITEM)) return;
-  for (int i = ITEM; i < heads * VALUE_SIZE; i += LOCAL) {
+  for (int i = MEMBER; i < heads * VALUE_SIZE; i += TEAM) {
     int head = first_head + i / VALUE_SIZE;
     float tops[MOST_SPLITS], top = -FLT_MAX, sum = 0, total = 0;
     EACH(s, MOST_SPLITS) top = fmax(top, tops[s] = PART(min(s, splits - 1), head)[VALUE_SIZE]);
@@ -96,13 +103,14 @@ INLINE void join_splits(const Args *a, local Shared *shared, int counter, int sp
 #endif
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
-  int task = group % (BATCH * KV_HEADS * TILES), split = group / (BATCH * KV_HEADS * TILES);
+  local Team *team = &shared->teams[ITEM / TEAM];
+  int tasks = BATCH * (KV_HEADS * TILES / TEAMS), split = group / tasks, task = group % tasks * TEAMS + ITEM / TEAM;
   int batch = task / (KV_HEADS * TILES), kv_head = task / TILES % KV_HEADS, first_head = task % TILES * ROWS;
   if (!EARLY) AWAIT_INPUTS(a);
   int live = CAUSAL ? load_start(a, batch) + 1 : CAPACITY, oldest = WINDOW ? max(live - WINDOW, 0) : 0;
   int cache = find_cache(a, batch), earlier = count_earlier(a, batch), from = oldest / 16 * 16;
   int share = max(CEIL_DIV(live - from, SPLITS * 16) * 16, PASS), begin = from + split * share, end = min(begin + share, live);
-  int first = WARP < WARPS ? begin + WARP * 16 : end;
+  int first = TEAM_WARP < WARPS ? begin + TEAM_WARP * 16 : end;
   // Each pass looks up the next one's page, so that its keys don't wait for that.
 #define FIND_ROWS(position) find_row(a, cache, kv_head, min(position, live - 1))
   int own_row = APPEND && end == live ? FIND_ROWS(live - 1) : -1, place = FIND_ROWS(first), next = FIND_ROWS(first + PASS);
@@ -110,16 +118,16 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   if (first < end) fetch(a, &rows, place, oldest - first, end - 1 - first);
   if (EARLY) AWAIT_INPUTS(a);
   if (begin >= end) return;
-  stage(a, shared, batch, kv_head, first_head, end >= live - earlier ? earlier + 1 : 0, own_row);
+  stage(a, team, batch, kv_head, first_head, end >= live - earlier ? earlier + 1 : 0, own_row);
 
   int row = min(LANE_ROW, ROWS - 1), head = kv_head * GROUP + min(first_head + row, GROUP - 1);
   float sums[VALUE_SIZE / 64][8][2], top = -INFINITY, total = 0;
   EACH(i, VALUE_SIZE / 64) EACH(e, 8) sums[i][e][0] = sums[i][e][1] = 0;
   while (first < end) {
-    if (APPEND && first + 16 >= live - earlier) insert_new_rows(a, shared, &rows, live - 1 - earlier - first, earlier);
+    if (APPEND && first + 16 >= live - earlier) insert_new_rows(a, team, &rows, live - 1 - earlier - first, earlier);
     float scores[4] = {0, 0, 0, 0}, highest = top;
     EACH(i, SIZE / 32) {
-      uint4 query = shared->queries[row][i * 4 + LANE_PAIR];
+      uint4 query = team->queries[row][i * 4 + LANE_PAIR];
       EACH(j, 2) mma_top(scores + 2 * j, query.lo, rows.keys[j][i].lo);
       EACH(j, 2) mma_top(scores + 2 * j, query.hi, rows.keys[j][i].hi);
     }
@@ -137,21 +145,21 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     if (first < end) fetch(a, &rows, next, 0, end - 1 - first), next = FIND_ROWS(first + PASS);
   }
   total = row_sum(total);
-  if (WARP < WARPS && LANE_ROW < ROWS) {
-    shared->tops[WARP][row] = top, shared->totals[WARP][row] = total;
-    EACH(i, VALUE_SIZE / 64) EACH(e, 8) EACH(c, 2) shared->sums[WARP][row][i * 64 + (LANE_PAIR * 2 + c) * 8 + e] = sums[i][e][c];
+  if (TEAM_WARP < WARPS && LANE_ROW < ROWS) {
+    team->tops[TEAM_WARP][row] = top, team->totals[TEAM_WARP][row] = total;
+    EACH(i, VALUE_SIZE / 64) EACH(e, 8) EACH(c, 2) team->sums[TEAM_WARP][row][i * 64 + (LANE_PAIR * 2 + c) * 8 + e] = sums[i][e][c];
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
   int heads = min(GROUP - first_head, ROWS), splits = CEIL_DIV(live - from, share);
-  for (int i = ITEM; i < heads * VALUE_SIZE; i += LOCAL) {
+  for (int i = MEMBER; i < heads * VALUE_SIZE; i += TEAM) {
     int r = i / VALUE_SIZE, d = i % VALUE_SIZE;
     float sum = 0;
     top = -FLT_MAX, total = 0, head = kv_head * GROUP + first_head + r;
-    EACH(warp, WARPS) top = fmax(top, shared->tops[warp][r]);
+    EACH(warp, WARPS) top = fmax(top, team->tops[warp][r]);
     EACH(warp, WARPS) {
-      float weight = fast_exp(shared->tops[warp][r] - top);
-      sum += weight * shared->sums[warp][r][d], total += weight * shared->totals[warp][r];
+      float weight = fast_exp(team->tops[warp][r] - top);
+      sum += weight * team->sums[warp][r][d], total += weight * team->totals[warp][r];
     }
     if (splits == 1) store(a, batch, 0, head, d, sum * normaliser(a, total, top));
 #if MOST_SPLITS > 1
@@ -160,6 +168,6 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
 #endif
   }
 #if MOST_SPLITS > 1
-  if (splits > 1) join_splits(a, shared, task, splits, batch, kv_head * GROUP + first_head, heads);
+  if (splits > 1) join_splits(a, shared, task / TEAMS, splits, batch, kv_head * GROUP + first_head, heads);
 #endif
 }

@@ -1,9 +1,9 @@
 // A work-group multiplies ROWS weight rows, 16 for each warp, by TOKENS activations. Both are copied into a ring of
-// STAGES buffers, 64 terms at a time. The weights then pass through registers, where they can be dequantised.
+// STAGES buffers, each of STRIDES steps of 64 terms. The weights then pass through registers, where they can be dequantised.
 // SPLITS work-groups may share a tile's terms, and then the last to finish adds up their sums.
 
 #define ROWS (LOCAL / 2)
-#define WHOLE_STEPS (K == 64 * STEPS * SPLITS)
+#define WHOLE_STEPS (K == 64 * STRIDES * ROUNDS * SPLITS)
 #define STEP_VECTORS (64 / VECTOR)
 // While wgmma runs on, the buffer before this one is still being read.
 #define AHEAD (STAGES - 1 - EDITED)
@@ -13,42 +13,53 @@ typedef struct {
 } Stage;
 
 typedef union {
-  Stage stages[BUFFERS];
+  Stage stages[BUFFERS][STRIDES];
   float sums[SLICE][ROWS + 4];
   int arrival;
 } Shared;
 
 INLINE void copy_step(const Args *a, local Stage *stage, int batch, int m, int n, int step) {
-  EACH(i, TOKENS * 8 / LOCAL) {
+  EACH(i, CEIL_DIV(TOKENS * 8, LOCAL)) if (TOKENS * 8 % LOCAL == 0 || i * LOCAL + ITEM < TOKENS * 8) {
     int row = i * (LOCAL / 8) + ITEM / 8, k = step * 64 + ITEM % 8 * 8;
     int at = find_activations(a, batch, min(m + row, M - 1), WHOLE_STEPS ? k : min(k, K - 8));
     bool present = (WHOLE_STEPS || k < K) && (!PADDED || at >= 0);
     copy_async(stage->x + SWIZZLED(row, ITEM % 8), (global const uint4 *)(ACTIVATIONS + (uint)(PADDED ? max(at, 0) : at)), present);
   }
-  EACH(i, ROWS * STEP_VECTORS / LOCAL) {
+  EACH(i, CEIL_DIV(STEP_VECTORS, 2)) if (STEP_VECTORS > 1 || ITEM < ROWS) {
     int row = i * (LOCAL / STEP_VECTORS) + ITEM / STEP_VECTORS, vector = step * STEP_VECTORS + ITEM % STEP_VECTORS;
     bool present = WHOLE_STEPS || vector < K / VECTOR;
     global const uint4 *from = WEIGHTS_AT(batch * N + min(n + row, N - 1), present ? vector : 0);
-    copy_async(stage->weights + (BITS ? ITEM : SWIZZLED(row, ITEM % 8)), from, present);
+    copy_async(stage->weights + (BITS ? i * LOCAL + ITEM : SWIZZLED(row, ITEM % 8)), from, present);
   }
+}
+
+INLINE void copy_round(const Args *a, local Shared *shared, int batch, int m, int n, int first, uint round) {
+  if (round < ROUNDS) EACH(i, STRIDES) copy_step(a, &shared->stages[round % STAGES][i], batch, m, n, first + round * STRIDES + i);
+  commit_copies();
 }
 
 #if BITS
-INLINE void load_blocks(const Args *a, Block blocks[2][2], int n, int step) {
-  EACH(lower, 2) EACH(i, 2) {
-    blocks[lower][i] = load_block(a, min(n + WARP * 16 + lower * 8 + LANE_ROW, N - 1), min(step * 64 + i * 32, K - 1));
-  }
+#define SCALES_AHEAD 6  // steps
+
+// A row's four lanes share two rows and two spans, so each loads one of the four.
+INLINE void load_own_span(const Args *a, Span *span, int n, int step) {
+  int row = n + WARP * 16 + LANE_PAIR / 2 * 8 + LANE_ROW, k = step * 64 + LANE_PAIR % 2 * SPAN;
+  if (step % 2 == 0) prefetch_line((global const ushort *)SCALES + BLOCK_AT(min(row, N - 1), min(k + 64 * SCALES_AHEAD, K - SPAN)));
+  load_span(a, span, N % ROWS == 0 ? row : min(row, N - 1), min(k, K - SPAN));
 }
 
-// A lane's pair of columns is one byte of each word.
-INLINE void load_weights(local const Stage *stage, Block blocks[2][2], uint4 *weights) {
-  uint own_byte = 0x4040 + LANE_PAIR * 0x0101;
+INLINE void load_weights(const Args *a, local const Stage *stage, const Span *own, uint4 *weights) {
+  uint none = (size_t)WEIGHTS % 16;
   EACH(i, 2) {
     uint4 pairs[2];
     EACH(lower, 2) {
-      uint4 words = stage->weights[(WARP * 16 + lower * 8 + LANE_ROW) * 2 + i];
-#define PAIR(word) dequantise(pick_bytes(word, 0, own_byte), HIGH_SECOND, blocks[lower][i])
-      pairs[lower] = (uint4)(PAIR(words.s0), PAIR(words.s1), PAIR(words.s2), PAIR(words.s3));
+      Span span;
+      shuffle_span(&span, own, LANE_ROW * 4 + lower * 2 + i);
+      local const uint4 *vectors = stage->weights + (WARP * 16 + lower * 8 + LANE_ROW) * STEP_VECTORS + i * SPAN / VECTOR;
+      uint4 first = vectors[0], last = vectors[BITS / 8];
+      uint codes[] = {first.s0, first.s1, first.s2, first.s3, last.s0, last.s1, last.s2, last.s3};
+#define PAIR(group) own_pair(a, codes + i * BITS % 4, &span, group, none)
+      pairs[lower] = (uint4)(PAIR(0), PAIR(1), PAIR(2), PAIR(3));
     }
     weights[2 * i] = (uint4)(pairs[0].s0, pairs[1].s0, pairs[0].s1, pairs[1].s1);
     weights[2 * i + 1] = (uint4)(pairs[0].s2, pairs[1].s2, pairs[0].s3, pairs[1].s3);
@@ -103,36 +114,43 @@ INLINE bool join_splits(const Args *a, local Shared *shared, float *sums, int ti
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
   // Work-groups that run together share the larger operand.
-  int across = CEIL_DIV(M, TOKENS), down = CEIL_DIV(N, ROWS), first = group % SPLITS * STEPS;
+  int across = CEIL_DIV(M, TOKENS), down = CEIL_DIV(N, ROWS), first = group % SPLITS * ROUNDS * STRIDES;
   int batch = group / SPLITS / (across * down), tile = group / SPLITS % (across * down);
   int m = (M < N ? tile % across : tile / down) * TOKENS, n = (M < N ? tile / across : tile % down) * ROWS;
-  _Pragma("unroll 1") for (int step = 0; step < AHEAD; step++) {
-    if (step < STEPS) copy_step(a, &shared->stages[step], batch, m, n, first + step);
-    commit_copies();
-  }
+  _Pragma("unroll 1") for (uint round = 0; round < AHEAD; round++) copy_round(a, shared, batch, m, n, first, round);
   float sums[TOKENS / 2];
   EACH(i, TOKENS / 2) sums[i] = 0;
 #if BITS
-  Block blocks[2][2];
-  load_blocks(a, blocks, n, first);
+  Span next[STRIDES];
+  EACH(i, STRIDES) load_own_span(a, &next[i], n, first + i);
 #endif
-  _Pragma("unroll 2") for (uint step = 0; step < STEPS; step++) {
-    local Stage *stage = &shared->stages[step % STAGES];
+#if STRIDES == 1
+  _Pragma("unroll 2")
+#else
+  _Pragma("unroll 1")
+#endif
+  for (uint round = 0; round < ROUNDS; round++) {
     AWAIT_COPIES(AHEAD - 1);
     publish_tile();
     barrier(CLK_LOCAL_MEM_FENCE);
-    uint4 weights[4];
 #if BITS
-    load_weights(stage, blocks, weights);
-    load_blocks(a, blocks, n, first + step + 1);
-#else
-    EACH(i, 4) weights[i] = load_matrices(stage->weights + SWIZZLED(WARP * 16 + LANE % 16, i * 2 + LANE / 16));
+    Span spans[STRIDES];
+    EACH(i, STRIDES) spans[i] = next[i], load_own_span(a, &next[i], n, first + (round + 1) * STRIDES + i);
 #endif
-    pin_weights(weights);
-    if (step + AHEAD < STEPS) copy_step(a, &shared->stages[(step + AHEAD) % STAGES], batch, m, n, first + step + AHEAD);
-    commit_copies();
-    await_products(sums);
-    start_products(sums, weights, stage->x);
+    if (COPY_FIRST) copy_round(a, shared, batch, m, n, first, round + AHEAD);
+    EACH(i, STRIDES) {
+      local Stage *stage = &shared->stages[round % STAGES][i];
+      uint4 weights[4];
+#if BITS
+      load_weights(a, stage, &spans[i], weights);
+#else
+      EACH(j, 4) weights[j] = load_matrices(stage->weights + SWIZZLED(WARP * 16 + LANE % 16, j * 2 + LANE / 16));
+#endif
+      pin_weights(weights);
+      if (!COPY_FIRST && i == 0) copy_round(a, shared, batch, m, n, first, round + AHEAD);
+      await_products(sums);
+      start_products(sums, weights, stage->x);
+    }
   }
   await_products(sums);
   barrier(CLK_LOCAL_MEM_FENCE);

@@ -6,6 +6,7 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
 )
 
 const (
@@ -15,6 +16,12 @@ const (
 	mostStages = 4
 	// A work-item has this many results' epilogues in flight. More would only make the code longer.
 	storesAtOnce = 8
+	// A product streams if it has at most so many tokens, and at least so many weights for each multiprocessor.
+	fewestStreamed, mostStreamed, streamedWeights = 32, 128, 120_000
+	// Each multiprocessor then has this many narrow work-groups, so that one loads while another multiplies.
+	streamGroups = 3
+	// Splits times tokens. Beyond it, adding the splits up takes longer than they save.
+	mostJoinedTokens = 512
 )
 
 // M counts tokens, and N weight rows.
@@ -27,6 +34,44 @@ var gemmTiles = []impl.Tile{
 	{M: 192, N: 192, Depth: gemmDepth, Alone: 850, Shared: 880, Fixed: 9500},
 }
 
+// A gemmShape says how a product is divided among work-groups, and how many steps each copies at once.
+type gemmShape struct {
+	impl.Tile
+	splits                      sym.Dim
+	mostSplits, strides, stages int
+	streams                     bool
+}
+
+func stageBytes(t impl.Tile, vector int) int { return (t.M*8 + t.N*gemmDepth/vector) * 16 }
+
+// shapeGEMM takes the tile that the model of their speeds prefers, unless the product only streams weights.
+func shapeGEMM(p impl.MatMul, dev impl.Device, vector, fewestStages int) gemmShape {
+	if streams(p, dev) {
+		tile, room, strides := impl.Tile{M: impl.Class(p.M, fewestStreamed, mostStreamed, 2), N: gemmDepth}, localMem(dev)/streamGroups, 1
+		if p.Op.Bits > 0 && 2*fewestStages*stageBytes(tile, vector) <= room {
+			strides = 2
+		}
+		splits := max(min(streamGroups*dev.ComputeUnits/impl.CeilDiv(p.N.Fix(), tile.N), mostJoinedTokens/tile.M), 1)
+		return gemmShape{tile, sym.Const(splits), splits, strides, room / stageBytes(tile, vector) / strides, true}
+	}
+	tiles := slices.DeleteFunc(slices.Clone(gemmTiles), func(t impl.Tile) bool {
+		return fewestStages*stageBytes(t, vector) > localMem(dev) || 2*t.N > dev.MaxWorkGroup
+	})
+	tiling := p.Tiling(tiles, dev)
+	tile := tiles[tiling.Tile]
+	return gemmShape{tile, tiling.Splits, tiling.MostSplits, 1, localMem(dev) / stageBytes(tile, vector), false}
+}
+
+// streams reports a few tokens and large weights, whose loads bound the product. The tuner tries the other tiles.
+func streams(p impl.MatMul, dev impl.Device) bool {
+	most := mostStreamed
+	if p.Op.Bits == 0 {
+		most /= 2
+	}
+	return dev.Extended && dev.Rank == 0 && p.Batch.Is(1) && p.Operands[ir.MatMulB].IsConstant() &&
+		p.N.Fix()*p.K.Fix() >= streamedWeights*dev.ComputeUnits && p.FewRows(most)
+}
+
 func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	vector, err := vectorLength(p)
 	if err != nil {
@@ -37,33 +82,32 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if dev.Extended {
 		fewestStages = 3
 	}
-	stageBytes := func(t impl.Tile) int { return (t.M*8 + t.N*gemmDepth/vector) * 16 }
-	tiles := slices.DeleteFunc(slices.Clone(gemmTiles), func(t impl.Tile) bool { return fewestStages*stageBytes(t) > localMem(dev) || 2*t.N > dev.MaxWorkGroup })
-	tiling := p.Tiling(tiles, dev)
-	tile := tiles[tiling.Tile]
-	steps := p.K.CeilDiv(tiling.Splits.Mul(gemmDepth))
+	shape := shapeGEMM(p, dev, vector, fewestStages)
+	tile, steps := shape.Tile, p.K.CeilDiv(shape.splits.Mul(gemmDepth*shape.strides))
 	mostSteps, static := steps.Static()
 	if !static {
 		mostSteps = impl.CeilDiv(p.K.Fix(), gemmDepth)
 	}
 
 	count := p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N))
-	k := newKernel(dev, 2*tile.N, count.Mul(tiling.Splits), dev.Extended, "weights", "warpgroup", "gemm")
-	stages := min(localMem(dev)/stageBytes(tile), mostStages, mostSteps+fewestStages-1)
+	k := newKernel(dev, 2*tile.N, count.Mul(shape.splits), dev.Extended, "weights", "warpgroup", "gemm")
+	stages := min(shape.stages, mostStages, mostSteps+fewestStages-1)
 	width, buffers, slice := emit.Width(p.Dim(-1), 4), min(stages, mostSteps), tile.M
-	for slice > gemmDepth && slice*(tile.N+4)*4 > buffers*stageBytes(tile) {
+	for slice > gemmDepth && slice*(tile.N+4)*4 > buffers*shape.strides*stageBytes(tile, vector) {
 		slice /= 2
 	}
 	k.Define(emit.Macros{
-		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": buffers, "STEPS": steps, "SPLITS": tiling.Splits, "MOST_SPLITS": tiling.MostSplits,
-		"WIDTH": width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": storesAtOnce / p.Op.Parts,
+		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": buffers, "ROUNDS": steps, "STRIDES": shape.strides,
+		"SPLITS": shape.splits, "MOST_SPLITS": shape.mostSplits,
+		"COPY_FIRST": shape.streams || p.Op.Bits > 0,
+		"WIDTH":      width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": storesAtOnce / p.Op.Parts,
 	})
 	if dev.Extended {
 		defineWarpgroupMMA(k, tile.M)
 	}
-	if tiling.MostSplits > 1 {
+	if shape.mostSplits > 1 {
 		k.UseCounters()
-		k.RawOutput("PARTIAL", "float4", ir.Scratch(impl.Float, count, tiling.Splits, tile.M*tile.N))
+		k.RawOutput("PARTIAL", "float4", ir.Scratch(impl.Float, count, shape.splits, tile.M*tile.N))
 	}
 	source, index, ok := storedHalves(p.A)
 	if !ok {
@@ -72,7 +116,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	k.Raw("ACTIVATIONS", "ushort", source)
 	k.Define(emit.Macros{"PADDED": index.Kind() == ir.KindSelect})
 	k.Function("find_activations", 3, 1, index)
-	defineWeights(k, p, vector)
+	defineWeights(k, p, vector, gemmSpan)
 	p.Describe(k, width)
 	return impl.Plan{k}, nil
 }

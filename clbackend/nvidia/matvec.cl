@@ -6,6 +6,7 @@
 
 #define TEAMS (LOCAL / 32 / SPLIT)
 #define CHUNK (4 * VECTOR)  // the terms that a row's four lanes load at once
+#define GROUPS_OF_8 (VECTOR / 8)
 #define CHUNKS CEIL_DIV(K, CHUNK)
 #define STEPS CEIL_DIV(SLICE_CHUNKS, SPLIT * LOADS)
 #define PHASES CEIL_DIV(CHUNKS, SLICE_CHUNKS)
@@ -29,7 +30,7 @@ typedef struct {
 typedef struct {
   uint4 weights[LOADS][2];
 #if BITS
-  Block blocks[LOADS][2];
+  Span spans[2];
 #endif
 } Step;
 
@@ -52,7 +53,7 @@ INLINE void fetch(const Args *a, Step *step, int first_tile, int tiles, int i) {
     if (K % CHUNK != 0) vector = min(vector, (uint)K / VECTOR - 1);
     step->weights[load][lower] = load_once(WEIGHTS_AT(n, vector));
 #if BITS
-    step->blocks[load][lower] = load_block(a, n, vector * VECTOR);
+    load_span(a, &step->spans[lower], n, vector * VECTOR);
 #endif
   }
 }
@@ -72,8 +73,9 @@ INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int 
     top = top.s1230, bottom = bottom.s1230;
   }
   EACH(lower, 2) {
-    Block block = step->blocks[0][lower];
-    sums[0][0][2 * lower] += scale_of(block) * (low[2 * lower] * 0x1p24f + (high[2 * lower] * 0x1p20f - block.zero * block_sum));
+    const Span *span = &step->spans[lower];
+    sums[0][0][2 * lower] += unpack(span->scales[0]).x * (low[2 * lower] * 0x1p24f + (high[2 * lower] * 0x1p20f - zero_of(span, 0) * block_sum));
+    if (HAS_MINIMUMS) sums[0][0][2 * lower] -= unpack(span->minimums[0]).x * block_sum;
   }
 }
 #else
@@ -82,21 +84,16 @@ INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int 
   EACH(load, LOADS) {
     if (PAST_THE_END(i, load)) continue;
     uint4 top = step->weights[load][0], bottom = step->weights[load][1];
-    EACH(word, VECTOR / 8) {
+    EACH(group, GROUPS_OF_8) {
 #if BITS
-      Block upper = step->blocks[load][0], lower = step->blocks[load][1];
-      uint4 pairs[2];
-      EACH(j, 2) {
-        uint above = top.s0 >> 8 * j, below = bottom.s0 >> 8 * j;
-        pairs[j] = (uint4)(dequantise(above, HIGH_NONE, upper), dequantise(below, HIGH_NONE, lower),
-                           dequantise(above, HIGH_BOTH, upper), dequantise(below, HIGH_BOTH, lower));
-      }
-      top = top.s1230, bottom = bottom.s1230;
+      uint above[] = {top.s0, top.s1, top.s2, top.s3}, below[] = {bottom.s0, bottom.s1, bottom.s2, bottom.s3};
+#define PAIRS(i) pair_apart(above, &step->spans[0], group, i), pair_apart(below, &step->spans[1], group, i)
+      uint4 pairs[2] = {(uint4)(PAIRS(0), PAIRS(1)), (uint4)(PAIRS(2), PAIRS(3))};
 #else
       uint4 pairs[2] = {(uint4)(top.s0, bottom.s0, top.s1, bottom.s1), (uint4)(top.s2, bottom.s2, top.s3, bottom.s3)};
 #endif
       EACH(j, TOKEN_TILES) {
-        uint4 x = shared->x[(j * 8 + LANE_ROW) % TOKENS][(CHUNK_OF(i) + load) * (CHUNK / 8) + word * 4 + LANE_PAIR];
+        uint4 x = shared->x[(j * 8 + LANE_ROW) % TOKENS][(CHUNK_OF(i) + load) * (CHUNK / 8) + group * 4 + LANE_PAIR];
         mma(sums[j][0], pairs[0], x.lo);
         mma(sums[j][1], pairs[1], x.hi);
       }
@@ -125,14 +122,14 @@ INLINE void keep_sums(const Args *a, local Shared *shared, int phase, int tile, 
 
 // Tokens beyond the last are left as they are. Their sums are never stored.
 INLINE void keep_activations(const Args *a, local Shared *shared, int token, int vector, uint4 pairs) {
-  int place = BITS ? vector / 16 * 16 + vector % 4 * 4 + vector / 4 % 4 : vector;
+  int place = vector / (CHUNK / 8) * (CHUNK / 8) + vector % GROUPS_OF_8 * 4 + vector / GROUPS_OF_8 % 4;
   if (vector < SLICE_VECTORS) shared->x[token][place] = pairs;
   if (!BY_BLOCK) return;
   float sum = row_sum(lane_sum2(unpack(pairs.s0) + unpack(pairs.s1) + (unpack(pairs.s2) + unpack(pairs.s3))));
   if (vector < SLICE_VECTORS && LANE_PAIR == 0) shared->block_sums[vector / 4] = sum;
 }
 
-// In the order of a word's nibbles.
+// In the order of pair_apart.
 INLINE uint4 pack_terms(float8 x) { return pack8(BITS ? x.s04152637 : x); }
 
 // Waits for the activations, and brings a slice of them into local memory.

@@ -42,12 +42,17 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if !fits {
 		return impl.Decline("the activations don't fit in local memory")
 	}
+	byBlock := shape.tokens == 1 && p.Op.Bits == 4 && p.Op.Block%vector == 0 && !p.Quantised().HighBits.Exists()
+	depth := matVecDepth
+	if p.Op.Bits == 2 {
+		depth /= 2 // Its scales take more registers than its codes.
+	}
 	k := newResident(dev, shape.groups, shape.localBytes, "weights", "matvec")
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
-		"SLICE_CHUNKS": shape.sliceChunks, "DEPTH": matVecDepth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": p.Op.Bits > 0 && shape.tokens == 1,
+		"SLICE_CHUNKS": shape.sliceChunks, "DEPTH": depth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": byBlock,
 	})
-	defineWeights(k, p, vector)
+	defineWeights(k, p, vector, vector)
 	loadActivations(k, p, shape.tokens, shape.sliceChunks*vector/2)
 	storeWithAddend(k, p)
 	return impl.Plan{k}, nil

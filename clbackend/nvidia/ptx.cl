@@ -34,6 +34,13 @@ INLINE float shuffle_xor(float x, int mask) {
   return x;
 }
 
+INLINE uint shuffle_from(uint x, int lane) {
+  asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, -1;" : "+r"(x) : "r"(lane));
+  return x;
+}
+
+INLINE void prefetch_line(global const void *from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
+
 INLINE void copy_async(local uint4 *to, global const uint4 *from, bool present) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(ADDRESS(to)), "l"(from), "r"(present ? 16 : 0) : "memory");
 }

@@ -39,6 +39,10 @@ INLINE uint4 load_matrices(local const uint4 *row) { return gather_matrices(row,
 INLINE uint4 load_transposed(local const uint4 *row) { return gather_matrices(row, true); }
 
 INLINE float shuffle_xor(float x, int mask) { return intel_sub_group_shuffle_xor(x, mask); }
+INLINE uint shuffle_from(uint x, int lane) { return intel_sub_group_shuffle(x, lane); }
+
+// Brings a line into the cache that all work-groups share.
+INLINE void prefetch_line(global const void *from) {}
 
 // Copies are committed in groups. AWAIT_COPIES waits until at most the newest pending groups are unfinished.
 INLINE void copy_async(local uint4 *to, global const uint4 *from, bool present) { *to = present ? *from : 0; }

@@ -83,7 +83,7 @@ func repacks(v ir.Value) bool {
 func spelled(values []ir.Value) []ir.Value {
 	return ir.Rewrite(values, func(_, part ir.Value) ir.Value {
 		if weight, ok := part.Op.(ir.WeightOp); ok {
-			return weight.Recipe
+			return spelled([]ir.Value{weight.Recipe})[0]
 		}
 		return part
 	})

@@ -124,6 +124,12 @@ func (d Dim) CeilDiv(x any) Dim { return d.Add(x).Sub(1).Div(x) }
 // Mod returns the remainder that goes with Div.
 func (d Dim) Mod(x any) Dim { return d.Sub(d.Div(x).Mul(x)) }
 
+// Clamp limits d, which isn't negative, to a positive range. Unlike Min and Max it adds no guard.
+func (d Dim) Clamp(low, high int) Dim {
+	below := func(limit int) Dim { return Const(1).Div(d.Div(limit).Add(1)) } // 1 if d < limit, and otherwise 0
+	return below(low).Mul(Const(low).Sub(d)).Add(below(high).Mul(d.Sub(high))).Add(high)
+}
+
 // MultipleOf reports whether n divides d whatever its symbols are. It adds no guard.
 func (d Dim) MultipleOf(n int) bool {
 	return !slices.ContainsFunc(d.terms(), func(t term) bool { return t.factor%n != 0 })

@@ -138,6 +138,13 @@ def test_steps_after_a_division_do_not_depend_on_the_driver(ulps, standin, monke
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
+def test_a_range_counts_its_steps_in_float64():
+    session = load(parse("g (float start, float limit, float delta) => (float[] y) { y = Range(start, limit, delta) }"))
+    for bounds in np.float32([[0, 21, 0.7], [0, 0.3, 0.1], [0, 1, 0.1], [0, -21, -0.7], [0, 6, 2], [0, 1, -3]]):
+        (got,) = session.run(None, dict(zip(("start", "limit", "delta"), map(np.asarray, bounds), strict=True)))
+        assert len(got) == len(np.arange(*np.float64(bounds)))
+
+
 def log_sum_exp(row):
     return math.trunc(max(row) + Fraction(math.log(sum(math.exp(x - max(row)) for x in row))))
 

@@ -47,11 +47,21 @@ func oneHot(n *Node) ir.Value {
 	})
 }
 
+// stepsIn rounds a quotient up as if it had been taken in float64, which ONNX's reference does. A remainder is exact.
+func stepsIn(span, delta ir.Expr) ir.Expr {
+	if span.Type() == tensor.Float64 {
+		return span.Div(delta).Apply(ir.Ceil)
+	}
+	rest := span.Rem(delta)
+	whole := span.Sub(rest).Div(delta).Apply(ir.Round)
+	return ir.Select(ir.Select(delta.Less(0), rest.Neg(), rest).Greater(0), whole.Add(1), whole)
+}
+
 func rangeOf(n *Node) ir.Value {
 	t, start, delta := n.Input(0).Type, n.Scalar(0).At(), n.Scalar(2).At()
 	var count sym.Dim
 	if t.IsFloat() {
-		count = n.sizeOf(n.Checked(n.Scalar(1).At().Sub(start).Div(delta), delta.Abs().Greater(0), "delta is 0").Apply(ir.Ceil).Max(0))
+		count = n.sizeOf(n.Checked(stepsIn(n.Scalar(1).At().Sub(start), delta), delta.Abs().Greater(0), "delta is 0").Max(0))
 	} else {
 		first, span, step := n.Size(0), n.Size(1), n.Size(2)
 		start, delta, span = ir.Literal(t, first), ir.Literal(t, step), span.Sub(first)

@@ -221,7 +221,7 @@ def test_a_generation_configs_rules(folder, last_logits, tmp_path):
         assert list(generator.tokens(prompt, logit_bias=biases, **GREEDY)) == want[: 20 - len(prompt)]
 
 
-@pytest.mark.parametrize("setting", [{"num_beams": 4}, {"typical_p": 0.9}, {"sequence_bias": [[[1], 2.0]]}])
+@pytest.mark.parametrize("setting", [{"num_beams": 4}, {"max_time": 0.9}, {"sequence_bias": [[[1], 2.0]]}])
 def test_a_generation_config_that_cannot_be_honoured(folder, tmp_path, setting):
     with pytest.raises(ort_cl.InvalidArgument, match=f"genai_config.json: {next(iter(setting))} is .*isn't supported"):
         ort_cl.Generator(with_generation_config(folder, tmp_path, **setting))

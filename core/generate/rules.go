@@ -24,7 +24,7 @@ var unsupported = map[string]any{
 	"penalty_alpha": 0.0, "guidance_scale": 1.0, "encoder_repetition_penalty": 1.0, "encoder_no_repeat_ngram_size": 0.0,
 	"sequence_bias": nil, "force_words_ids": nil, "constraints": nil, "forced_bos_token_id": nil, "forced_eos_token_id": nil,
 	"forced_decoder_ids": nil, "exponential_decay_length_penalty": nil, "dola_layers": nil, "watermarking_config": nil,
-	"token_healing": false, "stop_strings": nil,
+	"token_healing": false, "stop_strings": nil, "num_return_sequences": 1.0, "max_time": nil,
 }
 
 // ReadRules takes them from the JSON object of a generation config. It refuses the settings that it can't honour.

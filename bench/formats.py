@@ -74,6 +74,7 @@ def load(path: Path, args: argparse.Namespace) -> ort_cl.Generator:
 
 def logit_error(args: argparse.Namespace, model: Model) -> float:
     """A GGUF file is compared with its weights as the gguf package decodes them, in float16."""
+    # With all of the layers, it would be the file that another process is writing.
     small = Model(model.shape, model.precision, min(CHECKED_LAYERS, model.layers - 1), model.work)
 
     def logits(path: Path) -> Array:
@@ -81,7 +82,9 @@ def logit_error(args: argparse.Namespace, model: Model) -> float:
             return np.asarray(generator.logits(ids[:-CHECKED_STEPS], ids[-CHECKED_STEPS:]), np.float64)
 
     if model.precision in GGUF_FILES:
-        ids = np.random.default_rng(0).integers(model.config["vocab_size"], size=CHECKED_PROMPT + CHECKED_STEPS).tolist()
+        ids = (
+            np.random.default_rng(0).integers(model.config["vocab_size"], size=CHECKED_PROMPT + CHECKED_STEPS).tolist()
+        )
         want = logits(write_gguf(small, decoded=True).path)
     else:
         ids, want = small.reference(CHECKED_PROMPT, CHECKED_STEPS)

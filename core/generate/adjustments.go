@@ -66,7 +66,7 @@ func (a *adjustments) insert(key, amount int32) {
 		}
 		at = a.place(key>>flagBits, 0) + a.place(key>>flagBits, 1) - at
 	}
-	old := append(a.words, key, amount)
+	old := slices.Concat(a.words, []int32{key, amount})
 	*a = newAdjustments(a.shift - 1)
 	for entry := range slices.Chunk(old, 2) {
 		if entry[0] != vacant {

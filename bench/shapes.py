@@ -44,7 +44,7 @@ SHAPES = {
         "llama", (32, 4096, 14336, 32, 8, 128256), 131072, 5e5, rope_scaling=_LLAMA3_ROPE | {"factor": 8.0}
     ),
     # Small enough to try the benchmark itself on a CPU runtime.
-    "tiny": _config("qwen2", (2, 256, 512, 4, 1, 512), 4096, 1e4, tie_word_embeddings=True),
+    "tiny": _config("qwen2", (2, 128, 256, 2, 1, 512), 4096, 1e4, tie_word_embeddings=True),
 }
 
 # Tokens a second (and seconds to load) of llama.cpp's CUDA back end of 2026-08-18 on an H100 80GB HBM3, with CUDA

@@ -80,7 +80,7 @@ import ctypes, sys
 from ort_cl.cli import main
 driver = ctypes.CDLL({str(standin)!r})
 driver.standin_wrap({RUNTIME.encode()!r})
-for setting in [(b"name", b"Mali-G78"), (b"find", b"- top) * scale"), (b"replace", b"- top) + scale")]:
+for setting in [(b"name", b"Mali-G78"), (b"find", b"i) - top) * scale"), (b"replace", b"i) - top) + scale")]:
     driver.standin_set(*setting)
 sys.exit(main(["devices", "--check", "-o", "overlays=none"]))
 """

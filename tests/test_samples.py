@@ -96,6 +96,8 @@ def test_go(page):
 
 @pytest.mark.parametrize("line", [line for _, line in COMMANDS if line.startswith("ort-cl ")])
 def test_ort_cl_command(line, folder):
+    if line.startswith("ort-cl perplexity"):  # it reads what the line before it writes
+        convert(folder / "HuggingFaceTB/SmolLM2-135M-Instruct", folder / "smollm2")
     assert run_command(line, folder)
 
 

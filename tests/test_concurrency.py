@@ -1,6 +1,7 @@
 """Requests that share a generator: its steps, its pages and its memory."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -210,6 +211,26 @@ def test_a_sliding_window_frees_the_pages_behind_it(random_model):
             got.append(next(answer))
         assert generator.stats()["pages_used"] <= 3
     assert got == reference_greedy(folder, prompt, 149)
+
+
+@pytest.mark.parametrize("company", [0, 2])
+def test_masks_that_come_early_or_late_give_the_same_answer(random_model, company):
+    folder, prompt = random_model(tie_word_embeddings=False), random_ids(13).tolist()
+    masks = np.random.default_rng(0).integers(-(2**31), 2**31, (45, 16)).astype(np.int32)
+    with ort_cl.Generator(folder) as generator:
+        others = [generator.tokens(random_ids(5 + i).tolist(), 60, **GREEDY) for i in range(company)]
+        answer, got = generator.tokens(prompt, len(masks), constrained=True, frequency_penalty=0.3, **GREEDY), []
+        for i, mask in enumerate(masks):
+            time.sleep(0.1 * (i in (3, 40)))  # longer than a step waits
+            answer.allow(mask)
+            got.append(next(answer))
+        assert [len(list(other)) for other in others] == [60] * company
+        for i, logits in enumerate(generator.logits(prompt, got[:-1])):
+            allowed = np.unpackbits(masks[i].view(np.uint8), bitorder="little")[: len(logits)]
+            assert (
+                got[i]
+                == np.where(allowed, logits - 0.3 * np.bincount(got[:i], minlength=len(logits)), -np.inf).argmax()
+            )
 
 
 def test_longrope_starts_again_when_its_frequencies_change(shared):

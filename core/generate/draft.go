@@ -136,7 +136,7 @@ func within(tokens []int32, vocabulary int) []int32 {
 func (r *runner) run(spans []span, regime int) ([]int32, error) {
 	r.describe(spans, regime)
 	r.batch.ranks = false
-	number, err := r.queue()
+	number, err := r.queue(nil)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,6 @@ package generate
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/schedule"
@@ -128,6 +127,8 @@ func (g *Generator) takeOrders() {
 	for i := len(g.scheduler.Requests) - 1; i >= 0; i-- {
 		if r := g.requests[g.scheduler.Requests[i]]; r.stream.ended.Load() {
 			g.remove(r)
+		} else if r.Held {
+			r.takeMask()
 		}
 	}
 }
@@ -138,16 +139,6 @@ func (g *Generator) admit(requests []*request) {
 		g.scheduler.Add(&r.Request)
 		r.Drafts = g.draftsFor(r)
 	}
-}
-
-// awaitMask holds a request until its reader has said which tokens may come next.
-func (g *Generator) awaitMask(r *request) {
-	const patience = time.Second
-	r.allowed, r.Held = nil, true
-	if r.stall == nil {
-		r.stall = time.AfterFunc(patience, func() { g.do(func() { r.Stalled = r.Held }) })
-	}
-	r.stall.Reset(patience)
 }
 
 func (g *Generator) remove(r *request) {
@@ -212,7 +203,7 @@ func (g *Generator) launch(ctx context.Context, s *step) error {
 		span.request.lastChoice = int32(span.firstChoice)
 	}
 	var err error
-	if s.posted, err = model.queue(); err != nil {
+	if s.posted, err = model.queue(func() bool { return g.gatherMasks(s) }); err != nil {
 		return err
 	}
 	choices := model.logits.Shape[0]
@@ -328,7 +319,7 @@ func (g *Generator) commit(part schedule.Part, span span, choices []int32, allRa
 		return
 	}
 	if r.Constrained {
-		g.awaitMask(r)
+		g.holdForMask(r)
 	}
 	r.stream.deliver(tokens, ranks, Unfinished, nil)
 	for _, token := range tokens {

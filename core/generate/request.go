@@ -3,7 +3,6 @@ package generate
 import (
 	"math"
 	"slices"
-	"time"
 
 	"github.com/ort-cl/ort_cl/core/schedule"
 )
@@ -19,9 +18,7 @@ type request struct {
 
 	choice      [choiceWords]int32
 	adjustments adjustments
-	// allowed has a bit for each token that may come next, if the request is constrained.
-	allowed []int32
-	stall   *time.Timer
+	constraint
 	// lastChoice is the number of its choice in the last step that it was in.
 	lastChoice int32
 	drafter    drafter
@@ -42,7 +39,7 @@ func newRequest(prompt []int32, s Sampling, rules *Rules, context int) *request 
 	} else if s.MaxLength > len(prompt) {
 		r.Limit = min(s.MaxLength, r.Limit)
 	}
-	r.Lockstep, r.Held = s.Constrained || rules.lookBack(), s.Constrained
+	r.Lockstep, r.Held, r.Tentative = rules.lookBack(), s.Constrained, s.Constrained
 	for i := 0; i < len(prompt) && s.repetition() != 1; i++ {
 		r.adjustments.change(prompt[i], isRepeated, 0)
 	}

@@ -107,8 +107,9 @@ func (r *runner) describe(spans []span, regime int) {
 	r.batch.fill(spans, regime, r.context, r.unshared != "")
 }
 
-// queue adds the whole step to the device's work, and returns the number to collect it by.
-func (r *runner) queue() (int, error) {
+// queue adds the whole step to the device's work, and returns the number to collect it by. revise, unless it is nil, is
+// called while the model runs, and reports whether it has described the step's choices anew.
+func (r *runner) queue(revise func() bool) (int, error) {
 	defer r.lane.EndRun()
 	// Prompts are queued so that they can be cancelled. A decoding step is short, and must not be waited for.
 	r.lane.Unpaced = r.batch.sizes[sizeTiles] == 0
@@ -119,6 +120,11 @@ func (r *runner) queue() (int, error) {
 		return 0, err
 	}
 	r.lane.Unpaced = true
+	if revise != nil && revise() {
+		if err := r.send(); err != nil {
+			return 0, err
+		}
+	}
 	if err := r.sample(r.lane.Run); err != nil {
 		return 0, err
 	}

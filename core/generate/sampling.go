@@ -146,8 +146,9 @@ func (b *batch) addChoice(s span, i int, table [2]int32) {
 	if awaited := s.tokens[last]; awaited < 0 && r.penalises() {
 		w[choiceAwaited], b.sampler.adjusts = ^awaited, true
 	}
+	b.sampler.adjusts = b.sampler.adjusts || r.Constrained
 	if r.allowed != nil {
-		w[choiceMask], w[choiceMaskWords], b.sampler.adjusts = int32(len(b.words)), int32(len(r.allowed)), true
+		w[choiceMask], w[choiceMaskWords] = int32(len(b.words)), int32(len(r.allowed))
 		b.words = append(b.words, r.allowed...)
 	}
 	b.sampler.draws, b.ranks = b.sampler.draws || r.draws(), b.ranks || r.Logprobs

@@ -30,6 +30,8 @@ type Stream struct {
 	// ended says that the engine is to add nothing more.
 	ended  atomic.Bool
 	reused atomic.Int64
+	// mask is what Allow was given, until the engine takes it.
+	mask atomic.Pointer[[]int32]
 
 	lock    sync.Mutex
 	changed sync.Cond
@@ -110,7 +112,8 @@ func (s *Stream) Allow(mask []uint32) error {
 		return status.Errorf(status.InvalidArgument, "the mask allows no token")
 	}
 	s.allowed++
-	s.generator.do(func() { s.request.allowed, s.request.Held, s.request.Stalled = words, false, false })
+	s.mask.Store(&words)
+	s.generator.wake()
 	return nil
 }
 

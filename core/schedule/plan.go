@@ -166,7 +166,7 @@ func (s *Scheduler) add(step *Step, r *Request, count int) {
 	if part.Samples {
 		r.awaited++
 	}
-	s.publish(r)
+	s.publish(r, len(r.Tokens))
 }
 
 // draft adds drafts to a step that only decodes. They take no other request's pages, and stay within one regime.

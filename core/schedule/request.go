@@ -11,6 +11,8 @@ type Request struct {
 	Drafts int
 	// Lockstep has each step wait until the last one's token is known, and Held keeps it out of steps for now.
 	Lockstep, Held bool
+	// Tentative says that its awaited parts may be withdrawn.
+	Tentative bool
 	// Stalled says that it has been held for so long that others may have its pages.
 	Stalled bool
 	// Private keeps it from sharing pages, and Alone from sharing steps.

@@ -88,12 +88,25 @@ func (s *Scheduler) Commit(p Part, tokens []int32) {
 	}
 	if r.running {
 		r.computed += len(tokens) - 1
-		s.publish(r)
+		if r.Tentative {
+			s.publish(r, len(r.Tokens)-1) // Its last row may be written again.
+		} else {
+			s.publish(r, len(r.Tokens))
+		}
 	}
 }
 
-func (s *Scheduler) publish(r *Request) {
+// Withdraw takes back a tentative request's awaited part in the newest step, once the step before is committed. The
+// part then chooses nothing, and its row will be computed again.
+func (s *Scheduler) Withdraw(p *Part) {
+	p.Samples = false
+	p.awaited--
+	p.computed--
+}
+
+// publish offers others the pages of a request's first tokens, as far as they are computed.
+func (s *Scheduler) publish(r *Request, tokens int) {
 	if !r.Private {
-		s.Pool.Publish(&r.table, r.Tokens[:min(r.computed, len(r.Tokens))], s.steps)
+		s.Pool.Publish(&r.table, r.Tokens[:min(r.computed, tokens)], s.steps)
 	}
 }

@@ -62,6 +62,11 @@ func (s *simulation) advance() bool {
 			s.finishIfFull(part.Request)
 		}
 	}
+	for i, part := range step.Parts {
+		if part.Awaited && part.Tentative && slices.Contains(s.Requests, part.Request) && s.random.IntN(3) == 0 {
+			s.Withdraw(&step.Parts[i])
+		}
+	}
 	s.inFlight, s.chosen = step, chosen
 	return busy
 }
@@ -166,10 +171,14 @@ func (s *simulation) disturb(beginnings [][]int32) {
 		beginning := beginnings[s.random.IntN(len(beginnings))]
 		r := s.submit(slices.Concat(beginning[:s.random.IntN(len(beginning))], s.tokens(1+s.random.IntN(20))), 1+s.random.IntN(40))
 		r.Lockstep, r.Private, r.Alone = s.random.IntN(5) == 0, s.random.IntN(9) == 0, s.random.IntN(15) == 0
+		r.Tentative = s.random.IntN(4) == 0
 	}
 	for _, r := range slices.Clone(s.Requests) {
 		r.Drafts, r.Held = s.random.IntN(5), r.Lockstep && r.awaited == 0 && s.random.IntN(3) == 0
 		r.Stalled = r.Held && s.random.IntN(8) == 0
+		if r.Tentative {
+			r.Drafts = 0
+		}
 		if s.random.IntN(300) == 0 {
 			s.Remove(r)
 		}
@@ -202,7 +211,7 @@ func TestRandomLoads(t *testing.T) {
 			for now := range 600 {
 				s.disturb(beginnings)
 				s.advance()
-				if len(s.Requests) == 0 {
+				if len(s.Requests) == 0 || s.Requests[0].Stalled { // Its own reader has then cost it its pages.
 					since = now
 				} else if r := s.Requests[0]; r != oldest || len(r.Tokens) != length {
 					oldest, length, since = r, len(r.Tokens), now

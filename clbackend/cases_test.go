@@ -51,22 +51,55 @@ func (p product) test(uses string) testCase {
 	return testCase{fmt.Sprint(p), uses, func(g *graph) []ir.Value { return []ir.Value{p.apply(g, g.input(p.dtype, varying(p.m), p.k))} }}
 }
 
+// An experts is a product's weights for each of count experts, of which every row chooses some.
+type experts struct {
+	product
+	count, choices int
+}
+
+func (e experts) test(uses string) testCase {
+	return one(fmt.Sprint(e), uses, func(g *graph) ir.Value {
+		x, r := g.input(e.dtype, varying(e.m), e.k), ir.Route(g.input(f32, varying(e.m), e.count).Choose(e.choices), e.count)
+		if e.norm {
+			x = x.Norm(ir.NormOp{Epsilon: 1e-5}).Mul(g.constant(e.dtype, 1, e.k))
+		}
+		all, spread := e.product, r.Spread(x)
+		all.n *= e.count
+		weigh := func() ir.Value {
+			dense := all.weigh(g, x)
+			weights := dense.Operands[ir.MatMulB]
+			if op := dense.Op.(ir.MatMulOp); op.Bits > 0 {
+				weights = op.Quantised(dense).Dequantise(e.dtype, x.Dim(1))
+			}
+			return r.Multiply(spread, weights, g.constant(e.dtype, 1, e.count, e.n))
+		}
+		y := weigh()
+		if e.gated {
+			y = y.Apply(ir.Tanh).Mul(weigh())
+		}
+		return ir.Map(y.Type, sym.ShapeOf(r.Chosen.Shape, e.n), func(at []ir.Expr) ir.Expr { return r.At(y, at[0], at[1], at[2]) })
+	})
+}
+
 // An attention appends to a cache that holds past rows, or with no capacity, attends to everything.
 type attention struct {
 	dtype                                                tensor.DType
 	batch, heads, kvHeads, size, queries, past, capacity int
 	window                                               int
-	biased                                               bool
+	biased, sinks                                        bool
 }
 
 func (a attention) apply(g *graph, q, k, v ir.Value) []ir.Value {
 	op, keys := ir.AttentionOp{Scale: float32(1 / math.Sqrt(float64(a.size))), Window: a.window}, max(a.capacity, a.queries)
-	var start, bias ir.Value
+	var start, bias, sink ir.Value
+	if a.sinks {
+		sink = g.constant(a.dtype, 3, a.heads)
+	}
 	if a.biased {
 		op.SoftCap, bias = 4, g.input(a.dtype, 1, a.heads, varying(a.queries), varying(keys))
 	}
 	if a.capacity == 0 {
-		return []ir.Value{ir.Attention(op, q, k, v, start, bias)}
+		return []ir.Value{ir.Attention(op, q, k, v, start, bias).WithSink(sink)}
 	}
 	// Rows after the first are shorter, and their lengths are data.
 	starts := tensor.New(tensor.Int32, a.batch)
@@ -86,7 +119,7 @@ func (a attention) apply(g *graph, q, k, v ir.Value) []ir.Value {
 		return ir.CacheAppend(cache, rows, start, cache.Dim(2))
 	}
 	k, v = appended(k), appended(v)
-	return []ir.Value{ir.Attention(op, q, k, v, start, bias), k, v}
+	return []ir.Value{ir.Attention(op, q, k, v, start, bias).WithSink(sink), k, v}
 }
 
 func (a attention) test(uses string) testCase {

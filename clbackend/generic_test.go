@@ -86,6 +86,15 @@ func TestProducts(t *testing.T) {
 	}, testCase.interpret)
 }
 
+func TestExperts(t *testing.T) {
+	runCases(t, genericProfiles, []testCase{
+		experts{product{dtype: f32, m: 1, n: 18, k: 64, bits: 4, block: 32, norm: true, gated: true}, 7, 3}.test("generic/dot"),
+		experts{product{dtype: f16, m: 2, n: 9, k: 20, norm: true}, 8, 2}.test("generic/choose"),
+		experts{product{dtype: f32, m: 21, n: 12, k: 32, bits: 8, block: 16, zeros: true, gated: true}, 9, 2}.test("generic/group"),
+		experts{product{dtype: f32, m: 150, n: 10, k: 8}, 3, 2}.test("generic/group"),
+	}, testCase.interpret)
+}
+
 func TestPanels(t *testing.T) {
 	wide := cpuProfile
 	wide.name, wide.device.VectorWidth, wide.device.ComputeUnits = "wide", 16, 8
@@ -126,10 +135,10 @@ func TestVaryingImagesShareKernels(t *testing.T) {
 
 func TestAttention(t *testing.T) {
 	runCases(t, genericProfiles, []testCase{
-		attention{dtype: f32, batch: 1, heads: 6, kvHeads: 2, size: 16, queries: 1, past: 150, capacity: 160}.test("generic/attention"),
+		attention{dtype: f32, batch: 1, heads: 6, kvHeads: 2, size: 16, queries: 1, past: 150, capacity: 160, sinks: true}.test("generic/attention"),
 		attention{dtype: f16, batch: 2, heads: 9, kvHeads: 1, size: 12, queries: 1, past: 70, capacity: 71, window: 9}.test("generic/cache_append"),
 		attention{dtype: f32, batch: 2, heads: 2, kvHeads: 1, size: 5, queries: 21, past: 60, capacity: 90, window: 70, biased: true}.test("generic/attention"),
-		attention{dtype: f32, batch: 1, heads: 2, kvHeads: 2, size: 8, queries: 67}.test(""),
+		attention{dtype: f32, batch: 1, heads: 2, kvHeads: 2, size: 8, queries: 67, sinks: true}.test(""),
 		pagedStep{f32, 4, 2, 8, 0, false, [][2]int{{0, 1}, {62, 5}, {17, 1}}}.test("generic/attention"),
 		pagedStep{f16, 2, 1, 8, 40, true, [][2]int{{70, 1}, {3, 1}, {21, 67}, {0, 2}}}.test(""),
 	}, testCase.interpret)

@@ -55,6 +55,8 @@ var samples = sync.OnceValue(func() []sample {
 		{"decoding attention", attention(1, 70, 64)},
 		{"prompt attention", attention(19, 70, 16)},
 		{"cache", ir.CacheAppend(empty, data(f16, 1, 2, 3, 8), start(4), empty.Dim(2)).WithOp(ir.CacheAppendOp{InPlace: true})},
+		{"choosing experts", data(f32, 3, 70).Choose(4)},
+		{"grouping rows", ir.Route(data(f32, 37, 5).Choose(2), 5).Counts.Inputs()[0]},
 		{"sampling", ir.TopP(data(f32, 2, 70), pair(f32, 1, 3), pair(tensor.Int32, 20, 70), pair(f32, 0.8, 0.6), pair(f32, 9, 9))},
 	}
 })

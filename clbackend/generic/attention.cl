@@ -5,7 +5,6 @@
 #define COLUMNS (VALUE_SIZE / WIDTH)
 #define SLICES (LOCAL / TEAM)
 #define OWN CEIL_DIV(COLUMNS, TEAM)
-#define SHARE(i, count) for (int i = ITEM; i < (count); i += LOCAL)
 
 typedef FLOATS(WIDTH) Vector;
 
@@ -14,13 +13,6 @@ typedef struct {
   Vector outputs[SLICES][COLUMNS];
   float scores[ROWS][KEYS], weights[ROWS][KEYS], totals[SLICES];
 } Shared;
-
-// A CPU's work-group is one item. With barriers, PoCL takes many minutes to compile these loops.
-#if LOCAL > 1
-#define MEET(fence) barrier(fence)
-#else
-#define MEET(fence)
-#endif
 
 // Rows past the end repeat the last one, and aren't stored.
 #define ROW(r) min(first_row + (r), rows - 1)
@@ -104,7 +96,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       store_sums(a, split, batch, HEAD(r), c * WIDTH, sum);
       if (c == 0) store_top(a, split, batch, HEAD(r), tops[r]), store_total(a, split, batch, HEAD(r), total);
 #else
-      store(a, batch, QUERY(r), HEAD(r), c * WIDTH, sum * normaliser(a, total, tops[r]));
+      store(a, batch, QUERY(r), HEAD(r), c * WIDTH, sum * normaliser(a, HEAD(r), total, tops[r]));
 #endif
     }
     MEET(CLK_LOCAL_MEM_FENCE);

@@ -34,7 +34,7 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		splits = attentionSplits
 	}
 
-	k := templates.Kernel(local, groups.Mul(splits), "attention")
+	k := templates.Kernel(local, groups.Mul(splits), "share", "attention")
 	k.Define(emit.Macros{"ROWS": rows, "KEYS": attentionKeys, "SPLITS": splits, "TEAM": team, "WIDTH": width})
 	p.Describe(k)
 	appends := rows == p.Group && p.CanAppend()
@@ -74,5 +74,5 @@ func joinSplits(p impl.Attention, sums, tops, totals ir.Value, at []ir.Expr) ir.
 		weight := of(tops, split).Sub(top).Apply(ir.Exp)
 		sum, total = sum.Add(weight.Mul(of(sums, split))), total.Add(weight.Mul(of(totals, split)))
 	}
-	return sum.Mul(p.Normaliser(total, top))
+	return sum.Mul(p.Normaliser(at[1], total, top))
 }

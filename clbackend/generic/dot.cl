@@ -46,7 +46,7 @@ INLINE float8 unpack(const Args *a, int n, int k, float zero) {
 }
 
 // The weights are still to be multiplied by their scale, unless they have minimums.
-INLINE Vector load_b(const Args *a, int batch, int n, int k) {
+INLINE Vector load_packed(const Args *a, int n, int k) {
   float zero = load_zero(a, n, k / BLOCK);
 #if WIDTH == 16
   Vector w = (float16)(unpack(a, n, k, zero), unpack(a, n, k + 8, zero));
@@ -112,11 +112,12 @@ INLINE void add_up(local Shared *shared) {
 INLINE void run(const Args *a, int group, local Shared *shared) {
   int across = CEIL_DIV(M, TOKENS), down = CEIL_DIV(N, ROWS * TILES);
   int m = group % across * TOKENS, first = group / across % down * ROWS * TILES, batch = group / across / down;
+  int first_weights = find_weights(a, batch), end = m < count_rows(a, batch) ? min(first + ROWS * TILES, N) : first;
   float2 norms[TOKENS];
 #if NORM
   EACH(t, TOKENS) norms[t] = statistics(a, shared->scratch, batch, min(m + t, M - 1));
 #endif
-  for (int n = first; n < min(first + ROWS * TILES, N); n += ROWS) {
+  for (int n = first; n < end; n += ROWS) {
     Sum sums[TOKENS][ROWS];
     EACH(t, TOKENS) EACH(r, ROWS) sums[t][r] = 0;
     _Pragma("unroll 2") EACH_VECTOR(k) {
@@ -128,10 +129,12 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       }
       EACH(r, ROWS) {
         int row = N % ROWS == 0 ? n + r : min(n + r, N - 1);
+#if PACKED
+        Vector w = load_packed(a, first_weights + row, k);
+        float scale = HAS_MINIMUMS ? 1 : load_scale(a, first_weights + row, k / BLOCK);
+#else
         Vector w = load_b(a, batch, row, k);
         float scale = 1;
-#if PACKED && !HAS_MINIMUMS
-        scale = load_scale(a, row, k / BLOCK);
 #endif
         EACH(t, TOKENS) sums[t][r] = ACCUMULATE(sums[t][r], w, x[t], scale);
       }

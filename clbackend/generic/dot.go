@@ -22,6 +22,7 @@ func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	packed := p.Op.Bits > 0 && width >= 8 && p.Op.Block%width == 0
 	k.Define(emit.Macros{"TOKENS": tokens, "ROWS": rows, "TILES": tiles, "WIDTH": width, "LANES": local, "PACKED": packed})
 	p.Describe(k, 1)
+	p.DescribeIndex(k)
 
 	// Every work-group repeats a norm, which pays only while that saves a launch that would do as little.
 	norm, normalises := p.Norm()

@@ -61,6 +61,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   int across = CEIL_DIV(M, TILE_M), down = CEIL_DIV(N, TILE_N), part = group / (across * down), tile = group % (across * down);
   int m = (M < N ? tile % across : tile / down) * TILE_M, n = (M < N ? tile / across : tile % down) * TILE_N;
   int batch = part / SPLITS, steps = CEIL_DIV(K, DEPTH * SPLITS), first = part % SPLITS * steps * DEPTH;
+  if (m >= count_rows(a, batch)) steps = 0;
   int item_m = ITEM / ITEMS_N, item_n = ITEM % ITEMS_N;
 
   float4 sums[BLOCKS_M * 4][BLOCKS_N];

@@ -52,6 +52,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		"TILE_M": tile.M, "TILE_N": tile.N, "DEPTH": tile.Depth, "BLOCKS_M": tile.blocksM, "BLOCKS_N": tile.blocksN,
 		"SPLITS": tiling.Splits, "WIDTH": width, "WHOLE_VECTORS": whole,
 	})
+	p.DescribeIndex(k)
 	k.Load("load_a", p.A, width)
 	k.Load("load_b", p.B, width)
 	if width = 1; whole {

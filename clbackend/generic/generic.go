@@ -14,14 +14,16 @@ var Implementations = []impl.Implementation{
 	impl.For("generic/reduce", planReduce),
 	impl.For("generic/norm", planNorm),
 	impl.For("generic/softmax", planSoftmax),
-	impl.ForMatMul("generic/gemm", planGEMM),
-	impl.ForMatMul("generic/panel", planPanel),
+	impl.ForAnyMatMul("generic/gemm", planGEMM),
+	impl.ForAnyMatMul("generic/panel", planPanel),
 	impl.ForMatMul("generic/direct", planDirect),
-	impl.ForMatMul("generic/dot", planDot),
+	impl.ForAnyMatMul("generic/dot", planDot),
 	impl.ForAttention("generic/tiled_attention", planTiledAttention, planAttention),
 	impl.ForAttention("generic/attention", planAttention),
 	impl.For("generic/cache_append", planCacheAppend),
 	impl.For("generic/top_p", planTopP),
+	impl.For("generic/choose", planChoose),
+	impl.For("generic/group", planGroup),
 }
 
 //go:embed *.cl

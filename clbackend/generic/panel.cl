@@ -44,10 +44,10 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   // The rows are shared out evenly, in whole blocks.
   int across = CEIL_DIV(M, TALL), down = CEIL_DIV(N, WIDE), share = CEIL_DIV(M, across * ROWS) * ROWS;
   int m = group % across * share, n = group / across % down * WIDE, batch = group / across / down;
-  int rows = min(M - m, share), columns = min(N - n, WIDE), padded = CEIL_DIV(rows, ROWS) * ROWS;
+  int rows = min(count_rows(a, batch) - m, share), columns = min(N - n, WIDE), padded = CEIL_DIV(rows, ROWS) * ROWS;
   float16 totals[TALL][WIDE / 16], x[TALL][DEPTH / 16], panel[DEPTH][VECTORS];
   LOOP (int row = 0; row < padded; row++) EACH(j, WIDE / 16) totals[row][j] = 0;
-  LOOP (int k = 0; k < K; k += DEPTH) {
+  LOOP (int k = 0; k < K && rows > 0; k += DEPTH) {
     int terms = min(K - k, DEPTH);
     LOOP (int row = 0; row < padded; row++) UNPACK(x[row], load_a, min(m + row, M - 1), k, terms);
     LOOP (int column = 0; column < columns; column += PANEL) {

@@ -31,5 +31,6 @@ func planPanel(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	k.Load("load_a", p.A, width)
 	k.Load("load_b", p.B, width)
 	p.Describe(k, stored)
+	p.DescribeIndex(k)
 	return impl.Plan{k}, nil
 }

@@ -80,7 +80,8 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   barrier(CLK_LOCAL_MEM_FENCE);
   total = 0;
   EACH(other, 8) total += shared->tops[other][team];
-  float scales[4] = {normaliser(a, total.x, top.x), normaliser(a, total.y, top.y), normaliser(a, total.z, top.z), normaliser(a, total.w, top.w)};
+  float scales[4] = {normaliser(a, head, total.x, top.x), normaliser(a, head, total.y, top.y),
+                     normaliser(a, head, total.z, top.z), normaliser(a, head, total.w, top.w)};
   EACH(q, 4) EACH(c, OWN) {
     if (QUERY(q) < queries && c * 8 + lane < VALUE_SIZE / 4) store(a, batch, QUERY(q), head, (c * 8 + lane) * 4, sums[q][c] * scales[q]);
   }

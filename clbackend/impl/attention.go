@@ -76,7 +76,7 @@ func ForAttention(name string, plan AttentionPlanner, forTokens ...AttentionPlan
 //	find_cache(a, batch)                           what stands for the batch in the accessors of keys and values
 //	load_start(a, batch)                           the position of its first query
 //	score(a, batch, head, query, key, product)     a product when scaled, capped, masked and biased
-//	normaliser(a, total, top)                      see Normaliser
+//	normaliser(a, head, total, top)                see Normaliser
 func (p Attention) Describe(k *emit.Kernel) {
 	k.Define(emit.Macros{
 		"BATCH": p.Batch, "QUERIES": p.Queries, "CAPACITY": p.Capacity, "KV_HEADS": p.KVHeads, "GROUP": p.Group, "SIZE": p.Size,
@@ -98,11 +98,14 @@ func (p Attention) Describe(k *emit.Kernel) {
 	k.Function("find_cache", 1, 1, cache)
 	k.Function("load_start", 1, 1, start)
 	k.FunctionOf("score", 4, 1, p.score())
-	k.FunctionOf("normaliser", 0, 2, p.Normaliser(ir.Result(Float, 0), ir.Result(Float, 1)))
+	k.FunctionOf("normaliser", 1, 2, p.Normaliser(index, ir.Result(Float, 0), ir.Result(Float, 1)))
 }
 
 // Normaliser returns what a query's sums are multiplied by, given the total of its weights and its highest score.
-func (p Attention) Normaliser(total, top ir.Expr) ir.Expr {
+func (p Attention) Normaliser(head, total, top ir.Expr) ir.Expr {
+	if sink := p.Operands[ir.AttentionSink]; sink.Exists() {
+		total = total.Add(sink.Load(head).Cast(Float).Sub(top).Apply(ir.Exp))
+	}
 	inverse := total.Like(1).Div(total)
 	switch p.Op.Zeroes {
 	case ir.BlindQueries:

@@ -14,7 +14,7 @@ import (
 type MatMul struct {
 	Problem[ir.MatMulOp]
 	Batch, M, N, K sym.Dim
-	// A and B have those shapes. A quantised B is a Map that dequantises.
+	// A and B have those shapes. A quantised B is a Map that dequantises, and one with an index a Map that looks it up.
 	A, B ir.Value
 	// AnyRows says that one kernel must serve every M. So it is where the rows are the pixels of an image whose size
 	// varies: a network has many such products, which would each change kernels at another size.
@@ -34,7 +34,7 @@ func (p MatMul) RowClass(most int) int {
 
 // AsMatMul returns a product as kernels see it, or the reason why they don't take it.
 func AsMatMul(p Problem[ir.MatMulOp]) (MatMul, error) {
-	a, b := p.Operands[ir.MatMulA], p.Op.Weights(p.Value)
+	a, b := p.Op.ForEachChoice(p.Value, p.Operands[ir.MatMulA]), p.Op.Weights(p.Value)
 	if a.Type.Compute() != Float {
 		return MatMul{}, fmt.Errorf("it multiplies floats, not %v", a.Type)
 	}
@@ -52,8 +52,19 @@ func AsMatMul(p Problem[ir.MatMulOp]) (MatMul, error) {
 	return m, nil
 }
 
-// ForMatMul makes an Implementation of products.
+// ForMatMul makes an Implementation of the products that have no index.
 func ForMatMul(name string, plan func(MatMul, Device) (Plan, error)) Implementation {
+	return ForAnyMatMul(name, func(p MatMul, dev Device) (Plan, error) {
+		if p.Op.Slices > 0 {
+			return Decline("it doesn't take an index of experts")
+		}
+		return plan(p, dev)
+	})
+}
+
+// ForAnyMatMul makes an Implementation of products. One that loads B follows an index without knowing. One that reads
+// B's planes needs DescribeIndex, and with that any of them can skip the rows that don't matter.
+func ForAnyMatMul(name string, plan func(MatMul, Device) (Plan, error)) Implementation {
 	return For(name, func(p Problem[ir.MatMulOp], dev Device) (Plan, error) {
 		m, err := AsMatMul(p)
 		if err != nil {
@@ -75,6 +86,19 @@ func (p MatMul) DescribeWith(k *emit.Kernel, storeWidth int, rest ir.Expr) {
 	}
 	k.Define(emit.Macros{"STORE(batch, m, n, result, second)": "store(a, batch, m, n, " + results + ")"})
 	k.StoreWith("store", p.Value, sym.Shape{p.Batch, p.M, p.Dim(-1)}, storeWidth, rest)
+}
+
+// DescribeIndex gives a kernel these, whether or not the product has an index:
+//
+//	find_weights(a, batch)    the row of B's planes at which the batch's N rows begin
+//	count_rows(a, batch)      how many of its M rows matter, which may be none
+func (p MatMul) DescribeIndex(k *emit.Kernel) {
+	batch, rows := ir.Axes(sym.Shape{p.Batch})[0], ir.Coord(p.M)
+	if counts := p.Operands[ir.MatMulCounts]; counts.Exists() {
+		rows = p.Op.ForEachChoice(p.Value, counts).Load(batch)
+	}
+	k.Function("find_weights", 1, 1, p.Op.FirstRow(p.Value, batch))
+	k.Function("count_rows", 1, 1, rows)
 }
 
 // Quantised returns the planes of the weights, if Op.Bits isn't 0.
@@ -106,7 +130,8 @@ type Norm struct {
 
 // Norm reports whether A is a Norm that only products read. There are several where their weights differ in format.
 func (p MatMul) Norm() (Norm, bool) {
-	v := p.A.Base()
+	a := p.Operands[ir.MatMulA]
+	v := a.Base()
 	op, isNorm := v.Op.(ir.NormOp)
 	needsIt := func(reader ir.Value) bool {
 		_, product := reader.Op.(ir.MatMulOp)
@@ -115,5 +140,9 @@ func (p MatMul) Norm() (Norm, bool) {
 	if !isNorm || p.Uses.IsOutput(v) || slices.ContainsFunc(p.Uses.Readers(v), needsIt) || v.Dim(-1) != p.K || v.Operands[0].Type.Compute() != Float || len(v.Epilogue.Find(ir.KindResult)) == 0 {
 		return Norm{}, false
 	}
-	return Norm{op, v.Operands[0].Reshape(p.A.Shape), v.Epilogue.At(ir.Reindex(ir.Axes(p.A.Shape), p.A.Shape, v.Shape)...)}, true
+	input, at, shape := p.Op.ForEachChoice(p.Value, v.Operands[0].Reshape(a.Shape)), ir.Axes(p.A.Shape), p.A.Shape
+	if p.Op.Slices > 0 {
+		at[0], shape = at[0].Div(p.Operands[ir.MatMulIndex].Dim(1)), a.Shape
+	}
+	return Norm{op, input.Reshape(p.A.Shape), v.Epilogue.At(ir.Reindex(at, shape, v.Shape)...)}, true
 }

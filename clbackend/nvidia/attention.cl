@@ -95,7 +95,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     }
   }
   EACH(lower, 2) {
-    float scale = normaliser(a, row_sum(totals[lower]), tops[lower]);
+    float scale = normaliser(a, head, row_sum(totals[lower]), tops[lower]);
     if (query + lower * 8 < count) EACH(j, VALUE_SIZE / 8) {
       store(a, batch, query + lower * 8, head, j * 8 + LANE_PAIR * 2, (float2)(sums[j][lower * 2], sums[j][lower * 2 + 1]) * scale);
     }

@@ -97,7 +97,7 @@ INLINE void join_splits(const Args *a, local Shared *shared, int counter, int sp
       float weight = s < splits ? fast_exp(tops[s] - top) : 0;
       sum += weight * PART(min(s, splits - 1), head)[i % VALUE_SIZE], total += weight * PART(min(s, splits - 1), head)[VALUE_SIZE + 1];
     }
-    store(a, batch, 0, head, i % VALUE_SIZE, sum * normaliser(a, total, top));
+    store(a, batch, 0, head, i % VALUE_SIZE, sum * normaliser(a, head, total, top));
   }
 }
 #endif
@@ -161,7 +161,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       float weight = fast_exp(team->tops[warp][r] - top);
       sum += weight * team->sums[warp][r][d], total += weight * team->totals[warp][r];
     }
-    if (splits == 1) store(a, batch, 0, head, d, sum * normaliser(a, total, top));
+    if (splits == 1) store(a, batch, 0, head, d, sum * normaliser(a, head, total, top));
 #if MOST_SPLITS > 1
     if (splits > 1) PART(split, head)[d] = sum;
     if (splits > 1 && d == 0) PART(split, head)[VALUE_SIZE] = top, PART(split, head)[VALUE_SIZE + 1] = total;

@@ -40,6 +40,7 @@ const (
 	AttentionStart         // optional int32 [batch], at most capacity-queries: query i sees the keys up to start+i
 	AttentionBias          // optional [batch, heads, queries, capacity]
 	AttentionKeep          // optional bool, like the bias: where it is false, the score is the bias alone
+	AttentionSink          // optional [heads]: the score of one more key, whose value is zeros
 	attentionPaging        // the tables of a Paging, if there is one
 )
 
@@ -57,7 +58,12 @@ func Attention(op AttentionOp, q, k, v, start, bias Value) Value {
 	}
 	op.Half = q.Type == tensor.Float16
 	shape := sym.Shape{q.Dim(0), q.Dim(2), q.Dim(1), v.Dim(3)}
-	return New(Node{Type: q.Type, Shape: shape, Op: op, Operands: []Value{q, k, v, start, bias, {}}})
+	return New(Node{Type: q.Type, Shape: shape, Op: op, Operands: []Value{q, k, v, start, bias, {}, {}}})
+}
+
+// WithSink gives the Attention v the operand AttentionSink, which may be absent.
+func (v Value) WithSink(sink Value) Value {
+	return v.With(func(n *Node) { n.Operands[AttentionSink] = sink })
 }
 
 // Decompose implements Composite.
@@ -94,6 +100,9 @@ func (op AttentionOp) Decompose(v Value) Value {
 	masked := Map(q.Type, scores.Shape, func(at []Expr) Expr {
 		return Select(visible(at[0], at[2], at[3]), scores.At(at...), math.Inf(-1))
 	})
+	if sink := v.Operands[AttentionSink]; sink.Exists() {
+		masked = Concat(3, masked, sink.Cast(q.Type).Reshape(q.Dim(1), 1, 1).Expand(q.Shape.With(3, 1)))
+	}
 	weights := masked.Softmax()
 	switch op.Zeroes {
 	case BlindQueries:

@@ -16,6 +16,9 @@ type MatMulOp struct {
 	Half bool
 	// AnyRows asks for one kernel whatever M is, where a faster one for each would cost too many compilations.
 	AnyRows bool
+	// Slices, when not 0, says that B is a stack of that many matrices, [Slices*N, K], from which an index picks. A is
+	// then [groups, M, K], and the result [groups*choices, M, N].
+	Slices int
 	// Bits, when not 0, says that the operands from B on are the planes of a Quantised, and these are its Format.
 	Bits, Block int
 	Levels      *tensor.Tensor
@@ -23,7 +26,9 @@ type MatMulOp struct {
 
 // The first operands of a MatMul. Further planes of quantised weights follow, any of which may be absent.
 const (
-	MatMulA = iota
+	MatMulA      = iota
+	MatMulIndex  // with Slices, int32 [groups, choices]: the matrices that multiply each group of rows
+	MatMulCounts // optional int32 [groups]: the rows of each that matter; the others' results are undefined
 	MatMulB
 	MatMulScales
 	MatMulZeros
@@ -58,7 +63,7 @@ func matMul(op MatMulOp, a Value, b Quantised) Value {
 	op.Parts = 1
 	return New(Node{
 		Type: a.Type, Shape: a.Shape.With(a.Rank()-1, b.Codes.Dim(-2)), Op: op,
-		Operands: append([]Value{a}, b.planes()...), Epilogue: Result(a.Type, 0),
+		Operands: append([]Value{a, {}, {}}, b.planes()...), Epilogue: Result(a.Type, 0),
 	})
 }
 
@@ -67,21 +72,47 @@ func (op MatMulOp) Quantised(v Value) Quantised {
 	return Format{op.Bits, op.Block, op.Levels}.with(v.Operands[MatMulB:])
 }
 
-// Weights returns B of the MatMul v as numbers. For a quantised B that is a Map, which is not meant to be stored.
+// Weights returns B of the MatMul v as numbers, and with Slices as a batch of those that are picked. It may be a Map
+// that is not meant to be stored.
 func (op MatMulOp) Weights(v Value) Value {
-	if op.Bits == 0 {
-		return v.Operands[MatMulB]
+	a, b := v.Operands[MatMulA], v.Operands[MatMulB]
+	if op.Bits > 0 {
+		b = op.Quantised(v).inline(a.Type, a.Dim(-1))
 	}
-	return op.Quantised(v).inline(v.Operands[MatMulA].Type, v.Operands[MatMulA].Dim(-1))
+	if op.Slices == 0 {
+		return b
+	}
+	return Map(b.Type, sym.Shape{v.Dim(0), b.Dim(0).Div(op.Slices), b.Dim(1)}, func(at []Expr) Expr {
+		return b.Load(op.FirstRow(v, at[0]).Add(at[1]), at[2])
+	}).WithOp(MapOp{Inline: true})
+}
+
+// FirstRow returns the row of B's planes at which a batch's weights begin.
+func (op MatMulOp) FirstRow(v Value, batch Expr) Expr {
+	if op.Slices == 0 {
+		return Coord(0)
+	}
+	return v.Operands[MatMulIndex].Flat().Load(batch).Mul(v.Operands[MatMulB].Dim(0).Div(op.Slices))
+}
+
+// ForEachChoice repeats each group of x, which has an entry for each as A and the counts do, for the batches of the
+// MatMul v that share it. The result is not meant to be stored.
+func (op MatMulOp) ForEachChoice(v, x Value) Value {
+	if op.Slices == 0 || v.Operands[MatMulIndex].Dim(1).Is(1) {
+		return x
+	}
+	return Map(x.Type, x.Shape.With(0, v.Dim(0)), func(at []Expr) Expr {
+		return x.Load(With(at, 0, at[0].Div(v.Operands[MatMulIndex].Dim(1)))...)
+	}).WithOp(MapOp{Inline: true})
 }
 
 // Decompose implements Composite.
 func (op MatMulOp) Decompose(v Value) Value {
-	a, b, last := v.Operands[MatMulA], op.Weights(v), v.Rank()-1
+	a, b, last := op.ForEachChoice(v, v.Operands[MatMulA]), op.Weights(v), v.Rank()-1
 	products := Reduce(ReduceOp{Combine: Add}, a.Type, v.Shape.With(last, b.Dim(-2)), sym.Shape{a.Dim(-1)},
 		func(at, k []Expr) Expr {
 			inB := append(slices.Clone(at[:b.Rank()-2]), at[last], k[0])
-			return a.At(With(at, last, k[0])...).Mul(b.Load(inB...))
+			return a.Load(With(at, last, k[0])...).Mul(b.Load(inB...))
 		})
 	return v.Finish(func(at []Expr) []Expr {
 		results := make([]Expr, op.Parts)

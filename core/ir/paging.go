@@ -55,7 +55,7 @@ func (p Paging) Attend(op AttentionOp, q, keys, values Value) Value {
 	op.Singles, op.Longest = p.Singles, p.Longest
 	return New(Node{
 		Type: q.Type, Shape: sym.ShapeOf(q.Dim(0), 1, q.Dim(1), values.Dim(3)), Op: op,
-		Operands: []Value{q, keys, values, p.Positions, {}, {}, p.Pages, p.FirstPage, p.Earlier, p.Tiles},
+		Operands: []Value{q, keys, values, p.Positions, {}, {}, {}, p.Pages, p.FirstPage, p.Earlier, p.Tiles},
 	})
 }
 

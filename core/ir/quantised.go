@@ -168,6 +168,25 @@ func (v Value) throughCopies(at []Expr) Expr {
 	return load
 }
 
+// PickRows returns a matrix of so many of v's rows. Weights that are quantised or bfloat16 stay so.
+func (v Value) PickRows(rows sym.Dim, from func(row Expr) Expr) Value {
+	pick := func(matrix Value) Value {
+		return Map(matrix.Type, matrix.Shape.With(0, rows), func(at []Expr) Expr { return matrix.At(from(at[0]), at[1]) })
+	}
+	source := compact(v)
+	if _, quantised := source.Op.(DequantiseOp); !quantised {
+		return pick(source).Cast(v.Type)
+	}
+	return source.With(func(n *Node) {
+		n.Type, n.Shape = v.Type, v.Shape.With(0, rows)
+		for i, plane := range n.Operands {
+			if plane.Exists() {
+				n.Operands[i] = pick(plane)
+			}
+		}
+	})
+}
+
 func loaded(e Expr) Primitive {
 	if e.Kind() != KindLoad {
 		return nil

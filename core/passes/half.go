@@ -37,7 +37,7 @@ func Halve(outputs []ir.Value) []ir.Value {
 
 func halveOperands(operands []ir.Value) {
 	for i, operand := range operands {
-		if operand.Type == tensor.Float32 {
+		if operand.Exists() && operand.Type == tensor.Float32 {
 			operands[i] = operand.Cast(tensor.Float16)
 		}
 	}

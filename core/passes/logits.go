@@ -20,7 +20,7 @@ func TakeRows(logits, rows ir.Value) ir.Value {
 				return TakeRows(source, rows).At(ir.With(at, 1, ir.Axis(1))...)
 			})
 	}
-	if op, product := logits.Op.(ir.MatMulOp); product && logits.Operands[ir.MatMulB].Rank() == 2 {
+	if op, product := logits.Op.(ir.MatMulOp); product && op.Slices == 0 && logits.Operands[ir.MatMulB].Rank() == 2 {
 		op.AnyRows = !rows.Dim(0).Is(1)
 		return logits.With(func(n *ir.Node) {
 			n.Op, n.Shape, n.Operands[ir.MatMulA] = op, taken.Shape, n.Operands[ir.MatMulA].TakeSlices(1, rows)

@@ -24,7 +24,7 @@ func absorbBiases(outputs []ir.Value) []ir.Value {
 			if !product.Exists() || !bias.Exists() || product.Epilogue.Kind() != ir.KindResult || !uses.Private(old.Body.Args()[i].Source()) {
 				continue
 			}
-			if _, ok := familyOf(product); ok && slices.Equal(product.Shape, v.Shape) && term == elementOf(product) &&
+			if f, ok := familyOf(product); ok && f.op.Slices == 0 && slices.Equal(product.Shape, v.Shape) && term == elementOf(product) &&
 				bias.IsConstant() && bias.Type == v.Type && slices.Equal(bias.Shape, v.Shape[v.Rank()-1:]) && terms[1-i] == bias.At(ir.Axis(v.Rank()-1)) {
 				return product.With(func(n *ir.Node) { n.Epilogue = withBias(product, bias) })
 			}
@@ -52,10 +52,10 @@ func biasOf(product ir.Value) ir.Value {
 
 // A family is what products must share to be merged.
 type family struct {
-	op      ir.MatMulOp
-	input   ir.Value
-	weights [ir.Planes]tensor.DType
-	widths  [ir.Planes]sym.Dim
+	op           ir.MatMulOp
+	input, index ir.Value
+	weights      [ir.Planes]tensor.DType
+	widths       [ir.Planes]sym.Dim
 }
 
 func familyOf(v ir.Value) (family, bool) {
@@ -63,7 +63,7 @@ func familyOf(v ir.Value) (family, bool) {
 	if !ok || op.Parts != 1 || !biasOf(v).Exists() || v.Operands[ir.MatMulB].Rank() != 2 {
 		return family{}, false
 	}
-	f := family{op: op, input: v.Operands[ir.MatMulA]}
+	f := family{op: op, input: v.Operands[ir.MatMulA], index: v.Operands[ir.MatMulIndex]}
 	for i, weight := range v.Operands[ir.MatMulB:] {
 		if weight.Exists() {
 			f.weights[i], f.widths[i], ok = weight.Type, weight.Dim(1), ok && weight.IsConstant()
@@ -127,7 +127,7 @@ func interleaveRows(pair []ir.Value) ir.Value {
 func stackSiblings(outputs []ir.Value) []ir.Value {
 	siblings := map[family][]ir.Value{}
 	for _, v := range ir.Sorted(outputs...) {
-		if f, ok := familyOf(v); ok {
+		if f, ok := familyOf(v); ok && f.op.Slices == 0 {
 			siblings[f] = append(siblings[f], v)
 		}
 	}

@@ -31,7 +31,7 @@ func Page(outputs []ir.Value, past sym.Dim, pools map[ir.Value]ir.Value, paging 
 			if op.Window = window; !causal {
 				cannotPage("an attention's mask isn't just causal, with or without a sliding window")
 			}
-			attended := paging.Attend(op, v.Operands[ir.AttentionQ].Swap(0, 2), keys, values)
+			attended := paging.Attend(op, v.Operands[ir.AttentionQ].Swap(0, 2), keys, values).WithSink(v.Operands[ir.AttentionSink])
 			return attended.With(func(n *ir.Node) { n.Type = v.Type }).Reshape(v.Shape)
 		}
 		return v

@@ -7,7 +7,7 @@ func shareEqual(outputs []ir.Value) []ir.Value {
 	type definition struct {
 		op             ir.Primitive
 		typeAndShape   string
-		operands       [10]ir.Value
+		operands       [11]ir.Value
 		body, epilogue ir.Expr
 	}
 	first := map[definition]ir.Value{}

@@ -30,8 +30,12 @@ func Split(outputs []ir.Value, limit int) []ir.Value {
 		}
 		if op, ok := v.Op.(ir.MatMulOp); ok && v.Operands[ir.MatMulB].Rank() == 2 {
 			weights := slices.DeleteFunc(slices.Clone(v.Operands[ir.MatMulB:]), func(w ir.Value) bool { return !s.tooLarge(w) })
-			if len(weights) > 0 && s.rowsThatFit(weights...) > 0 {
+			switch each := v.Operands[ir.MatMulB].Dim(0).Div(max(op.Slices, 1)); {
+			case len(weights) == 0:
+			case op.Slices == 0 && s.rowsThatFit(weights...) > 0:
 				return s.product(v, op, s.rowsThatFit(weights...))
+			case op.Slices > 0 && each.AtMost(s.rowsThatFit(weights...)):
+				return s.indexedProduct(v, op, s.rowsThatFit(weights...)/each.Fix())
 			}
 		}
 		return s.reader(v)
@@ -93,11 +97,7 @@ func (s splitter) product(v ir.Value, op ir.MatMulOp, each int) ir.Value {
 	var products []ir.Value
 	for first := 0; first < v.Operands[ir.MatMulB].Dim(0).Fix(); first += each {
 		products = append(products, s.reader(v.With(func(n *ir.Node) {
-			for i := ir.MatMulB; i < len(n.Operands); i++ {
-				if n.Operands[i].Exists() {
-					n.Operands[i] = s.rows(n.Operands[i], first, each)
-				}
-			}
+			s.takeRows(n, first, each)
 			n.Op, n.Type, n.Shape = plain, n.Operands[ir.MatMulA].Type.Compute(), v.Shape.With(last, n.Operands[ir.MatMulB].Dim(0))
 			n.Epilogue = ir.Result(n.Type, 0)
 		})))
@@ -109,6 +109,38 @@ func (s splitter) product(v ir.Value, op ir.MatMulOp, each int) ir.Value {
 		}
 		return results
 	}))
+}
+
+// takeRows leaves a product with some rows of its weights.
+func (s splitter) takeRows(n *ir.Node, first, count int) {
+	for i := ir.MatMulB; i < len(n.Operands); i++ {
+		if n.Operands[i].Exists() {
+			n.Operands[i] = s.rows(n.Operands[i], first, count)
+		}
+	}
+}
+
+// indexedProduct makes a product of each few slices, which skips the groups of the others.
+func (s splitter) indexedProduct(v ir.Value, op ir.MatMulOp, each int) ir.Value {
+	inline := func(x ir.Value) ir.Value { return x.WithOp(ir.MapOp{Inline: true}) }
+	index, rows := v.Operands[ir.MatMulIndex].Flat(), v.Operands[ir.MatMulB].Dim(0).Fix()/op.Slices
+	counts := ir.Full(ir.Coordinate, index.Shape, v.Dim(1))
+	if v.Operands[ir.MatMulCounts].Exists() {
+		counts = op.ForEachChoice(v, v.Operands[ir.MatMulCounts])
+	}
+	element := ir.Literal(v.Type, 0)
+	for first := 0; first < op.Slices; first += each {
+		part, own := op, index.Load(ir.Axes(index.Shape)...).Sub(first)
+		part.Slices = min(each, op.Slices-first)
+		product := s.reader(v.With(func(n *ir.Node) {
+			s.takeRows(n, first*rows, each*rows)
+			n.Op, n.Operands[ir.MatMulA] = part, op.ForEachChoice(v, n.Operands[ir.MatMulA])
+			n.Operands[ir.MatMulIndex] = inline(valueOf(index.Shape, own.Clamp(0, part.Slices-1))).Unsqueeze(1)
+			n.Operands[ir.MatMulCounts] = inline(valueOf(index.Shape, ir.Select(own.Within(part.Slices), counts.Load(ir.Axes(index.Shape)...), 0)))
+		}))
+		element = ir.Select(own.Within(part.Slices), elementOf(product), element)
+	}
+	return ir.Map(v.Type, v.Shape, func([]ir.Expr) ir.Expr { return element })
 }
 
 // reader returns v with its operands and its loads reading parts.

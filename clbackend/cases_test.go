@@ -10,7 +10,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-const f16, f32 = tensor.Float16, tensor.Float32
+const f16, bf16, f32 = tensor.Float16, tensor.BFloat16, tensor.Float32
 
 // A product is x [m, k] times n rows of weights, with what a language model puts around one.
 type product struct {

@@ -39,6 +39,7 @@ func TestEveryProductReadsOrDeclinesEveryFormat(t *testing.T) {
 type planeSet struct {
 	bits, extraBits, block   int
 	zeros, minimums, factors bool
+	levels                   []float64
 }
 
 func (f planeSet) test(uses string, m, n, k int) testCase {
@@ -57,6 +58,9 @@ func (f planeSet) test(uses string, m, n, k int) testCase {
 		if f.minimums {
 			q.Minimums, q.MinimumFactors = numbers(0.05)
 		}
+		if f.levels != nil {
+			q.Levels = tensor.Of(f32, []int{16}, f.levels...)
+		}
 		if f.zeros {
 			q.Zeros = g.constant(tensor.Uint8, codes, n, k/f.block)
 		}
@@ -67,7 +71,7 @@ func (f planeSet) test(uses string, m, n, k int) testCase {
 	})
 }
 
-func TestTensorCoresReadEvenlySpacedFormats(t *testing.T) {
+func TestTensorCoresReadEveryFormat(t *testing.T) {
 	var cases []testCase
 	for i, f := range []planeSet{
 		{bits: 4, block: 32, minimums: true, factors: true},
@@ -78,6 +82,8 @@ func TestTensorCoresReadEvenlySpacedFormats(t *testing.T) {
 		{bits: 2, block: 16, minimums: true, factors: true},
 		{bits: 2, extraBits: 1, block: 16, factors: true},
 		{bits: 2, block: 64, zeros: true},
+		{bits: 4, block: 32, levels: []float64{0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6}},
+		{bits: 4, block: 64, levels: []float64{-9, 0.7, -0.53, 3.9, 2.8, -1.8, 0.9, 0, 7.9, 1.6, -2.4, 3.3, 4.4, -5.6, 7.2, 1}},
 	} {
 		// The first size is interleaved, and the second is ragged.
 		sizes := [][2]int{{256, 1024}, {21, 384}}

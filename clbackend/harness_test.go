@@ -274,10 +274,11 @@ func compare(t *testing.T, output int, got, want *tensor.Tensor) {
 	if got.Type != want.Type || !slices.Equal(got.Shape, want.Shape) {
 		t.Fatalf("output %d is %v %v, want %v %v", output, got.Type, got.Shape, want.Type, want.Shape)
 	}
-	bound := 0.0
+	// bfloat16 has three bits fewer than float16.
+	bound, tolerance := 0.0, map[tensor.DType]float64{f32: 1e-5, f16: 2e-3, bf16: 8 * 2e-3}[want.Type]
 	for i := range want.Len() {
 		if x := math.Abs(want.Float(i)); x <= math.MaxFloat64 {
-			bound = max(bound, x*map[tensor.DType]float64{tensor.Float32: 1e-5, tensor.Float16: 2e-3}[want.Type])
+			bound = max(bound, x*tolerance)
 		}
 	}
 	for i := range want.Len() {

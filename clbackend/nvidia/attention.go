@@ -12,8 +12,11 @@ import (
 )
 
 const (
-	largestHead = 128 // beyond it the sums don't fit in registers
-	// The queries of a prompt, and its keys, come in tiles of this many.
+	// A warp keeps the sums of this much of a head. The rest go to other warps, which repeat its scores.
+	headPart = 128
+	// A prompt's warp keeps its queries whole, and beyond this they don't fit in registers.
+	largestHead = 512
+	// The queries of a prompt come in tiles of this many, and so do keys of up to a headPart.
 	attentionTile = 64
 	// A decoding work-group serves the heads that fill the top of one tensor-core operand.
 	decodeHeads = 8
@@ -27,28 +30,40 @@ const (
 	teamWarps = 4
 )
 
-func checkHeads(p impl.Attention, unit int) error {
+// checkHeads returns the type of the tensor cores' operands, or why they can't have these heads.
+func checkHeads(p impl.Attention) (tensor.DType, error) {
+	half := halfType(p.Operands[ir.AttentionQ], p.Op.Half)
 	switch {
-	case !p.Op.Half:
-		return errRounds
-	case p.Size%unit != 0 || p.ValueSize%unit != 0 || max(p.Size, p.ValueSize) > largestHead:
-		return fmt.Errorf("heads must be multiples of %d, up to %d", unit, largestHead)
+	case !half.Valid():
+		return half, errRounds
+	case p.Size%8 != 0 || p.ValueSize%8 != 0 || max(p.Size, p.ValueSize) > largestHead:
+		return half, fmt.Errorf("heads must be multiples of 8, up to %d", largestHead)
 	}
-	return nil
+	return half, nil
 }
 
-// isCache reports whether v will be in memory as float16 anyway.
-func isCache(v ir.Value) bool {
-	return v.Type == tensor.Float16 && v.Base().Op != ir.MapOp{Inline: true}
+// partOf returns how much of a head a warp takes at once, as a multiple of unit.
+func partOf(size, unit int) int { return min(impl.CeilDiv(size, unit)*unit, headPart) }
+
+// isCache reports whether v will be in memory in the type half anyway.
+func isCache(v ir.Value, half tensor.DType) bool {
+	return v.Type == half && v.Base().Op != ir.MapOp{Inline: true}
 }
 
 func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
-	if err := checkHeads(p, 16); err != nil {
+	half, err := checkHeads(p)
+	if err != nil {
 		return nil, err
 	}
-	k := newKernel(dev, 2*attentionTile, p.Batch.Mul(p.KVHeads*p.Group).Mul(p.Queries.CeilDiv(attentionTile)), false, "attention")
-	keys, keyAt, rawKeys := storedHalves(p.InOrder(p.K))
-	values, valueAt, rawValues := storedHalves(p.InOrder(p.V))
+	valueParts := impl.CeilDiv(p.ValueSize, headPart)
+	groups := p.Batch.Mul(p.KVHeads * p.Group * valueParts).Mul(p.Queries.CeilDiv(attentionTile))
+	k := newKernel(dev, half, 2*attentionTile, groups, false, "attention")
+	k.Define(emit.Macros{
+		"KEY_TILE": attentionTile / impl.PowerOfTwo(impl.CeilDiv(p.Size, headPart)), "QUERY_PART": partOf(p.Size, 16),
+		"VALUE_PART": partOf(p.ValueSize, 16), "VALUE_PARTS": valueParts,
+	})
+	keys, keyAt, rawKeys := storedHalves(p.InOrder(p.K), half)
+	values, valueAt, rawValues := storedHalves(p.InOrder(p.V), half)
 	raw := rawKeys && rawValues && keyAt.Kind() != ir.KindSelect && valueAt.Kind() != ir.KindSelect
 	k.Define(emit.Macros{"RAW": raw})
 	p.Describe(k)
@@ -67,21 +82,23 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 }
 
 func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
-	if !p.Queries.Is(1) || !isCache(p.K) || !isCache(p.V) {
-		return impl.Decline("it serves one query from a float16 cache")
+	half, err := checkHeads(p)
+	if err != nil {
+		return nil, err
+	}
+	if !p.Queries.Is(1) || !isCache(p.K, half) || !isCache(p.V, half) {
+		return impl.Decline("it serves one query from a cache of 16 bits")
 	}
 	if p.Paged && !p.Capacity.MultipleOf(warpKeys) {
 		return impl.Decline("pages must hold a multiple of %d keys", warpKeys)
 	}
-	if err := checkHeads(p, 64); err != nil {
-		return nil, err
-	}
-	rows := min(p.Group, decodeHeads)
+	rows, valuePart, valueParts := min(p.Group, decodeHeads), partOf(p.ValueSize, 64), impl.PowerOfTwo(impl.CeilDiv(p.ValueSize, headPart))
 	tokenTasks, appends := p.KVHeads*impl.CeilDiv(p.Group, rows), rows == p.Group && p.CanAppend()
 	resident := !p.Mixed && p.Batch.AtMost(mostTokens)
-	warps, teams, slots := smallWarps, 1, residentWarps/smallWarps*dev.ComputeUnits
+	warps, teams := max(smallWarps, valueParts), 1
+	slots := residentWarps / warps * dev.ComputeUnits
 	localBytes := func() int {
-		return teams*(4*warps*rows*(p.ValueSize+6)+2*(rows*p.Size+p.LongestRun()*(p.Size+p.ValueSize))) + 16
+		return teams*(4*warps*rows*(valuePart+6)+2*(rows*p.Size+p.LongestRun()*(p.Size+p.ValueSize))) + 16
 	}
 	room := plainLocalMem - chainLocalMem
 	if resident {
@@ -90,11 +107,11 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		for warps > teamWarps && tokenTasks%(2*teams) == 0 && tokenClass(p.Batch)*tokenTasks/teams > slots {
 			warps, teams = warps/2, teams*2
 		}
-		if !p.Batch.Is(1) {
+		if !p.Batch.Is(1) || valueParts > 1 {
 			room = localMem(dev) - chainLocalMem
 		}
 	}
-	for localBytes() > room && warps > 1 {
+	for localBytes() > room && warps > valueParts {
 		warps /= 2
 	}
 	if localBytes() > room {
@@ -103,25 +120,26 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	tasks := p.Batch.Mul(tokenTasks / teams)
 	splits, most := splitsToFill(slots, tasks)
 
-	k := newKernel(dev, warps*warpSize, tasks.Mul(splits), false, "decode")
+	k := newKernel(dev, half, warps*warpSize, tasks.Mul(splits), false, "decode")
 	if resident {
-		k = newResident(dev, tasks.Mul(splits), localBytes(), "decode")
+		k = newResident(dev, half, tasks.Mul(splits), localBytes(), "decode")
 	}
 	computed := func(load ir.Expr) bool { return !load.Source().IsGiven() }
 	k.Define(emit.Macros{
 		"ROWS": rows, "WARPS": warps, "TEAMS": teams, "SPLITS": splits, "MOST_SPLITS": most, "APPEND": appends,
+		"KEY_PART": partOf(p.Size, 32), "VALUE_PART": valuePart, "VALUE_PARTS": valueParts,
 		// Older rows of a cache that only this kernel appends to can be fetched before its inputs are ready.
 		"EARLY": appends && !slices.ContainsFunc(p.Start.Load(ir.Axes(p.Start.Shape)...).Find(ir.KindLoad), computed),
 	})
 	p.Describe(k)
-	p.LoadQueries(k, 8)
+	loadHeads(k, "queries", p.Operands[ir.AttentionQ])
 	p.FindRows(k)
 	p.CountEarlier(k)
 	if appends {
 		k.RawOutput("KEYS", "uint4", p.K)
 		k.RawOutput("VALUES", "uint4", p.V)
-		k.Load("load_new_key", p.K.Operands[ir.CacheRows], 8)
-		k.Load("load_new_value", p.V.Operands[ir.CacheRows], 8)
+		loadHeads(k, "keys", p.K.Operands[ir.CacheRows])
+		loadHeads(k, "values", p.V.Operands[ir.CacheRows])
 	} else {
 		k.Raw("KEYS", "uint4", p.K)
 		k.Raw("VALUES", "uint4", p.V)

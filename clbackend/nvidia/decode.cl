@@ -1,16 +1,19 @@
 // Attention for one query. A team of warps serves up to 8 heads that share a KV head, over one split of the live keys,
-// and each of its WARPS takes 16 keys at a time. Those go from global memory straight into tensor-core operands.
+// and each of its WARPS takes 16 keys at a time, with one of the VALUE_PARTS of their values. Those go from global
+// memory straight into tensor-core operands, a key in parts of KEY_PART.
 // A work-group's TEAMS serve one token, so they keep in step. The last split to finish joins them all, in a fixed order.
 
-#define PASS (WARPS * 16)
+#define PASS (WARPS / VALUE_PARTS * 16)
+#define KEY_PARTS CEIL_DIV(SIZE, KEY_PART)
 #define TILES CEIL_DIV(GROUP, ROWS)
 #define TEAM (LOCAL / TEAMS)
 #define MEMBER (ITEM % TEAM)
 #define TEAM_WARP (MEMBER / 32)
+#define VALUE_COLUMN (TEAM_WARP % VALUE_PARTS * VALUE_PART)
 
 typedef struct {
   uint4 queries[ROWS][SIZE / 8], new_keys[LONGEST_RUN][SIZE / 8], new_values[LONGEST_RUN][VALUE_SIZE / 8];
-  float sums[WARPS][ROWS][VALUE_SIZE + 4], tops[WARPS][ROWS], totals[WARPS][ROWS];
+  float sums[WARPS][ROWS][VALUE_PART + 4], tops[WARPS][ROWS], totals[WARPS][ROWS];
 } Team;
 
 typedef struct {
@@ -19,47 +22,78 @@ typedef struct {
 } Shared;
 
 typedef struct {
-  uint4 keys[2][SIZE / 32], values[4][VALUE_SIZE / 64];
+  uint4 keys[2][KEY_PART / 32], values[4][VALUE_PART / 64];
 } Rows;
 
 // Which of the 16 a lane holds.
 #define KEY_ROW(j) ((j) * 8 + LANE_ROW)
 #define VALUE_ROW(j) ((j) / 2 * 8 + LANE_PAIR * 2 + (j) % 2)
 
-// Fetches the 16 rows from the one given on, which are in one page. Those outside low to high repeat an end, and are masked.
-INLINE void fetch(const Args *a, Rows *rows, size_t first, int low, int high) {
+// A lane's ith vector in a part of a row, and whether the head is that long.
+#define KEY_VECTOR(part, i) ((part) * (KEY_PART / 8) + (i) * 4 + LANE_PAIR)
+#define VALUE_VECTOR(i) (VALUE_COLUMN / 8 + (i) * 8 + LANE_ROW)
+#define HAS_KEY(part, i) ((part) * KEY_PART + (i) * 32 + 32 <= SIZE || KEY_VECTOR(part, i) < SIZE / 8)
+#define HAS_VALUE(i) (VALUE_SIZE == VALUE_PART * VALUE_PARTS || VALUE_VECTOR(i) < VALUE_SIZE / 8)
+
+// These fetch the 16 rows from the one given on, which are in one page. Those outside low to high repeat an end, and are masked.
 #define ROW_AT(i) (first + min(WINDOW ? max(i, low) : i, high))
-  EACH(j, 2) EACH(i, SIZE / 32) rows->keys[j][i] = load_once(KEYS + (ROW_AT(KEY_ROW(j)) * (SIZE / 8) + i * 4 + LANE_PAIR));
-  EACH(j, 4) EACH(i, VALUE_SIZE / 64) rows->values[j][i] = load_once(VALUES + (ROW_AT(VALUE_ROW(j)) * (VALUE_SIZE / 8) + i * 8 + LANE_ROW));
+
+INLINE void fetch_keys(const Args *a, Rows *rows, int part, size_t first, int low, int high) {
+  EACH(j, 2) EACH(i, KEY_PART / 32) {
+    rows->keys[j][i] = HAS_KEY(part, i) ? load_once(KEYS + (ROW_AT(KEY_ROW(j)) * (SIZE / 8) + KEY_VECTOR(part, i))) : 0;
+  }
+}
+
+INLINE void fetch(const Args *a, Rows *rows, size_t first, int low, int high) {
+  fetch_keys(a, rows, 0, first, low, high);
+  EACH(j, 4) EACH(i, VALUE_PART / 64) {
+    rows->values[j][i] = HAS_VALUE(i) ? load_once(VALUES + (ROW_AT(VALUE_ROW(j)) * (VALUE_SIZE / 8) + VALUE_VECTOR(i))) : 0;
+  }
+  EACH(part, KEY_PARTS - 1) prefetch_line(KEYS + (ROW_AT(LANE / 2) * (SIZE / 8) + min((part + 1) * (KEY_PART / 8) + LANE % 2 * 8, SIZE / 8 - 1)));
 }
 
 // The new rows, from the one given on, may have been fetched before they were written.
-INLINE void insert_new_rows(const Args *a, local Team *team, Rows *rows, int first, int earlier) {
-  EACH(j, 2) EACH(i, SIZE / 32) if (KEY_ROW(j) >= first) {
-    rows->keys[j][i] = team->new_keys[min(KEY_ROW(j) - first, earlier)][i * 4 + LANE_PAIR];
-  }
-  EACH(j, 4) EACH(i, VALUE_SIZE / 64) if (VALUE_ROW(j) >= first) {
-    rows->values[j][i] = team->new_values[min(VALUE_ROW(j) - first, earlier)][i * 8 + LANE_ROW];
+INLINE void insert_new_keys(const Args *a, local Team *team, Rows *rows, int part, int first, int earlier) {
+  EACH(j, 2) EACH(i, KEY_PART / 32) if (KEY_ROW(j) >= first && HAS_KEY(part, i)) {
+    rows->keys[j][i] = team->new_keys[min(KEY_ROW(j) - first, earlier)][KEY_VECTOR(part, i)];
   }
 }
 
-// Brings in so many of a sequence's new rows, and if own_row isn't negative, writes the last of them there.
-#define STAGE_NEW_ROWS(kept, size, CACHE, load, first_item)                                                     \
-  for (int i = (MEMBER + TEAM - first_item) % TEAM; i < count * (size / 8); i += TEAM) {                       \
-    int row = i / (size / 8), d = i % (size / 8);                                                               \
-    uint4 vector = kept[row][d] = pack8(load(a, batch - (count - 1 - row), kv_head, 0, d * 8));                 \
-    if (row == count - 1 && own_row >= 0) CACHE[(size_t)own_row * (size / 8) + d] = vector;                     \
+INLINE void insert_new_values(const Args *a, local Team *team, Rows *rows, int first, int earlier) {
+  EACH(j, 4) EACH(i, VALUE_PART / 64) if (VALUE_ROW(j) >= first && HAS_VALUE(i)) {
+    rows->values[j][i] = team->new_values[min(VALUE_ROW(j) - first, earlier)][VALUE_VECTOR(i)];
   }
+}
+
+// Returns what an RMS norm multiplies a head by, given the vector of it that each of its lanes has.
+INLINE float head_scale(float8 x, int size, float epsilon) {
+  float squares = lane_sum8(x * x);
+  EACH(bit, 5) if (8 << bit < size) squares += shuffle_xor(squares, 1 << bit);
+  return rsqrt(squares / size + epsilon);
+}
+
+// Brings in count rows of queries, keys or values. A warp goes round as one, for the norm's sake.
+#define STAGE(what, kept, count, size, first_item, batch, head, then)                                           \
+  for (int i = (MEMBER + TEAM - (first_item) / 32 * 32) % TEAM; i - LANE < (count) * (size / 8); i += TEAM) {   \
+    int row = min(i / (size / 8), (count) - 1), d = i % (size / 8);                                             \
+    float scale = NORMED_##what ? head_scale(plain_##what(a, batch, head, 0, d * 8), size, EPSILON_##what) : 1; \
+    if (i < (count) * (size / 8)) {                                                                             \
+      uint4 vector = kept[row][d] = pack8(load_##what(a, batch, head, 0, d * 8, (float8)scale));                \
+      then;                                                                                                     \
+    }                                                                                                           \
+  }
+
+// If own_row isn't negative, the last of a sequence's new rows is written there.
+#define STAGE_NEW_ROWS(what, CACHE, size, first_item)                                        \
+  STAGE(what, team->new_##what, count, size, first_item, batch - (count - 1 - row), kv_head, \
+        if (row == count - 1 && own_row >= 0) CACHE[(size_t)own_row * (size / 8) + d] = vector)
 
 // Different warps bring in the queries, the new keys and the new values, so that their waits overlap.
 INLINE void stage(const Args *a, local Team *team, int batch, int kv_head, int first_head, int count, int own_row) {
-  for (int i = MEMBER; i < ROWS * SIZE / 8; i += TEAM) {
-    int head = kv_head * GROUP + min(first_head + i / (SIZE / 8), GROUP - 1), d = i % (SIZE / 8);
-    team->queries[i / (SIZE / 8)][d] = pack8(load_q(a, batch, head, 0, d * 8));
-  }
+  STAGE(queries, team->queries, ROWS, SIZE, 0, batch, kv_head * GROUP + min(first_head + row, GROUP - 1), (void)vector)
 #if APPEND
-  STAGE_NEW_ROWS(team->new_keys, SIZE, KEYS, load_new_key, TEAM / 2)
-  STAGE_NEW_ROWS(team->new_values, VALUE_SIZE, VALUES, load_new_value, TEAM / 4 * 3)
+  STAGE_NEW_ROWS(keys, KEYS, SIZE, TEAM / 2)
+  STAGE_NEW_ROWS(values, VALUES, VALUE_SIZE, TEAM / 4 * 3)
 #endif
   barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -72,8 +106,8 @@ INLINE void mma_top(float *sums, uint2 x, uint2 y) {
 }
 
 // Adds weights times values. Sum e of a vector is for element e of the vectors in lanes' rows 2t and 2t+1.
-INLINE void add_values(float sums[VALUE_SIZE / 64][8][2], const Rows *rows, uint2 weights) {
-  EACH(i, VALUE_SIZE / 64) {
+INLINE void add_values(float sums[VALUE_PART / 64][8][2], const Rows *rows, uint2 weights) {
+  EACH(i, VALUE_PART / 64) {
     uint4 v[4] = {rows->values[0][i], rows->values[1][i], rows->values[2][i], rows->values[3][i]};
     EACH(e, 8) {
       uint picks = e % 2 ? 0x7632 : 0x5410;
@@ -110,7 +144,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   int live = CAUSAL ? load_start(a, batch) + 1 : CAPACITY, oldest = WINDOW ? max(live - WINDOW, 0) : 0;
   int cache = find_cache(a, batch), earlier = count_earlier(a, batch), from = oldest / 16 * 16;
   int share = max(CEIL_DIV(live - from, SPLITS * 16) * 16, PASS), begin = from + split * share, end = min(begin + share, live);
-  int first = TEAM_WARP < WARPS ? begin + TEAM_WARP * 16 : end;
+  int first = TEAM_WARP < WARPS ? begin + TEAM_WARP / VALUE_PARTS * 16 : end;
   // Each pass looks up the next one's page, so that its keys don't wait for that.
 #define FIND_ROWS(position) find_row(a, cache, kv_head, min(position, live - 1))
   int own_row = APPEND && end == live ? FIND_ROWS(live - 1) : -1, place = FIND_ROWS(first), next = FIND_ROWS(first + PASS);
@@ -121,15 +155,20 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   stage(a, team, batch, kv_head, first_head, end >= live - earlier ? earlier + 1 : 0, own_row);
 
   int row = min(LANE_ROW, ROWS - 1), head = kv_head * GROUP + min(first_head + row, GROUP - 1);
-  float sums[VALUE_SIZE / 64][8][2], top = -INFINITY, total = 0;
-  EACH(i, VALUE_SIZE / 64) EACH(e, 8) sums[i][e][0] = sums[i][e][1] = 0;
+  float sums[VALUE_PART / 64][8][2], top = -INFINITY, total = 0;
+  EACH(i, VALUE_PART / 64) EACH(e, 8) sums[i][e][0] = sums[i][e][1] = 0;
   while (first < end) {
-    if (APPEND && first + 16 >= live - earlier) insert_new_rows(a, team, &rows, live - 1 - earlier - first, earlier);
+    bool has_new_rows = APPEND && first + 16 >= live - earlier;
+    if (has_new_rows) insert_new_values(a, team, &rows, live - 1 - earlier - first, earlier);
     float scores[4] = {0, 0, 0, 0}, highest = top;
-    EACH(i, SIZE / 32) {
-      uint4 query = team->queries[row][i * 4 + LANE_PAIR];
-      EACH(j, 2) mma_top(scores + 2 * j, query.lo, rows.keys[j][i].lo);
-      EACH(j, 2) mma_top(scores + 2 * j, query.hi, rows.keys[j][i].hi);
+    EACH(part, KEY_PARTS) {
+      if (part > 0) fetch_keys(a, &rows, part, place, oldest - first, end - 1 - first);
+      if (has_new_rows) insert_new_keys(a, team, &rows, part, live - 1 - earlier - first, earlier);
+      EACH(i, KEY_PART / 32) {
+        uint4 query = HAS_KEY(part, i) ? team->queries[row][KEY_VECTOR(part, i)] : 0;
+        EACH(j, 2) mma_top(scores + 2 * j, query.lo, rows.keys[j][i].lo);
+        EACH(j, 2) mma_top(scores + 2 * j, query.hi, rows.keys[j][i].hi);
+      }
     }
     EACH(j, 4) {
       float given = score(a, batch, head, 0, min(first + VALUE_ROW(j), end - 1), scores[j]);
@@ -138,16 +177,16 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     highest = row_max(highest);
     float base = highest == -INFINITY ? 0 : highest, fade = fast_exp(top - base);
     top = highest, total *= fade;
-    EACH(i, VALUE_SIZE / 64) EACH(e, 8) sums[i][e][0] *= fade, sums[i][e][1] *= fade;
+    EACH(i, VALUE_PART / 64) EACH(e, 8) sums[i][e][0] *= fade, sums[i][e][1] *= fade;
     EACH(j, 4) total += scores[j] = fast_exp(scores[j] - base);
     add_values(sums, &rows, (uint2)(pack(scores[0], scores[1]), pack(scores[2], scores[3])));
     first += PASS;
-    if (first < end) fetch(a, &rows, next, 0, end - 1 - first), next = FIND_ROWS(first + PASS);
+    if (first < end) fetch(a, &rows, place = next, 0, end - 1 - first), next = FIND_ROWS(first + PASS);
   }
   total = row_sum(total);
   if (TEAM_WARP < WARPS && LANE_ROW < ROWS) {
     team->tops[TEAM_WARP][row] = top, team->totals[TEAM_WARP][row] = total;
-    EACH(i, VALUE_SIZE / 64) EACH(e, 8) EACH(c, 2) team->sums[TEAM_WARP][row][i * 64 + (LANE_PAIR * 2 + c) * 8 + e] = sums[i][e][c];
+    EACH(i, VALUE_PART / 64) EACH(e, 8) EACH(c, 2) team->sums[TEAM_WARP][row][i * 64 + (LANE_PAIR * 2 + c) * 8 + e] = sums[i][e][c];
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 
@@ -156,10 +195,11 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     int r = i / VALUE_SIZE, d = i % VALUE_SIZE;
     float sum = 0;
     top = -FLT_MAX, total = 0, head = kv_head * GROUP + first_head + r;
-    EACH(warp, WARPS) top = fmax(top, team->tops[warp][r]);
-    EACH(warp, WARPS) {
+    EACH(j, WARPS / VALUE_PARTS) top = fmax(top, team->tops[j * VALUE_PARTS][r]);
+    EACH(j, WARPS / VALUE_PARTS) {
+      int warp = j * VALUE_PARTS + (VALUE_PARTS > 1 ? d / VALUE_PART : 0);
       float weight = fast_exp(team->tops[warp][r] - top);
-      sum += weight * team->sums[warp][r][d], total += weight * team->totals[warp][r];
+      sum += weight * team->sums[warp][r][VALUE_PARTS > 1 ? d % VALUE_PART : d], total += weight * team->totals[warp][r];
     }
     if (splits == 1) store(a, batch, 0, head, d, sum * normaliser(a, head, total, top));
 #if MOST_SPLITS > 1

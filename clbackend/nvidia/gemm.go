@@ -90,7 +90,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	}
 
 	count := p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N))
-	k := newKernel(dev, 2*tile.N, count.Mul(shape.splits), dev.Extended, "weights", "warpgroup", "gemm")
+	k := newKernel(dev, operandType(p), 2*tile.N, count.Mul(shape.splits), dev.Extended, "weights", "warpgroup", "gemm")
 	stages := min(shape.stages, mostStages, mostSteps+fewestStages-1)
 	width, buffers, slice := emit.Width(p.Dim(-1), 4), min(stages, mostSteps), tile.M
 	for slice > gemmDepth && slice*(tile.N+4)*4 > buffers*shape.strides*stageBytes(tile, vector) {
@@ -109,9 +109,9 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		k.UseCounters()
 		k.RawOutput("PARTIAL", "float4", ir.Scratch(impl.Float, count, shape.splits, tile.M*tile.N))
 	}
-	source, index, ok := storedHalves(p.A)
+	source, index, ok := storedHalves(p.A, operandType(p))
 	if !ok {
-		source, index = halves(p.A), ir.Flatten(ir.Axes(p.A.Shape), p.A.Shape)
+		source, index = halves(p.A, operandType(p)), ir.Flatten(ir.Axes(p.A.Shape), p.A.Shape)
 	}
 	k.Raw("ACTIVATIONS", "ushort", source)
 	k.Define(emit.Macros{"PADDED": index.Kind() == ir.KindSelect})

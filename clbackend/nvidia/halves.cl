@@ -6,6 +6,7 @@
 #define LANE_ROW (LANE / 4)
 #define LANE_PAIR (ITEM % 4)
 
+INLINE float2 unpack(uint pair) { return BFLOAT ? as_float2((uint2)(pair << 16, pair & 0xffff0000)) : unpack_float16(pair); }
 INLINE uint4 pack8(float8 x) { return (uint4)(pack(x.s0, x.s1), pack(x.s2, x.s3), pack(x.s4, x.s5), pack(x.s6, x.s7)); }
 
 // Over the four lanes that hold one row.

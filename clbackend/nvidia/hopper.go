@@ -33,7 +33,7 @@ func probeHopper(dev impl.Device) *impl.Probe {
 	if dev.ComputeCapability != hopper {
 		return nil
 	}
-	k := newKernel(dev, local, 1, true, "warpgroup", "probe")
+	k := newKernel(dev, tensor.Float16, local, 1, true, "warpgroup", "probe")
 	k.Define(emit.Macros{"TOKENS": tokens, "BYTES": largeLocalMem})
 	defineWarpgroupMMA(k, tokens)
 	k.RawOutput("RESULT", "float", ir.Scratch(tensor.Float32, local))
@@ -55,7 +55,7 @@ func defineWarpgroupMMA(k *emit.Kernel, tokens int) {
 	list := func(items []string) string { return strings.Join(items, ", ") }
 	groups := slices.Collect(slices.Chunk(registers[sums:], 4))
 	k.Define(emit.Macros{"WGMMA(c, w, tile)": fmt.Sprintf(
-		`asm volatile("//sm_90a wgmma.mma_async.sync.aligned.m64n%dk16.f32.f16.f16 {%s}, {%s}, %s, 1, 1, 1, 0;\n" : %s : `+
+		`asm volatile("//sm_90a wgmma.mma_async.sync.aligned.m64n%dk16.f32." HALF_TYPE "." HALF_TYPE " {%s}, {%s}, %s, 1, 1, 1, 0;\n" : %s : `+
 			`"r"(w.s0), "r"(w.s1), "r"(w.s2), "r"(w.s3), "l"(tile))`,
 		tokens, list(registers[:sums]), list(groups[0]), groups[1][0], list(outputs[:sums]))})
 }

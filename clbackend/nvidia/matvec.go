@@ -42,12 +42,13 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if !fits {
 		return impl.Decline("the activations don't fit in local memory")
 	}
-	byBlock := shape.tokens == 1 && p.Op.Bits == 4 && p.Op.Block%vector == 0 && !p.Quantised().HighBits.Exists()
+	half, q := operandType(p), p.Quantised()
+	byBlock := shape.tokens == 1 && half == tensor.Float16 && q.Bits == 4 && q.Block%vector == 0 && !q.HighBits.Exists() && q.Levels == nil
 	depth := matVecDepth
 	if p.Op.Bits == 2 {
 		depth /= 2 // Its scales take more registers than its codes.
 	}
-	k := newResident(dev, shape.groups, shape.localBytes, "weights", "matvec")
+	k := newResident(dev, half, shape.groups, shape.localBytes, "weights", "matvec")
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
 		"SLICE_CHUNKS": shape.sliceChunks, "DEPTH": depth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": byBlock,
@@ -99,15 +100,15 @@ func shapeMatVec(p impl.MatMul, dev impl.Device, vector int) (best matVecShape, 
 // loadActivations absorbs an RMS norm whose gain is constant. vectors is the length of a token's slice.
 func loadActivations(k *emit.Kernel, p impl.MatMul, tokens, vectors int) {
 	norm, absorbs := p.Norm()
-	gain, scales := factorOf(unrounded(norm.Finish))
+	gain, scales := factorOf(unrounded(norm.Finish, operandType(p)))
 	absorbs = absorbs && scales && !norm.Center && vectors <= mostNormVectors*residentSize &&
 		!slices.ContainsFunc(gain.Find(ir.KindLoad), func(load ir.Expr) bool { return !load.Source().IsConstant() })
 	round := tokens
 	for absorbs && (round > residentWarps || vectors > mostNormVectors*residentSize/round) {
 		round /= 2
 	}
-	// Every work-group reads all of the activations, so where there are many they are better stored as float16.
-	source, index, raw := storedHalves(p.A)
+	// Every work-group reads all of the activations, so where there are many they are better stored as halves.
+	source, index, raw := storedHalves(p.A, operandType(p))
 	raw = raw && !absorbs && tokens > 1 && index.Kind() != ir.KindSelect && (source.IsGiven() || p.Uses.Private(source))
 	k.Define(emit.Macros{"NORM": absorbs, "EPSILON": norm.Epsilon, "ROUND": round, "RAW": raw})
 	switch {
@@ -133,10 +134,10 @@ func storeWithAddend(k *emit.Kernel, p impl.MatMul) {
 	p.DescribeWith(k, 1, epilogue)
 }
 
-// unrounded drops the casts of a Result to float16. The kernel rounds its activations itself, once.
-func unrounded(e ir.Expr) ir.Expr {
+// unrounded drops the casts of a Result to the type half. The kernel rounds its activations itself, once.
+func unrounded(e ir.Expr, half tensor.DType) ir.Expr {
 	return e.Replace(func(old ir.Expr, args []ir.Expr) ir.Expr {
-		if old.Kind() == ir.KindCast && old.Target() == tensor.Float16 && len(old.Find(ir.KindResult)) > 0 {
+		if old.Kind() == ir.KindCast && old.Target() == half && len(old.Find(ir.KindResult)) > 0 {
 			return args[0].Cast(impl.Float)
 		}
 		return ir.Expr{}

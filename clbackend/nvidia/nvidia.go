@@ -4,6 +4,7 @@ package nvidia
 
 import (
 	"embed"
+	"errors"
 
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
@@ -59,10 +60,11 @@ func localMem(dev impl.Device) int {
 	return plainLocalMem
 }
 
-// newKernel starts a kernel from templates. One that is edited has large local memory and warpgroup instructions.
-func newKernel(dev impl.Device, local int, groups any, edited bool, names ...string) *emit.Kernel {
+// newKernel starts a kernel from templates, whose tensor cores take operands of the type half. One that is edited has
+// large local memory and warpgroup instructions.
+func newKernel(dev impl.Device, half tensor.DType, local int, groups any, edited bool, names ...string) *emit.Kernel {
 	k := templates.Kernel(local, groups, append([]string{intrinsics(dev), "halves"}, names...)...)
-	k.Define(emit.Macros{"EDITED": edited})
+	k.Define(emit.Macros{"EDITED": edited, "BFLOAT": half == tensor.BFloat16})
 	if edited && !dev.StandIn {
 		k.Edit = &hopperEdit
 	}
@@ -70,8 +72,8 @@ func newKernel(dev impl.Device, local int, groups any, edited bool, names ...str
 }
 
 // newResident starts a kernel that can be a step of a chain.
-func newResident(dev impl.Device, groups any, localBytes int, names ...string) *emit.Kernel {
-	k := newKernel(dev, residentSize, groups, localBytes > plainLocalMem-chainLocalMem, names...)
+func newResident(dev impl.Device, half tensor.DType, groups any, localBytes int, names ...string) *emit.Kernel {
+	k := newKernel(dev, half, residentSize, groups, localBytes > plainLocalMem-chainLocalMem, names...)
 	k.Chain = &emit.Chain{
 		Name: "nvidia/chain", Groups: dev.ComputeUnits, Local: residentSize,
 		Await: templates.Text(intrinsics(dev)+"_sync", "await"), Driver: templates.Text(intrinsics(dev), "chain"),
@@ -82,16 +84,28 @@ func newResident(dev impl.Device, groups any, localBytes int, names ...string) *
 	return k
 }
 
-// halves returns v as float16, for a kernel that copies it without looking.
-func halves(v ir.Value) ir.Value {
-	if v.Type == tensor.Float16 {
-		return v
+var errRounds = errors.New("tensor cores would round the operands to 16 bits")
+
+// halfType returns the type that a model lets tensor cores round an operand to, or one that isn't valid.
+func halfType(operand ir.Value, allowsFloat16 bool) (half tensor.DType) {
+	if operand.Type == tensor.BFloat16 {
+		return tensor.BFloat16
+	} else if allowsFloat16 {
+		return tensor.Float16
 	}
-	return ir.Map(tensor.Float16, v.Shape, func(at []ir.Expr) ir.Expr { return v.Load(at...) })
+	return half
 }
 
-// storedHalves is emit.Gathered for vectors of 16 bytes of float16.
-func storedHalves(v ir.Value) (source ir.Value, index ir.Expr, ok bool) {
+// halves returns v in the type half, for a kernel that copies it without looking.
+func halves(v ir.Value, half tensor.DType) ir.Value {
+	if v.Type == half {
+		return v
+	}
+	return ir.Map(half, v.Shape, func(at []ir.Expr) ir.Expr { return v.Load(at...) })
+}
+
+// storedHalves is emit.Gathered for vectors of 16 bytes of the type half.
+func storedHalves(v ir.Value, half tensor.DType) (source ir.Value, index ir.Expr, ok bool) {
 	source, index, ok = emit.Gathered(v, 8)
-	return source, index, ok && source.Type == tensor.Float16
+	return source, index, ok && source.Type == half
 }

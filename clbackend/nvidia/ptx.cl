@@ -1,6 +1,12 @@
-// The intrinsics, in PTX. A uint stands for a pair of halves. standin.cl says what each one does.
+// The intrinsics, in PTX. A uint stands for a pair of halves, which are bfloat16 under BFLOAT. standin.cl says what each one does.
 
 #define ADDRESS(pointer) ((uint)(size_t)(pointer))
+
+#if BFLOAT
+#define HALF_TYPE "bf16"
+#else
+#define HALF_TYPE "f16"
+#endif
 
 #if EDITED
 #define DECLARE_SHARED                                                                                       \
@@ -14,7 +20,7 @@
 #endif
 
 INLINE void mma(float *c, uint4 x, uint2 y) {
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." HALF_TYPE "." HALF_TYPE ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
                : "r"(x.s0), "r"(x.s1), "r"(x.s2), "r"(x.s3), "r"(y.s0), "r"(y.s1));
 }
@@ -57,11 +63,11 @@ INLINE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 INLINE uint pack(float low, float high) {
   uint pair;
-  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  asm("cvt.rn." HALF_TYPE "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 }
 
-INLINE float2 unpack(uint pair) {
+INLINE float2 unpack_float16(uint pair) {
   float low, high;
   asm("{ .reg .f16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h; }" : "=f"(low), "=f"(high) : "r"(pair));
   return (float2)(low, high);

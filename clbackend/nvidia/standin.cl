@@ -5,18 +5,29 @@
 #define ATTRIBUTES __attribute__((intel_reqd_sub_group_size(32)))
 #define DECLARE_SHARED local Shared shared[1]
 
-INLINE float2 unpack(uint pair) { return from_half2(as_ushort2(pair)); }
+INLINE float2 unpack_float16(uint pair) { return from_half2(as_ushort2(pair)); }
+
+// Halves are float16, unless BFLOAT says bfloat16.
+#if BFLOAT
+#define WIDEN(pair) as_float2(convert_uint2(as_ushort2(pair)) << 16)
+INLINE uint pack(float low, float high) {
+  uint2 bits = as_uint2((float2)(low, high));
+  return as_uint(convert_ushort2((bits + 0x7fff + (bits >> 16 & 1)) >> 16));
+}
+#else
+#define WIDEN unpack_float16
 INLINE uint pack(float low, float high) { return as_uint(to_half2((float2)(low, high))); }
+#endif
 
 // c += x y^T. x is 16 by 16: the top and bottom of its left half, then of its right. y is 8 by 16, and c is 16 by 8.
 INLINE float4 mma_product(uint4 x, uint2 y) {
   int g = get_sub_group_local_id() / 4, t = get_sub_group_local_id() % 4;
   float4 c = 0;
   EACH(i, 8) {
-    float2 top = unpack(intel_sub_group_shuffle(i < 4 ? x.s0 : x.s2, 4 * g + i % 4));
-    float2 bottom = unpack(intel_sub_group_shuffle(i < 4 ? x.s1 : x.s3, 4 * g + i % 4));
-    float2 left = unpack(intel_sub_group_shuffle(i < 4 ? y.s0 : y.s1, 8 * t + i % 4));
-    float2 right = unpack(intel_sub_group_shuffle(i < 4 ? y.s0 : y.s1, 8 * t + 4 + i % 4));
+    float2 top = WIDEN(intel_sub_group_shuffle(i < 4 ? x.s0 : x.s2, 4 * g + i % 4));
+    float2 bottom = WIDEN(intel_sub_group_shuffle(i < 4 ? x.s1 : x.s3, 4 * g + i % 4));
+    float2 left = WIDEN(intel_sub_group_shuffle(i < 4 ? y.s0 : y.s1, 8 * t + i % 4));
+    float2 right = WIDEN(intel_sub_group_shuffle(i < 4 ? y.s0 : y.s1, 8 * t + 4 + i % 4));
     c += (float4)(dot(top, left), dot(top, right), dot(bottom, left), dot(bottom, right));
   }
   return c;
@@ -55,7 +66,8 @@ INLINE uint4 load_once(global const uint4 *from) { return *from; }
 // Orders this work-item's accesses, and those that it has seen, as other work-groups see them.
 INLINE void fence_device() { mem_fence(CLK_GLOBAL_MEM_FENCE); }
 
-INLINE uint pair_fma(uint x, uint y, uint z) { return as_uint(to_half2(unpack(x) * unpack(y) + unpack(z))); }
+// These two are always in float16.
+INLINE uint pair_fma(uint x, uint y, uint z) { return as_uint(to_half2(unpack_float16(x) * unpack_float16(y) + unpack_float16(z))); }
 INLINE uint pair_mul(uint x, uint y) { return pair_fma(x, y, 0); }
 
 // Each hexadecimal digit of picks chooses one of the eight bytes.

@@ -54,6 +54,20 @@ INLINE uint twice(const uint *halves, int i) { return pick_bytes(halves[i / 2], 
 #define CODE_MASK ((1u << BITS) - 1)
 #define HIGH_MASK (((1u << EXTRA_BITS) - 1) << BITS)
 
+// Looks up the two codes in a byte, in a table of 16 bytes.
+INLINE uint look_up(uint4 table, uint codes) {
+  return pick_bytes(pick_bytes(table.s0, table.s1, codes & 0x77), pick_bytes(table.s2, table.s3, codes & 0x77), (codes >> 1 & 0x44) | 0x10);
+}
+
+// Returns the levels of a pair of codes in float16.
+INLINE uint levels_of(uint codes, uint up) {
+  codes = up == UP_BOTH ? codes >> 4 : up == UP_SECOND ? pick_bytes(codes, codes >> 4, 0x7610) : codes;
+  // Such a code's bits are those of a float16 that is 2 to the 14 times smaller.
+  if (FLOAT4) return pair_mul(and_or(codes << 9, 0x0e000e00, codes << 12 & 0x80008000), 0x74007400);
+  codes = and_or(codes >> 12, 0xf0, codes & 0xf);
+  return pick_bytes(look_up(LOW_BYTES, codes), look_up(HIGH_BYTES, codes), 0x5140);
+}
+
 // codes and high have their parts of one weight in each half, among other bits. group counts the span's weights in eights.
 // none is 0. Where the compiler can't see that, it keeps the factors in a register and doesn't make them again each time.
 INLINE uint dequantise(uint codes, uint high, uint up, const Span *span, int group, uint none) {
@@ -62,7 +76,11 @@ INLINE uint dequantise(uint codes, uint high, uint up, const Span *span, int gro
   if (EXTRA_BITS) biased = and_or(high, WHERE_UP(up, HIGH_MASK, HIGH_MASK << 4), biased);
   uint factors = WHERE_UP(up, 0x3c00, 0x2c00) | none;  // 1 or 1/16
   uint offsets = WHERE_UP(up, 0xe400, 0xd400) + zero_of(span, block) * WHERE_UP(up, 1, 16);
-  uint level = pair_fma(biased, factors, offsets), scales = twice(span->scales, block);
+  uint level = HAS_LEVELS ? levels_of(codes, up) : pair_fma(biased, factors, offsets), scales = twice(span->scales, block);
+  if (BFLOAT) {
+    float2 pair = unpack_float16(level) * unpack(scales).x - (HAS_MINIMUMS ? unpack(twice(span->minimums, block)).x : 0);
+    return pack(pair.x, pair.y);
+  }
   return HAS_MINIMUMS ? pair_fma(level, scales, twice(span->minimums, block) ^ 0x80008000) : pair_mul(level, scales);
 }
 

@@ -11,14 +11,14 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-var errRounds = errors.New("tensor cores would round the operands to float16")
+func operandType(p impl.MatMul) tensor.DType { return halfType(p.A, p.Op.Half) }
 
 // gemmSpan is how many weights a lane of a tiled product loads the scales of.
 const gemmSpan = 32
 
 // vectorLength returns how many weights are in a load of 16 bytes, or why the kernels can't read them as they are stored.
 func vectorLength(p impl.MatMul) (int, error) {
-	if !p.Op.Half {
+	if !operandType(p).Valid() {
 		return 0, errRounds
 	}
 	length, unit := 8, 8
@@ -26,8 +26,8 @@ func vectorLength(p impl.MatMul) (int, error) {
 		length = 128 / q.Bits
 		unit = max(length, gemmSpan)
 		switch {
-		case q.Levels != nil:
-			return 0, errors.New("it needs evenly spaced levels")
+		case q.Levels != nil && (q.Bits != 4 || q.HighBits.Exists() || q.Zeros.Exists()):
+			return 0, errors.New("it needs 16 levels and no zero points, or evenly spaced levels")
 		case q.Block%16 != 0 || q.Block%unit != 0 && unit%q.Block != 0:
 			return 0, fmt.Errorf("it needs blocks of 16, 32 or a multiple of %d", unit)
 		case q.Zeros.Exists() && q.Zeros.Type != tensor.Uint8:
@@ -42,7 +42,7 @@ func vectorLength(p impl.MatMul) (int, error) {
 
 // defineWeights gives a kernel WEIGHTS, which has ROW_VECTORS in each row, and what weights.cl reads, span weights' worth at a time.
 func defineWeights(k *emit.Kernel, p impl.MatMul, vector, span int) {
-	q, rows, vectors := p.Quantised(), 1, p.K.Fix()/vector
+	q, half, rows, vectors := p.Quantised(), operandType(p), 1, p.K.Fix()/vector
 	if q.Bits > 0 {
 		vectors = q.Codes.Dim(1).Fix() / 16
 	}
@@ -51,7 +51,7 @@ func defineWeights(k *emit.Kernel, p impl.MatMul, vector, span int) {
 	}
 	k.Define(emit.Macros{"VECTOR": vector, "ROW_VECTORS": vectors, "INTERLEAVED": rows, "RUN": runVectors(p)})
 	if q.Bits == 0 {
-		k.Raw("WEIGHTS", "uint4", interleaved(halves(p.B), rows, runVectors(p)*vector))
+		k.Raw("WEIGHTS", "uint4", interleaved(halves(p.B, half), rows, runVectors(p)*vector))
 		return
 	}
 	// Both kernels read one layout.
@@ -64,10 +64,11 @@ func defineWeights(k *emit.Kernel, p impl.MatMul, vector, span int) {
 		"SPAN": span, "WIDEST_SPAN": widest, "BLOCKS": q.Scales.Dim(1),
 		"EXTRA_BITS": q.ExtraBits(), "HAS_ZEROS": q.Zeros.Exists(), "HAS_MINIMUMS": q.Minimums.Exists(),
 	})
+	defineLevels(k, q.Levels)
 	k.Raw("WEIGHTS", "uint4", interleaved(q.Codes, rows, runVectors(p)*16))
-	k.Raw("SCALES", scaleType, interleaved(factored(q.Scales, q.ScaleFactors, q.Scale), rows, blocks))
+	k.Raw("SCALES", scaleType, interleaved(factored(half, q.Scales, q.ScaleFactors, q.Scale), rows, blocks))
 	if q.Minimums.Exists() {
-		k.Raw("MINIMUMS", scaleType, interleaved(factored(q.Minimums, q.MinimumFactors, q.Minimum), rows, blocks))
+		k.Raw("MINIMUMS", scaleType, interleaved(factored(half, q.Minimums, q.MinimumFactors, q.Minimum), rows, blocks))
 	}
 	if q.Zeros.Exists() {
 		k.Raw("ZEROS", "uchar", interleaved(q.Zeros, rows, blocks))
@@ -77,12 +78,30 @@ func defineWeights(k *emit.Kernel, p impl.MatMul, vector, span int) {
 	}
 }
 
-// factored returns a plane as float16, with its factors multiplied in: each further plane would cost another load.
-func factored(plane, factors ir.Value, number func(t tensor.DType, row, block ir.Expr) ir.Expr) ir.Value {
-	if plane.Type == tensor.Float16 && !factors.Exists() {
+// float4Levels are those of a float with two bits of exponent and one of mantissa.
+var float4Levels = []float64{0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6}
+
+// defineLevels gives a kernel the low and the high bytes of 16 levels in float16, four to a word.
+func defineLevels(k *emit.Kernel, levels *tensor.Tensor) {
+	table, isFloat4 := tensor.New(tensor.Float16, len(float4Levels)), levels != nil
+	var words [2][4]uint32
+	for i := 0; levels != nil && i < levels.Len(); i++ {
+		table.SetFloat(i, levels.Float(i))
+		isFloat4 = isFloat4 && levels.Float(i) == float4Levels[i]
+		for part := range words {
+			words[part][i/4] |= uint32(table.Data[2*i+part]) << (i % 4 * 8)
+		}
+	}
+	vector := func(w [4]uint32) string { return fmt.Sprintf("(uint4)(%#x, %#x, %#x, %#x)", w[0], w[1], w[2], w[3]) }
+	k.Define(emit.Macros{"HAS_LEVELS": levels != nil, "FLOAT4": isFloat4, "LOW_BYTES": vector(words[0]), "HIGH_BYTES": vector(words[1])})
+}
+
+// factored returns a plane in the type half, with its factors multiplied in: each further plane would cost another load.
+func factored(half tensor.DType, plane, factors ir.Value, number func(t tensor.DType, row, block ir.Expr) ir.Expr) ir.Value {
+	if plane.Type == half && !factors.Exists() {
 		return plane
 	}
-	v := ir.Map(tensor.Float16, plane.Shape, func(at []ir.Expr) ir.Expr { return number(impl.Float, at[0], at[1]) })
+	v := ir.Map(half, plane.Shape, func(at []ir.Expr) ir.Expr { return number(impl.Float, at[0], at[1]) })
 	if plane.IsConstant() && (!factors.Exists() || factors.IsConstant()) {
 		return weight(v)
 	}

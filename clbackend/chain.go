@@ -9,11 +9,10 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/mem"
 	"github.com/ort-cl/ort_cl/core/device"
-	"github.com/ort-cl/ort_cl/core/status"
 )
 
 // chain is the command that runs steps in a resident kernel. It takes more than one launch only when they use more
-// buffers than a kernel has arguments.
+// buffers than a kernel has arguments, or more parameters than it keeps.
 type chain struct {
 	steps     []device.Step
 	turn      *turn
@@ -22,10 +21,13 @@ type chain struct {
 	used      int
 }
 
-// A link is the steps of one launch, with the slabs that they use.
+// A link is the steps of one launch, with the slabs and the parameters that they use.
 type link struct {
 	first, end int
 	slabs      []*cl.Buffer
+	params     []int64
+	// list is where the table has params.
+	list int
 }
 
 func (c *chain) bind(r *recording, frame device.Frame) (err error) {
@@ -34,24 +36,23 @@ func (c *chain) bind(r *recording, frame device.Frame) (err error) {
 	}
 	// The driver reads two rows ahead.
 	words, links := make([]int64, (len(c.steps)+2)*emit.StepWords), []link{{}}
-	params := 0
 	for i, step := range c.steps {
-		if len(links[len(links)-1].slabs)+len(step.Places) > emit.ChainSlabs {
+		if l := links[len(links)-1]; len(l.slabs)+len(step.Places) > emit.ChainSlabs || len(l.params)+1+kernelOf(step).dims > emit.ChainParams {
 			links = append(links, link{first: i})
 		}
 		links[len(links)-1].add(step, frame, words[i*emit.StepWords:])
-		params = max(params, step.Groups+1, step.Params+kernelOf(step).dims)
 	}
-	if params > emit.ChainParams {
-		return status.Errorf(status.NotImplemented, "a resident kernel can't read %d sizes; set overlays=none", params)
+	for i := range links {
+		links[i].list, words = len(words), append(words, links[i].params...)
 	}
 	if c.table == nil {
-		if c.table, err = r.queue.backend.allocator.Alloc(len(bytesOf(words))); err != nil {
+		// No step lists more parameters than its row has words.
+		if c.table, err = r.queue.backend.allocator.Alloc(2 * 8 * (len(c.steps) + 2) * emit.StepWords); err != nil {
 			return err
 		}
 	}
 	for i, l := range links {
-		if err := c.setArguments(i, l, r, params); err != nil {
+		if err := c.setArguments(i, l, r); err != nil {
 			return err
 		}
 	}
@@ -62,9 +63,15 @@ func (c *chain) bind(r *recording, frame device.Frame) (err error) {
 // add fills a step's row of the table.
 func (l *link) add(step device.Step, frame device.Frame, row []int64) {
 	word := func(base, offset int) int64 { return int64(base)<<emit.BaseShift | int64(offset) }
+	param := func(index int) int64 {
+		if !slices.Contains(l.params, int64(index)) {
+			l.params = append(l.params, int64(index))
+		}
+		return word(emit.BaseParams+slices.Index(l.params, int64(index)), 0)
+	}
 	kernel := kernelOf(step)
 	row[emit.WordMember], row[emit.WordCheck] = int64(kernel.member), int64(step.Check)
-	row[emit.WordGroups], row[emit.WordState] = word(emit.BaseParams+step.Groups, 0), word(emit.BaseState, 0)
+	row[emit.WordGroups], row[emit.WordState] = param(step.Groups), word(emit.BaseState, 0)
 	row = row[:emit.WordOperands]
 	for _, place := range step.Places {
 		region := frame.Places[place]
@@ -74,12 +81,12 @@ func (l *link) add(step device.Step, frame device.Frame, row []int64) {
 		row = append(row, word(emit.BaseSlabs+slices.Index(l.slabs, bufferOf(region)), region.Offset))
 	}
 	for dim := range kernel.dims {
-		row = append(row, word(emit.BaseParams+step.Params+dim, 0))
+		row = append(row, param(step.Params+dim))
 	}
 	l.end = max(l.end, l.first) + 1
 }
 
-func (c *chain) setArguments(i int, l link, r *recording, params int) error {
+func (c *chain) setArguments(i int, l link, r *recording) error {
 	if kernel := kernelOf(c.steps[0]); i == len(c.instances) {
 		instance, err := kernel.program.NewKernel(kernel.name)
 		if err != nil {
@@ -90,7 +97,8 @@ func (c *chain) setArguments(i int, l link, r *recording, params int) error {
 	k := c.instances[i]
 	err := errors.Join(
 		k.SetBuffer(emit.ChainTable, c.table.Buffer), k.SetInt32(emit.ChainFirst, int32(l.first)), k.SetInt32(emit.ChainEnd, int32(l.end)),
-		k.SetBuffer(emit.ChainBlock, r.block.Buffer), k.SetInt32(emit.ChainParamCount, int32(params)),
+		k.SetBuffer(emit.ChainBlock, r.block.Buffer), k.SetInt32(emit.ChainParamList, int32(l.list)),
+		k.SetInt32(emit.ChainParamCount, int32(len(l.params))),
 		k.SetBuffer(emit.ChainState, r.queue.state.Buffer), k.SetBuffer(emit.ChainTimes, nil))
 	slabs := slices.Concat(l.slabs, make([]*cl.Buffer, emit.ChainSlabs-len(l.slabs)))
 	for j := 0; j < len(slabs) && err == nil; j++ {

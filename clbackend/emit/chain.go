@@ -3,6 +3,7 @@ package emit
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 )
 
@@ -14,8 +15,10 @@ type Chain struct {
 	Name          string
 	Groups, Local int
 	// Await defines await_inputs(state, before), which returns once that many work-groups of the chain have ended, and
-	// opaque_zero(local pointer), which the compiler can't see through.
-	Await string
+	// opaque_zero(local pointer), which the compiler can't see through. With PartialBarriers it also defines
+	// barrier_of_first(count), for the first so many work-items, a multiple of PartialBarriers.
+	Await           string
+	PartialBarriers int
 	// Driver defines run_chain, which reads the table of steps and calls run_step(member, words, group, shared).
 	Driver string
 }
@@ -52,24 +55,41 @@ const (
 	ChainFirst      // int: the first step to run
 	ChainEnd        // int: the step after the last
 	ChainBlock      // the parameter block
+	ChainParamList  // int: where the table lists the parameters that these steps read
 	ChainParamCount // int
 	ChainState
 	ChainTimes // NULL, or a ulong for the start and for each step's end, in nanoseconds
 	ChainArguments
 )
 
-// Chainable reports whether the kernel can be a step.
-func (k *Kernel) Chainable() bool {
-	return k.Chain != nil && WordOperands+len(k.Operands)+len(k.Dims) <= StepWords
+// Takes reports whether a kernel can be a step: one that was written for this chain, or a guest.
+func (c *Chain) Takes(k *Kernel, storage Storage) bool {
+	if WordOperands+len(k.Operands)+len(k.Dims) > StepWords {
+		return false
+	}
+	if k.Chain != nil {
+		return *k.Chain == *c
+	}
+	isImage := func(operand Operand) bool {
+		_, image := storage(operand.Value)
+		return image
+	}
+	meets := !k.hasLocalMemory() || c.PartialBarriers > 0 && k.Local%c.PartialBarriers == 0
+	return k.Light && k.Local <= c.Local && meets && !slices.ContainsFunc(k.Operands, isImage) && !NeedsDouble(k.body(storage))
 }
 
-// Member returns the kernel's text for Chain.Program.
+// Member returns the kernel's text for Chain.Program. A guest waits before it starts, and leaves idle the work-items
+// that it has no use for.
 func (k *Kernel) Member(storage Storage) string {
 	// ITEM seems to change from step to step. Otherwise every member's invariants are hoisted out of the loop, and spill.
-	return "#define ITEM ((int)((get_local_id(0) + opaque_zero(a)) % LOCAL))\n" +
-		"#define AWAIT_INPUTS(a) await_inputs((a)->state, (a)->before)\n" +
+	head, step := "#define ITEM ((int)((get_local_id(0) + opaque_zero(a)) % LOCAL))\n", "run(a, group, shared);"
+	if k.Chain == nil {
+		head += "#define barrier(fence) barrier_of_first(LOCAL)\n"
+		step = "if (group < get_num_groups(0)) AWAIT_INPUTS(a);\n  if (get_local_id(0) < LOCAL) " + step
+	}
+	return head + "#define AWAIT_INPUTS(a) await_inputs((a)->state, (a)->before)\n" +
 		"typedef local struct {\n  long member, groups, before;\n  global int *state;\n  long check;\n" + k.fields(storage) + "} Args;\n" +
-		k.body(storage)
+		k.body(storage) + "\nINLINE void run_group(const Args *a, int group, local Shared *shared) {\n  " + step + "\n}\n"
 }
 
 // Program returns a program whose one kernel, EntryName(0), runs the given members. macros are for the driver.
@@ -78,10 +98,10 @@ func (c *Chain) Program(members []string, macros Macros) string {
 	for i, member := range members {
 		text.WriteString(enclose(member, fmt.Sprintf("m%d", i)))
 		fmt.Fprintf(&union, "  m%d_Shared m%[1]d;\n", i)
-		fmt.Fprintf(&cases, "    case %d: m%[1]d_run((const m%[1]d_Args *)words, group, &shared->m%[1]d); break;\n", i)
+		fmt.Fprintf(&cases, "    case %d: m%[1]d_run_group((const m%[1]d_Args *)words, group, &shared->m%[1]d); break;\n", i)
 	}
 	parameters := []string{
-		"global const ulong *table, int first, int end, global const long *params, int param_count, global int *state, global ulong *times",
+		"global const ulong *table, int first, int end, global const long *params, int param_list, int param_count, global int *state, global ulong *times",
 	}
 	var bases strings.Builder
 	for i := range ChainSlabs {
@@ -98,6 +118,6 @@ func (c *Chain) Program(members []string, macros Macros) string {
 	})
 	entry := driver.entry(parameters) + fmt.Sprintf("  local ulong bases[%d], words[2][STEP_WORDS];\n", BaseParams+ChainParams) +
 		"  if (ITEM == 0) {\n" + bases.String() + "  }\n" +
-		"  run_chain(table, first, end, params, param_count, state, times, bases, words, shared);\n}\n"
-	return prelude + c.Await + text.String() + enclose(plainItem+driver.body(nil)+entry, EntryName(0))
+		"  run_chain(table, first, end, params, param_list, param_count, state, times, bases, words, shared);\n}\n"
+	return prelude + narrowPrelude + c.Await + text.String() + enclose(plainItem+driver.body(nil)+entry, EntryName(0))
 }

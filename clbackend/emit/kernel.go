@@ -23,6 +23,8 @@ type Kernel struct {
 	Edit *Edit
 	// Chain, if set, may run the kernel as one step of a longer one.
 	Chain *Chain
+	// Light says that it needs few registers and little local memory, so it can be a guest in other kernels' chain.
+	Light bool
 
 	Operands []Operand
 	// Dims are the sizes that the kernel reads from the parameter block.

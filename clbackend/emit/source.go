@@ -124,7 +124,7 @@ func (k *Kernel) fields(storage Storage) string {
 
 func (k *Kernel) body(storage Storage) string {
 	parts := append([]string{fmt.Sprintf("#define LOCAL %d", k.Local)}, k.macros...)
-	if !strings.Contains(k.template, "} Shared;") {
+	if !k.hasLocalMemory() {
 		parts = append(parts, "typedef int Shared;")
 	}
 	for _, f := range k.functions {
@@ -132,6 +132,8 @@ func (k *Kernel) body(storage Storage) string {
 	}
 	return strings.Join(append(parts, k.template), "\n")
 }
+
+func (k *Kernel) hasLocalMemory() bool { return strings.Contains(k.template, "} Shared;") }
 
 // entry opens the kernel function. A template may define ATTRIBUTES for it, and its own way to declare local memory.
 func (k *Kernel) entry(parameters []string) string {

@@ -10,20 +10,20 @@ import (
 
 // Implementations lists them in order of preference.
 var Implementations = []impl.Implementation{
-	impl.For("generic/map", planMap),
-	impl.For("generic/reduce", planReduce),
-	impl.For("generic/norm", planNorm),
-	impl.For("generic/softmax", planSoftmax),
+	impl.For("generic/map", planMap).Light(),
+	impl.For("generic/reduce", planReduce).Light(),
+	impl.For("generic/norm", planNorm).Light(),
+	impl.For("generic/softmax", planSoftmax).Light(),
 	impl.ForAnyMatMul("generic/gemm", planGEMM),
 	impl.ForAnyMatMul("generic/panel", planPanel),
 	impl.ForMatMul("generic/direct", planDirect),
 	impl.ForAnyMatMul("generic/dot", planDot),
 	impl.ForAttention("generic/tiled_attention", planTiledAttention, planAttention),
 	impl.ForAttention("generic/attention", planAttention),
-	impl.For("generic/cache_append", planCacheAppend),
+	impl.For("generic/cache_append", planCacheAppend).Light(),
 	impl.For("generic/top_p", planTopP),
-	impl.For("generic/choose", planChoose),
-	impl.For("generic/group", planGroup),
+	impl.For("generic/choose", planChoose).Light(),
+	impl.For("generic/group", planGroup).Light(),
 }
 
 //go:embed *.cl

@@ -44,6 +44,17 @@ func For[Op ir.Primitive](name string, plan func(Problem[Op], Device) (Plan, err
 	}}
 }
 
+// Light marks the implementation's kernels as emit.Kernel.Light.
+func (i Implementation) Light() Implementation {
+	return Implementation{i.Name, func(v ir.Value, uses ir.Uses, dev Device) (Plan, error) {
+		plan, err := i.Plan(v, uses, dev)
+		for _, k := range plan {
+			k.Light = true
+		}
+		return plan, err
+	}}
+}
+
 // Decline gives the reason why an implementation is passed over.
 func Decline(format string, args ...any) (Plan, error) { return nil, fmt.Errorf(format, args...) }
 

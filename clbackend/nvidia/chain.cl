@@ -5,13 +5,13 @@ INLINE ulong resolve(local const ulong *bases, ulong word, int before) {
   return ITEM == WORD_BEFORE ? before : bases[word >> BASE_SHIFT] + (word & ((1UL << BASE_SHIFT) - 1));
 }
 
-INLINE void run_chain(global const ulong *table, int first, int end, global const long *params, int param_count, global int *state,
-                      global ulong *times, local ulong *bases, local ulong words[2][STEP_WORDS], local Shared *shared) {
+INLINE void run_chain(global const ulong *table, int first, int end, global const long *params, int param_list, int param_count,
+                      global int *state, global ulong *times, local ulong *bases, local ulong words[2][STEP_WORDS], local Shared *shared) {
   bool reads_table = ITEM < STEP_WORDS, reports = ITEM == LOCAL - 1;
   ulong word = reads_table ? table[first * STEP_WORDS + ITEM] : 0;
   ulong next = reads_table ? table[(first + 1) * STEP_WORDS + ITEM] : 0;
   if (ITEM == 0) bases[0] = 0, bases[BASE_STATE] = (ulong)state;
-  if (ITEM < param_count) bases[BASE_PARAMS + ITEM] = params[ITEM];
+  if (ITEM < param_count) bases[BASE_PARAMS + ITEM] = params[table[param_list + ITEM]];
   if (reports && times && first == 0 && get_group_id(0) == 0) note_time(times);
   barrier(CLK_LOCAL_MEM_FENCE);
   if (reads_table) words[first % 2][ITEM] = resolve(bases, word, 0);

@@ -18,7 +18,7 @@ typedef union {
   int arrival;
 } Shared;
 
-INLINE void copy_step(const Args *a, local Stage *stage, int batch, int m, int n, int step) {
+INLINE void copy_step(const Args *a, local Stage *stage, int batch, int first_row, int m, int n, int step) {
   EACH(i, CEIL_DIV(TOKENS * 8, LOCAL)) if (TOKENS * 8 % LOCAL == 0 || i * LOCAL + ITEM < TOKENS * 8) {
     int row = i * (LOCAL / 8) + ITEM / 8, k = step * 64 + ITEM % 8 * 8;
     int at = find_activations(a, batch, min(m + row, M - 1), WHOLE_STEPS ? k : min(k, K - 8));
@@ -28,13 +28,13 @@ INLINE void copy_step(const Args *a, local Stage *stage, int batch, int m, int n
   EACH(i, CEIL_DIV(STEP_VECTORS, 2)) if (STEP_VECTORS > 1 || ITEM < ROWS) {
     int row = i * (LOCAL / STEP_VECTORS) + ITEM / STEP_VECTORS, vector = step * STEP_VECTORS + ITEM % STEP_VECTORS;
     bool present = WHOLE_STEPS || vector < K / VECTOR;
-    global const uint4 *from = WEIGHTS_AT(batch * N + min(n + row, N - 1), present ? vector : 0);
+    global const uint4 *from = WEIGHTS_AT(first_row + min(n + row, N - 1), present ? vector : 0);
     copy_async(stage->weights + (BITS ? i * LOCAL + ITEM : SWIZZLED(row, ITEM % 8)), from, present);
   }
 }
 
-INLINE void copy_round(const Args *a, local Shared *shared, int batch, int m, int n, int first, uint round) {
-  if (round < ROUNDS) EACH(i, STRIDES) copy_step(a, &shared->stages[round % STAGES][i], batch, m, n, first + round * STRIDES + i);
+INLINE void copy_round(const Args *a, local Shared *shared, int batch, int first_row, int m, int n, int first, uint round) {
+  if (round < ROUNDS) EACH(i, STRIDES) copy_step(a, &shared->stages[round % STAGES][i], batch, first_row, m, n, first + round * STRIDES + i);
   commit_copies();
 }
 
@@ -42,10 +42,10 @@ INLINE void copy_round(const Args *a, local Shared *shared, int batch, int m, in
 #define SCALES_AHEAD 6  // steps
 
 // A row's four lanes share two rows and two spans, so each loads one of the four.
-INLINE void load_own_span(const Args *a, Span *span, int n, int step) {
+INLINE void load_own_span(const Args *a, Span *span, int first_row, int n, int step) {
   int row = n + WARP * 16 + LANE_PAIR / 2 * 8 + LANE_ROW, k = step * 64 + LANE_PAIR % 2 * SPAN;
-  if (step % 2 == 0) prefetch_line((global const ushort *)SCALES + BLOCK_AT(min(row, N - 1), min(k + 64 * SCALES_AHEAD, K - SPAN)));
-  load_span(a, span, N % ROWS == 0 ? row : min(row, N - 1), min(k, K - SPAN));
+  if (step % 2 == 0) prefetch_line((global const ushort *)SCALES + BLOCK_AT(first_row + min(row, N - 1), min(k + 64 * SCALES_AHEAD, K - SPAN)));
+  load_span(a, span, first_row + (N % ROWS == 0 ? row : min(row, N - 1)), min(k, K - SPAN));
 }
 
 INLINE void load_weights(const Args *a, local const Stage *stage, const Span *own, uint4 *weights) {
@@ -117,12 +117,14 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   int across = CEIL_DIV(M, TOKENS), down = CEIL_DIV(N, ROWS), first = group % SPLITS * ROUNDS * STRIDES;
   int batch = group / SPLITS / (across * down), tile = group / SPLITS % (across * down);
   int m = (M < N ? tile % across : tile / down) * TOKENS, n = (M < N ? tile / across : tile % down) * ROWS;
-  _Pragma("unroll 1") for (uint round = 0; round < AHEAD; round++) copy_round(a, shared, batch, m, n, first, round);
+  if (INDEXED && m >= count_rows(a, batch)) return;
+  int first_row = INDEXED ? find_weights(a, batch) : BITS ? 0 : batch * N;
+  _Pragma("unroll 1") for (uint round = 0; round < AHEAD; round++) copy_round(a, shared, batch, first_row, m, n, first, round);
   float sums[TOKENS / 2];
   EACH(i, TOKENS / 2) sums[i] = 0;
 #if BITS
   Span next[STRIDES];
-  EACH(i, STRIDES) load_own_span(a, &next[i], n, first + i);
+  EACH(i, STRIDES) load_own_span(a, &next[i], first_row, n, first + i);
 #endif
 #if STRIDES == 1
   _Pragma("unroll 2")
@@ -135,9 +137,9 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     barrier(CLK_LOCAL_MEM_FENCE);
 #if BITS
     Span spans[STRIDES];
-    EACH(i, STRIDES) spans[i] = next[i], load_own_span(a, &next[i], n, first + (round + 1) * STRIDES + i);
+    EACH(i, STRIDES) spans[i] = next[i], load_own_span(a, &next[i], first_row, n, first + (round + 1) * STRIDES + i);
 #endif
-    if (COPY_FIRST) copy_round(a, shared, batch, m, n, first, round + AHEAD);
+    if (COPY_FIRST) copy_round(a, shared, batch, first_row, m, n, first, round + AHEAD);
     EACH(i, STRIDES) {
       local Stage *stage = &shared->stages[round % STAGES][i];
       uint4 weights[4];
@@ -147,7 +149,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       EACH(j, 4) weights[j] = load_matrices(stage->weights + SWIZZLED(WARP * 16 + LANE % 16, j * 2 + LANE / 16));
 #endif
       pin_weights(weights);
-      if (!COPY_FIRST && i == 0) copy_round(a, shared, batch, m, n, first, round + AHEAD);
+      if (!COPY_FIRST && i == 0) copy_round(a, shared, batch, first_row, m, n, first, round + AHEAD);
       await_products(sums);
       start_products(sums, weights, stage->x);
     }

@@ -46,6 +46,10 @@ func stageBytes(t impl.Tile, vector int) int { return (t.M*8 + t.N*gemmDepth/vec
 
 // shapeGEMM takes the tile that the model of their speeds prefers, unless the product only streams weights.
 func shapeGEMM(p impl.MatMul, dev impl.Device, vector, fewestStages int) gemmShape {
+	if p.Op.Slices > 0 { // Experts make work-groups enough, and a group of rows is one tile.
+		tile := impl.Tile{M: impl.Class(p.M, mostTokens, gemmDepth, 2), N: 2 * gemmDepth}
+		return gemmShape{tile, sym.Const(1), 1, 1, localMem(dev) / stageBytes(tile, vector), false}
+	}
 	if streams(p, dev) {
 		tile, room, strides := impl.Tile{M: impl.Class(p.M, fewestStreamed, mostStreamed, 2), N: gemmDepth}, localMem(dev)/streamGroups, 1
 		if p.Op.Bits > 0 && 2*fewestStages*stageBytes(tile, vector) <= room {

@@ -43,12 +43,13 @@ typedef struct {
 #define PAST_THE_END(i, load) (!WHOLE_STEPS && PHASE_OF(i) * SLICE_CHUNKS + CHUNK_OF(i) + (load) >= CHUNKS)
 
 // Past the end of a row the activations are 0, so any of its weights will do.
-INLINE void fetch(const Args *a, Step *step, int first_tile, int tiles, int i) {
+INLINE void fetch(const Args *a, Step *step, int first_row, int first_tile, int tiles, int i) {
   if (TILE_OF(i) >= tiles || PHASE_OF(i) >= PHASES) return;
   EACH(load, LOADS) EACH(lower, 2) {
     uint n = (first_tile + TILE_OF(i)) * 16 + lower * 8 + LANE_ROW;
     uint vector = (PHASE_OF(i) * SLICE_CHUNKS + CHUNK_OF(i) + load) * 4 + LANE_PAIR;
     if (N % 16 != 0) n = min(n, (uint)N - 1);
+    n += first_row;
     if (PAST_THE_END(i, load)) continue;
     if (K % CHUNK != 0) vector = min(vector, (uint)K / VECTOR - 1);
     step->weights[load][lower] = load_once(WEIGHTS_AT(n, vector));
@@ -134,15 +135,15 @@ INLINE uint4 pack_terms(float8 x) { return pack8(BITS ? x.s04152637 : x); }
 
 // Waits for the activations, and brings a slice of them into local memory.
 #if NORM
-INLINE void stage(const Args *a, local Shared *shared, int phase) {
+INLINE void stage(const Args *a, local Shared *shared, int batch, int phase) {
   _Pragma("unroll 1") for (int round = 0; round == 0 || (ROUND < TOKENS && round * ROUND < M); round++) {
     int token = round * ROUND + ITEM / LANES, source = min(token, M - 1);
     float8 x[OWN_VECTORS];
-    EACH(i, OWN_VECTORS) x[i] = OWNS(i) ? load_gain(a, 0, source, OWN_TERM(i)) : 0;
-    if (phase == 0 && round == 0) AWAIT_INPUTS(a);
+    EACH(i, OWN_VECTORS) x[i] = OWNS(i) ? load_gain(a, batch, source, OWN_TERM(i)) : 0;
+    if (!INDEXED && phase == 0 && round == 0) AWAIT_INPUTS(a);
     float squares = 0;
     EACH(i, OWN_VECTORS) {
-      float8 given = OWNS(i) ? load_a(a, 0, source, OWN_TERM(i)) : 0;
+      float8 given = OWNS(i) ? load_a(a, batch, source, OWN_TERM(i)) : 0;
       squares += lane_sum8(given * given), x[i] *= given;
     }
     EACH(bit, 5) squares += shuffle_xor(squares, 1 << bit);
@@ -161,12 +162,12 @@ INLINE void stage(const Args *a, local Shared *shared, int phase) {
   }
 }
 #elif RAW
-INLINE void stage(const Args *a, local Shared *shared, int phase) {
-  if (phase == 0) AWAIT_INPUTS(a);
+INLINE void stage(const Args *a, local Shared *shared, int batch, int phase) {
+  if (!INDEXED && phase == 0) AWAIT_INPUTS(a);
   int token = ITEM / LANES;
   for (int first = 0; first < OWN_VECTORS && token < M; first += 8) {
     uint4 x[8];
-    EACH(i, 8) x[i] = OWNS(first + i) ? *(global const uint4 *)(ACTIVATIONS + (uint)find_activations(a, 0, token, OWN_TERM(first + i))) : 0;
+    EACH(i, 8) x[i] = OWNS(first + i) ? *(global const uint4 *)(ACTIVATIONS + (uint)find_activations(a, batch, token, OWN_TERM(first + i))) : 0;
     EACH(i, 8) {
       uint4 shuffled = (uint4)(pick_bytes(x[i].s0, x[i].s2, 0x5410), pick_bytes(x[i].s0, x[i].s2, 0x7632),
                                pick_bytes(x[i].s1, x[i].s3, 0x5410), pick_bytes(x[i].s1, x[i].s3, 0x7632));
@@ -175,21 +176,27 @@ INLINE void stage(const Args *a, local Shared *shared, int phase) {
   }
 }
 #else
-INLINE void stage(const Args *a, local Shared *shared, int phase) {
-  if (phase == 0) AWAIT_INPUTS(a);
+INLINE void stage(const Args *a, local Shared *shared, int batch, int phase) {
+  if (!INDEXED && phase == 0) AWAIT_INPUTS(a);
   int token = ITEM / LANES;
   for (int first = 0; first < OWN_VECTORS; first += 4) {
     float8 x[4];
-    EACH(i, 4) x[i] = OWNS(first + i) ? load_a(a, 0, min(token, M - 1), OWN_TERM(first + i)) : 0;
+    EACH(i, 4) x[i] = OWNS(first + i) ? load_a(a, batch, min(token, M - 1), OWN_TERM(first + i)) : 0;
     EACH(i, 4) if (first + i < OWN_VECTORS) keep_activations(a, shared, token, OWN_VECTOR(first + i), pack_terms(x[i]));
   }
 }
 #endif
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
-  int first_tile = (uint)group * ALL_TILES / GROUPS, tiles = (uint)(group + 1) * ALL_TILES / GROUPS - first_tile;
+  // Each expert has GROUPS of its own, which can fetch nothing until it has been chosen.
+  int batch = INDEXED ? group / GROUPS : 0;
+  if (INDEXED) {
+    group %= GROUPS;
+    AWAIT_INPUTS(a);
+  }
+  int first_row = find_weights(a, batch), first_tile = (uint)group * ALL_TILES / GROUPS, tiles = (uint)(group + 1) * ALL_TILES / GROUPS - first_tile;
   Step steps[DEPTH] = {0};  // Undefined, its registers would be live all round a chain's loop.
-  EACH(d, DEPTH) fetch(a, &steps[d], first_tile, tiles, d);
+  EACH(d, DEPTH) fetch(a, &steps[d], first_row, first_tile, tiles, d);
   if (BY_BLOCK && ITEM < ZERO_VECTORS) shared->zeros[ITEM] = 0;
 
   const int outputs = tiles * (16 / PARTS), first_output = first_tile * (16 / PARTS);
@@ -199,9 +206,9 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   float addend = 0;
   _Pragma("unroll 1") for (int phase = 0; phase < PHASES; phase++) {
     if (phase > 0) barrier(CLK_LOCAL_MEM_FENCE);
-    stage(a, shared, phase);
+    stage(a, shared, batch, phase);
     // What the epilogue adds to the first output is loaded now, so that it has arrived by the end.
-    if (phase == 0 && EXISTS(ITEM)) addend = load_addend(a, 0, TOKEN_OF(ITEM), first_output + OUTPUT_OF(ITEM));
+    if (phase == 0 && EXISTS(ITEM)) addend = load_addend(a, batch, TOKEN_OF(ITEM), first_output + OUTPUT_OF(ITEM));
     barrier(CLK_LOCAL_MEM_FENCE);
 
     float sums[TOKEN_TILES][2][4];
@@ -212,7 +219,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
         bool exists = TILE_OF(i) < tiles;
         if (PHASES == 1 && !exists) break;
         if (exists) multiply(a, shared, &steps[d], i, sums);
-        if (PHASES * PHASE_STEPS > DEPTH) fetch(a, &steps[d], first_tile, tiles, i + DEPTH);
+        if (PHASES * PHASE_STEPS > DEPTH) fetch(a, &steps[d], first_row, first_tile, tiles, i + DEPTH);
         if (exists && IN_PHASE(i) % STEPS == STEPS - 1) keep_sums(a, shared, phase, TILE_OF(i), sums);
       }
     }
@@ -224,7 +231,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     int row = OUTPUT_OF(i) * PARTS, n = first_output + OUTPUT_OF(i);
     float results[2] = {0, 0}, scale = NORM && PHASES > 1 ? rsqrt(shared->all_squares[TOKEN_OF(i)] * (1.0f / K) + EPSILON) : 1;
     EACH(part, PARTS) EACH(warp, SPLIT) results[part] += shared->sums[row / 16][warp][TOKEN_OF(i)][row % 16 + part];
-    if (i >= LOCAL) addend = load_addend(a, 0, TOKEN_OF(i), n);
-    STORE(0, TOKEN_OF(i), n, results[0] * scale + addend, results[1] * scale);
+    if (i >= LOCAL) addend = load_addend(a, batch, TOKEN_OF(i), n);
+    STORE(batch, TOKEN_OF(i), n, results[0] * scale + addend, results[1] * scale);
   }
 }

@@ -33,12 +33,12 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	switch weights := p.Operands[ir.MatMulB:]; {
 	case err != nil:
 		return nil, err
-	case !p.Batch.Is(1) || slices.ContainsFunc(weights, func(v ir.Value) bool { return v.Exists() && !v.IsConstant() }):
+	case !p.Batch.Is(1) && p.Op.Slices == 0 || slices.ContainsFunc(weights, func(v ir.Value) bool { return v.Exists() && !v.IsConstant() }):
 		return impl.Decline("it streams constant weights")
-	case !p.FewRows(mostTokens):
+	case !p.FewRows(mostTokens) || p.Operands[ir.MatMulCounts].Exists():
 		return impl.Decline("too many rows for one pass over the weights")
 	}
-	shape, fits := shapeMatVec(p, dev, vector)
+	shape, fits := shapeMatVec(p, dev, vector, max(dev.ComputeUnits/batchClass(p), 1))
 	if !fits {
 		return impl.Decline("the activations don't fit in local memory")
 	}
@@ -48,7 +48,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if p.Op.Bits == 2 {
 		depth /= 2 // Its scales take more registers than its codes.
 	}
-	k := newResident(dev, half, shape.groups, shape.localBytes, "weights", "matvec")
+	k := newResident(dev, half, p.Batch.Mul(shape.groups), shape.localBytes, "weights", "matvec")
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
 		"SLICE_CHUNKS": shape.sliceChunks, "DEPTH": depth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": byBlock,
@@ -67,9 +67,18 @@ func tokenClass(rows sym.Dim) int {
 	return impl.Class(rows, tileTokens, mostTokens, 2)
 }
 
-// shapeMatVec gives each multiprocessor one work-group, or more if their sums would fill local memory. Of the ways to
-// split a tile and to slice the activations, it takes the one with the fewest steps for a warp.
-func shapeMatVec(p impl.MatMul, dev impl.Device, vector int) (best matVecShape, fits bool) {
+// batchClass returns how many experts share the device: those of a power of two of rows.
+func batchClass(p impl.MatMul) int {
+	if count, static := p.Batch.Static(); static {
+		return count
+	}
+	choices := p.Batch.Factor()
+	return choices * impl.Class(p.Batch.Div(choices), 2, mostTokens, 2)
+}
+
+// shapeMatVec gives each of a batch's multiprocessors one work-group, or more if their sums would fill local memory.
+// Of the ways to split a tile and to slice the activations, it takes the one with the fewest steps for a warp.
+func shapeMatVec(p impl.MatMul, dev impl.Device, vector, units int) (best matVecShape, fits bool) {
 	tokens, loads := tokenClass(p.M), runVectors(p)/4
 	chunks, allTiles := impl.CeilDiv(p.K.Fix(), 4*vector), impl.CeilDiv(p.N.Fix(), tileRows)
 	activations := func(chunks int) int {
@@ -79,8 +88,8 @@ func shapeMatVec(p impl.MatMul, dev impl.Device, vector int) (best matVecShape, 
 	if tokens == 1 && activations(chunks) < plainLocalMem-2*chainLocalMem {
 		room = plainLocalMem - chainLocalMem
 	}
-	for waves := 1; !fits && (waves-1)*dev.ComputeUnits < allTiles; waves *= 2 {
-		groups, fewest := min(waves*dev.ComputeUnits, allTiles), 0
+	for waves := 1; !fits && (waves-1)*units < allTiles; waves *= 2 {
+		groups, fewest := min(waves*units, allTiles), 0
 		tiles := impl.CeilDiv(allTiles, groups)
 		for split := 1; split <= residentWarps; split *= 2 {
 			sums, stride, phases, slice := tiles*split*tokens*tileRows*4, split*loads, 1, chunks

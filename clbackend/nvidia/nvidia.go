@@ -20,8 +20,8 @@ var Overlay = impl.Overlay{
 	},
 	Probe: probeHopper,
 	Implementations: []impl.Implementation{
-		impl.ForMatMul("nvidia/matvec", planMatVec),
-		impl.ForMatMul("nvidia/gemm", planGEMM),
+		impl.ForAnyMatMul("nvidia/matvec", planMatVec),
+		impl.ForAnyMatMul("nvidia/gemm", planGEMM),
 		impl.ForAttention("nvidia/decode_attention", planDecodeAttention),
 		impl.ForAttention("nvidia/attention", planAttention, planDecodeAttention),
 	},
@@ -75,11 +75,12 @@ func newKernel(dev impl.Device, half tensor.DType, local int, groups any, edited
 func newResident(dev impl.Device, half tensor.DType, groups any, localBytes int, names ...string) *emit.Kernel {
 	k := newKernel(dev, half, residentSize, groups, localBytes > plainLocalMem-chainLocalMem, names...)
 	k.Chain = &emit.Chain{
-		Name: "nvidia/chain", Groups: dev.ComputeUnits, Local: residentSize,
+		Name: "nvidia/chain", Groups: dev.ComputeUnits, Local: residentSize, PartialBarriers: warpSize,
 		Await: templates.Text(intrinsics(dev)+"_sync", "await"), Driver: templates.Text(intrinsics(dev), "chain"),
 	}
 	if dev.StandIn {
-		k.Chain.Groups = 1 // A CPU doesn't run work-groups together.
+		// A CPU doesn't run work-groups together, and has no barrier for part of one.
+		k.Chain.Groups, k.Chain.PartialBarriers = 1, 0
 	}
 	return k
 }

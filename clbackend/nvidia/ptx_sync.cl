@@ -20,4 +20,6 @@ INLINE uint opaque_zero(local const void *pointer) {
   return zero;
 }
 
+INLINE void barrier_of_first(int count) { asm volatile("bar.sync 1, %0;" ::"r"(count) : "memory"); }
+
 INLINE void take_turns() {}

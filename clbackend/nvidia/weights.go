@@ -49,9 +49,14 @@ func defineWeights(k *emit.Kernel, p impl.MatMul, vector, span int) {
 	if worthInterleaving(p, vectors) {
 		rows = tileRows
 	}
-	k.Define(emit.Macros{"VECTOR": vector, "ROW_VECTORS": vectors, "INTERLEAVED": rows, "RUN": runVectors(p)})
+	k.Define(emit.Macros{"VECTOR": vector, "ROW_VECTORS": vectors, "INTERLEAVED": rows, "RUN": runVectors(p), "INDEXED": p.Op.Slices > 0})
+	p.DescribeIndex(k)
 	if q.Bits == 0 {
-		k.Raw("WEIGHTS", "uint4", interleaved(halves(p.B, half), rows, runVectors(p)*vector))
+		dense := p.B
+		if p.Op.Slices > 0 {
+			dense = p.Operands[ir.MatMulB]
+		}
+		k.Raw("WEIGHTS", "uint4", interleaved(halves(dense, half), rows, runVectors(p)*vector))
 		return
 	}
 	// Both kernels read one layout.
@@ -124,7 +129,7 @@ func worthInterleaving(p impl.MatMul, vectors int) bool {
 		fewestVectors = 1 << 19
 	}
 	shared := func(v ir.Value) bool { return v.Exists() && (!v.IsConstant() || !p.Uses.Private(v)) }
-	return p.Batch.Is(1) && !slices.ContainsFunc(p.Operands[ir.MatMulB:], shared) &&
+	return (p.Batch.Is(1) || p.Op.Slices > 0) && !slices.ContainsFunc(p.Operands[ir.MatMulB:], shared) &&
 		vectors%runVectors(p) == 0 && p.N.MultipleOf(tileRows) && p.N.Fix()*vectors >= fewestVectors
 }
 

@@ -77,4 +77,4 @@ class Model:
     def cache_bytes(self, tokens: int) -> int:
         config = self.config
         width: int = config["hidden_size"] // config["num_attention_heads"] * config["num_key_value_heads"]
-        return 2 * self.layers * width * tokens * (4 if self.precision in ("fp32", "bf16") else 2)
+        return 2 * self.layers * width * tokens * (4 if self.precision == "fp32" else 2)

@@ -192,6 +192,24 @@ func layers(count, hidden, bits int, a attention) testCase {
 	}}
 }
 
+// normedLayers is a decoding step with norms on its queries and keys, and between its products a norm and a reversal.
+func normedLayers(hidden int, a attention) testCase {
+	return testCase{fmt.Sprint("normed layers", hidden, a), "nvidia/chain", func(g *graph) []ir.Value {
+		x := g.input(a.dtype, a.batch, hidden)
+		project := func(x ir.Value, n int) ir.Value {
+			return product{dtype: a.dtype, m: a.batch, n: n, k: x.Dim(1).Fix()}.apply(g, x)
+		}
+		normed := func(x ir.Value) ir.Value {
+			return x.Norm(ir.NormOp{Epsilon: 1e-5}).Mul(g.constant(a.dtype, 0.25, x.Dim(-1).Fix()))
+		}
+		heads := func(count int) ir.Value { return project(x, count*a.size).Reshape(a.batch, count, 1, a.size) }
+		results := a.apply(g, normed(heads(a.heads)).Flip(3), normed(heads(a.kvHeads)), heads(a.kvHeads))
+		y := project(results[0].Reshape(a.batch, a.heads*a.size), hidden)
+		y = project(y.Add(y.Flip(1).Apply(ir.Tanh)).WithOp(ir.MapOp{Stored: true}), hidden)
+		return append(results[1:], x.Add(project(x.Add(normed(y)), hidden).Mul(0.25)))
+	}}
+}
+
 // A convolution has a square kernel, and is followed by a bias and a ReLU.
 type convolution struct {
 	dtype                                                tensor.DType

@@ -50,6 +50,7 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		experts{product{dtype: f16, m: 9, n: 12, k: 96, bits: 4, block: 32, zeros: true, gated: true}, 3, 2}.test("nvidia/gemm"),
 		pagedStep{f16, 2, 1, 64, 0, false, [][2]int{{0, 1}, {253, 5}, {17, 1}}}.test("nvidia/decode_attention"),
 		pagedStep{f16, 2, 1, 64, 40, true, [][2]int{{70, 1}, {3, 1}, {21, 67}, {0, 2}}}.test("nvidia/attention"),
+		normedLayers(64, attention{dtype: f16, batch: 1, heads: 3, kvHeads: 1, size: 32, queries: 1, past: 16, capacity: 32}),
 		layers(1, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 16, capacity: 32}),
 	}, testCase.generic)
 }
@@ -87,6 +88,8 @@ func TestNVIDIAAtRealSizes(t *testing.T) {
 		experts{product{dtype: f16, m: 3, n: 768, k: 2048, bits: 4, block: 32, norm: true, gated: true}, 32, 8}.test("nvidia/matvec"),
 		experts{product{dtype: f16, m: 40, n: 512, k: 2880, bits: 4, block: 32, gated: true}, 16, 4}.test("nvidia/gemm"),
 		experts{product{dtype: f16, m: 700, n: 500, k: 768}, 8, 2}.test("nvidia/gemm"),
+		normedLayers(896, decode),
+		normedLayers(896, batched),
 		layers(3, 896, 0, decode),
 		layers(3, 896, 4, batched),
 		layers(70, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 0, capacity: 8}),

@@ -49,6 +49,9 @@ func inspect(model *onnx.Model, config Config) (*decoder, error) {
 			return nil, notDecoder("input %q (%v) is neither a cache nor one of %s", input.Name, input.Type, strings.Join(controlNames, ", "))
 		}
 		info := cacheInfo{input.Name, storedType(graph, input), input.Type.Elem, shape[1].Size, cmp.Or(max(shape[3].Size, 0), config.HeadSize)}
+		if d.inBFloat16() {
+			info.dtype = tensor.BFloat16
+		}
 		if info.size == 0 {
 			return nil, notDecoder("it doesn't give its head size; put its config.json beside it, or pass the size")
 		}
@@ -70,6 +73,10 @@ func inspect(model *onnx.Model, config Config) (*decoder, error) {
 	d.switches = findSwitches(graph)
 	return d, nil
 }
+
+// inBFloat16 reports a model of the precision bf16. Its graph is float32, since ONNX Runtime's CPU provider has no
+// bfloat16 kernels, but its cache and its products' operands may be rounded.
+func (d *decoder) inBFloat16() bool { return d.model.Metadata["ort_cl.precision"] == "bf16" }
 
 // storedType returns float16 for a past that the graph rounds to that before it does anything else, as converted
 // models with float32 inputs do.

@@ -55,6 +55,9 @@ func (d *decoder) traceShared(t *session.Trace, in []ir.Value) (outputs []ir.Val
 			status.Throw(status.NotImplemented, "what it computes depends on the sequence's length")
 		}
 		outputs = passes.Page(passes.AppendToCaches(outputs, caches), b.past, pools, b.paging)
+		if d.inBFloat16() {
+			outputs = passes.Halve(outputs, tensor.BFloat16)
+		}
 		outputs[0], window = b.choosingRows(outputs[0]), passes.Window(outputs)
 	})
 	if err != nil && status.CodeOf(err) != status.Cancelled {

@@ -55,7 +55,7 @@ func (m *Model) convertedGraph(ctx context.Context, model *onnx.Model, how Conve
 	if how.Random && name == "int4" {
 		name = "int4-plain"
 	}
-	model.Metadata["ort_cl.format_version"], model.Metadata["ort_cl.precision"] = fmt.Sprint(formatVersion), name
+	model.Metadata["ort_cl.format_version"], model.Metadata[precisionKey] = fmt.Sprint(formatVersion), name
 	s := &converted{precision: precisionNamed(name), hidden: m.arch.hidden, filler: checkpointFiller{source: m.source}}
 	switch {
 	case how.Random:

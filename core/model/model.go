@@ -126,6 +126,7 @@ func (m *Model) Graph(ctx context.Context, cacheDir string) (graph *onnx.Model, 
 			graph = m.convertInMemory(ctx)
 		default:
 			graph = m.inPlace(precisionNamed(m.choice.Precision), false)
+			graph.Metadata[precisionKey] = m.choice.Precision
 		}
 	})
 	if err != nil || graph != m.graph {

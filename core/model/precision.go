@@ -18,7 +18,7 @@ type precision struct {
 	mixed, plain bool
 }
 
-// bf16 is chosen for its range, so its activations are float32: rounding them as well would only lose more.
+// bf16's graph is float32, which stock ONNX Runtime runs. A generator finds the precision in its metadata.
 var precisions = map[string]precision{
 	"fp32":       {real: tensor.Float32, weights: tensor.Float32},
 	"fp16":       {real: tensor.Float16, weights: tensor.Float16},
@@ -29,7 +29,7 @@ var precisions = map[string]precision{
 	"int4-plain": {real: tensor.Float16, weights: tensor.Float16, bits: 4, plain: true},
 }
 
-const usualPrecision = "fp16"
+const usualPrecision, precisionKey = "fp16", "ort_cl.precision"
 
 func precisionNamed(name string) precision {
 	p, known := precisions[cmp.Or(name, usualPrecision)]

@@ -7,9 +7,9 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Halve makes a float32 graph a float16 one between its inputs and outputs, for the option use_fp16. As in any such
+// Halve makes a float32 graph one of the type half, float16 or bfloat16, between its inputs and outputs. As in any such
 // graph, only the operands and weights of products are rounded: sums and other values stay float32.
-func Halve(outputs []ir.Value) []ir.Value {
+func Halve(outputs []ir.Value, half tensor.DType) []ir.Value {
 	uses, constant := ir.UsesOf(outputs), map[ir.Value]bool{}
 	return ir.Rewrite(outputs, func(old, v ir.Value) ir.Value {
 		constant[old] = old.IsConstant() || !old.IsGiven() && !slices.ContainsFunc(old.Inputs(), func(input ir.Value) bool { return !constant[input] })
@@ -18,27 +18,27 @@ func Halve(outputs []ir.Value) []ir.Value {
 		}
 		return v.With(func(n *ir.Node) {
 			if !uses.IsOutput(old) {
-				n.Type = tensor.Float16
+				n.Type = half
 			}
 			switch op := n.Op.(type) {
 			case ir.MatMulOp:
-				op.Half = true
+				op.Half = op.Half || half == tensor.Float16
 				n.Op = op
-				halveOperands(n.Operands[:ir.MatMulScales])
+				halveOperands(n.Operands[:ir.MatMulScales], half)
 			case ir.ConvOp:
-				halveOperands(n.Operands)
+				halveOperands(n.Operands, half)
 			case ir.AttentionOp:
-				op.Half = true
+				op.Half = op.Half || half == tensor.Float16
 				n.Op = op
 			}
 		})
 	})
 }
 
-func halveOperands(operands []ir.Value) {
+func halveOperands(operands []ir.Value, half tensor.DType) {
 	for i, operand := range operands {
 		if operand.Exists() && operand.Type == tensor.Float32 {
-			operands[i] = operand.Cast(tensor.Float16)
+			operands[i] = operand.Cast(half)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/passes"
 	"github.com/ort-cl/ort_cl/core/plan"
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // work is what one segment has the device do. Its inputs are a run's slots.
@@ -43,7 +44,7 @@ func (s *Session) compile(ctx context.Context, outputs []ir.Value, aliases []int
 		outputs = appendInPlace(outputs, aliases)
 	}
 	if s.options.UseFP16 {
-		outputs = passes.Halve(outputs)
+		outputs = passes.Halve(outputs, tensor.Float16)
 	}
 	refused := refusals{}
 	w, err := device.Reselecting(func() (*work, error) {

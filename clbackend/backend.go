@@ -2,6 +2,7 @@
 package clbackend
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 
@@ -34,7 +35,11 @@ type Backend struct {
 
 	lock     sync.Mutex
 	programs []*cl.Program
-	entries  map[string]entry // by source
+	entries  map[string]*order // by source
+	// building counts the batches in the background, which are cancelled with open.
+	building sync.WaitGroup
+	open     context.Context //nolint:containedctx // It spans the back end's life.
+	cancel   context.CancelFunc
 }
 
 // Devices lists the OpenCL devices.
@@ -65,10 +70,13 @@ func Open(opts options.Options) (*Backend, error) {
 // newBackend takes over the context, and releases it if it fails.
 func newBackend(context *cl.Context, capabilities impl.Device, opts options.Options) (*Backend, error) {
 	b := &Backend{
-		context: context, capabilities: capabilities, replay: opts.Replay, tuning: opts.AutoTune, entries: map[string]entry{},
+		context: context, capabilities: capabilities, replay: opts.Replay, tuning: opts.AutoTune, entries: map[string]*order{},
 		allocator: &mem.Allocator{Context: context, Limit: opts.MemoryLimit},
-		cache:     program.NewCache(context, opts.CacheDir), findings: program.FindingsOf(context.Device, opts.CacheDir),
+		cache:     program.NewCache(context, opts.CacheDir, program.Compilers{Most: opts.Compilers, Seconds: opts.CompileTimeout}),
+		findings:  program.FindingsOf(context.Device, opts.CacheDir),
 	}
+	b.begin()
+	b.cache.Expect()
 	b.listImplementations(opts.Overlays)
 	if err := b.chooseStorage(opts); err != nil {
 		b.Close()
@@ -117,7 +125,11 @@ func (b *Backend) Close() {
 	b.context.Release()
 }
 
+func (b *Backend) begin() { b.open, b.cancel = context.WithCancel(context.Background()) }
+
 func (b *Backend) releasePrograms() {
+	b.cancel()
+	b.building.Wait()
 	for _, built := range b.programs {
 		built.Release()
 	}

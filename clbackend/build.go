@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/emit"
@@ -15,19 +17,30 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/tensor"
+	"github.com/ort-cl/ort_cl/internal/background"
 )
 
 // An entry is a function in a built program.
 type entry struct {
 	program *cl.Program
 	name    string
-	// misfit says why it can't be launched, or is nil.
-	misfit *unfit
+}
+
+// An order is a kernel that has been sent to be built. The rest may be read once done is closed.
+type order struct {
+	source, implementation string
+	local                  int
+	done                   chan struct{}
+	entry
+	// err is an *unfit if the kernel is to blame.
+	err error
 }
 
 // compiled is the back end's device.Kernel.
 type compiled struct {
+	// entry is the order's, once that has been awaited.
 	entry
+	order                    *order
 	implementation, standard string
 	// local is the size of a work-group, and piece the most work-items in one launch.
 	local, piece int
@@ -40,115 +53,186 @@ type compiled struct {
 }
 
 // Build implements device.Device.
-func (b *Backend) Build(ctx context.Context, launches []device.Launch, storage func(ir.Value) (tensor.DType, bool)) (kernels []device.Kernel, err error) {
-	if err = b.vet(launches); err == nil {
+func (b *Backend) Build(ctx context.Context, launches []device.Launch, storage func(ir.Value) (tensor.DType, bool)) ([]device.Kernel, error) {
+	err := b.vet(launches)
+	if err == nil {
 		err = b.tune(ctx, launches)
 	}
-	if err == nil {
-		kernels, err = b.compile(launches, storage)
+	if err != nil {
+		return nil, b.learnFrom(err)
 	}
-	if u := (*unfit)(nil); errors.As(err, &u) {
-		return nil, b.restrict(u)
-	}
-	return kernels, err
+	return b.compile(launches, storage), nil
 }
 
-func (b *Backend) compile(launches []device.Launch, storage emit.Storage) ([]device.Kernel, error) {
+// Await implements device.Device.
+func (b *Backend) Await(kernels []device.Kernel) error { return b.learnFrom(b.await(kernels)) }
+
+func (b *Backend) learnFrom(err error) error {
+	if u := (*unfit)(nil); errors.As(err, &u) {
+		return b.restrict(u)
+	}
+	return err
+}
+
+// await waits for every kernel, even after one has failed.
+func (b *Backend) await(kernels []device.Kernel) (err error) {
+	for _, kernel := range kernels {
+		k := kernel.(*compiled)
+		<-k.order.done
+		k.entry = k.order.entry
+		failure := k.order.err
+		if u := (*unfit)(nil); errors.As(failure, &u) && k.chain != nil {
+			b.warnOnce(k.chain.Name, "%s is replaced by separate launches: %v", k.chain.Name, u.reason)
+			failure = device.ErrReselect
+		} else if u != nil {
+			failure = &unfit{k.implementation, u.workGroup, u.reason}
+		}
+		err = cmp.Or(err, failure)
+	}
+	return err
+}
+
+// compile orders the kernels that it hasn't met before.
+func (b *Backend) compile(launches []device.Launch, storage emit.Storage) []device.Kernel {
 	b.lock.Lock()
 	defer b.lock.Unlock()
-	kernels, results := make([]*emit.Kernel, len(launches)), make([]*compiled, len(launches))
+	kernels, results, built := make([]*emit.Kernel, len(launches)), make([]*compiled, len(launches)), make([]device.Kernel, len(launches))
 	for i, l := range launches {
 		k := l.(*launch).kernel
-		kernels[i] = k
 		results[i] = &compiled{
 			implementation: l.Name(), standard: l.(*launch).standard, arguments: k.Arguments(storage), checks: len(k.Checks) > 0, dims: len(k.Dims),
 			local: k.Local, piece: max(cmp.Or(b.capabilities.LongestLaunch, math.MaxInt)/k.Local, 1) * k.Local,
 		}
+		kernels[i], built[i] = k, results[i]
 	}
-	if err := b.buildChains(kernels, results, storage); err != nil {
-		return nil, err
-	}
-	if err := b.buildSingles(kernels, results, storage); err != nil {
-		return nil, err
-	}
-	built := make([]device.Kernel, len(results))
-	for i, result := range results {
-		if result.misfit != nil {
-			return nil, &unfit{result.implementation, result.misfit.workGroup, result.misfit.reason}
-		}
-		built[i] = result
-	}
-	return built, nil
+	b.orderChains(kernels, results, storage)
+	b.orderSingles(kernels, results, storage)
+	return built
 }
 
 // A batch is kernels that can share a program.
 type batch struct {
-	edit     *emit.Edit
-	standard string
-	members  []member
+	edit   *emit.Edit
+	flags  string
+	orders []*order
+	// program, if set, is the whole text of a batch of one.
+	program string
 }
 
-type member struct {
-	source string
-	*compiled
-}
-
-// buildSingles builds the kernels that it hasn't met before together, which is many times faster than one by one.
-func (b *Backend) buildSingles(kernels []*emit.Kernel, results []*compiled, storage emit.Storage) error {
-	sources, listed := make([]string, len(kernels)), map[string]bool{}
+func (b *Backend) orderSingles(kernels []*emit.Kernel, results []*compiled, storage emit.Storage) {
 	var batches []batch
 	for i, k := range kernels {
 		if results[i].chain != nil {
 			continue
 		}
-		sources[i] = k.Source(storage)
-		if _, built := b.entries[sources[i]]; built || listed[sources[i]] {
-			continue
+		source := k.Source(storage)
+		if b.entries[source] == nil {
+			b.entries[source] = &order{source: source, implementation: results[i].implementation, local: k.Local, done: make(chan struct{})}
+			flags := b.flags(results[i].standard)
+			at := slices.IndexFunc(batches, func(b batch) bool { return b.edit == k.Edit && b.flags == flags })
+			if at < 0 {
+				at, batches = len(batches), append(batches, batch{edit: k.Edit, flags: flags})
+			}
+			batches[at].orders = append(batches[at].orders, b.entries[source])
 		}
-		at := slices.IndexFunc(batches, func(b batch) bool { return b.edit == k.Edit && b.standard == results[i].standard })
-		if listed[sources[i]] = true; at < 0 {
-			at, batches = len(batches), append(batches, batch{edit: k.Edit, standard: results[i].standard})
-		}
-		batches[at].members = append(batches[at].members, member{sources[i], results[i]})
+		results[i].order = b.entries[source]
 	}
-	for _, batch := range batches {
-		if err := b.buildBatch(batch); err != nil {
-			return err
-		}
-	}
-	for i, result := range results {
-		if result.chain == nil {
-			result.entry = b.entries[sources[i]]
+	for _, all := range batches {
+		for _, part := range all.deal(b.programsFor(len(all.orders))) {
+			b.start(part)
 		}
 	}
-	return nil
 }
 
-// buildBatch halves a batch that the compiler rejects, until it finds the kernel to blame or has built them all.
-func (b *Backend) buildBatch(all batch) error {
-	var sources []string
-	for _, m := range all.members {
-		sources = append(sources, m.source)
+// programsFor weighs building side by side against what each program costs by itself, which on a CPU runtime is as much
+// as many kernels. It doesn't depend on the machine's cores, so that programs can be taken to another.
+func (b *Backend) programsFor(kernels int) int {
+	const mostPrograms = 24
+	each := 2
+	if b.context.Device.Type == "cpu" {
+		each = 24
 	}
-	built, err := b.buildProgram(emit.Program(sources), all.standard, all.edit)
-	if middle := len(sources) / 2; rejected(err) && middle > 0 {
-		if err := b.buildBatch(batch{all.edit, all.standard, all.members[:middle]}); err != nil {
-			return err
+	return min((kernels+each-1)/each, mostPrograms)
+}
+
+// deal divides a batch into parts of about the same length.
+func (all batch) deal(count int) []batch {
+	parts := slices.Repeat([]batch{{edit: all.edit, flags: all.flags}}, count)
+	for i, o := range slices.SortedStableFunc(slices.Values(all.orders), func(a, b *order) int { return len(b.source) - len(a.source) }) {
+		parts[i%count].orders = append(parts[i%count].orders, o)
+	}
+	return parts
+}
+
+// start builds a batch in the background.
+func (b *Backend) start(all batch) {
+	ctx, done := background.Begin(b.open)
+	b.building.Go(func() {
+		defer done()
+		var err error
+		if thrown := status.Attempt(func() { err = b.buildBatch(ctx, all) }); thrown != nil {
+			err = thrown
 		}
-		return b.buildBatch(batch{all.edit, all.standard, all.members[middle:]})
-	} else if rejected(err) {
-		return &unfit{name: all.members[0].implementation, reason: err}
+		b.lock.Lock()
+		defer b.lock.Unlock()
+		for _, o := range all.orders {
+			// A failure of the driver says nothing about the kernel, which may be ordered again.
+			if err != nil {
+				o.err = err
+				delete(b.entries, o.source)
+			}
+			close(o.done)
+		}
+	})
+}
+
+// buildBatch builds the kernels of a batch that the compiler rejects one by one, to find those that are to blame.
+func (b *Backend) buildBatch(ctx context.Context, all batch) error {
+	var sources []string
+	for _, o := range all.orders {
+		sources = append(sources, o.source)
+	}
+	source := all.program
+	if source == "" {
+		source = emit.Program(sources)
+	}
+	built, err := b.buildProgram(ctx, source, all.flags, all.edit)
+	switch first := all.orders[0]; {
+	case rejected(err) && len(sources) > 1:
+		errs := make([]error, len(sources))
+		var parts sync.WaitGroup
+		for i, part := range all.deal(len(sources)) {
+			parts.Go(func() { errs[i] = status.Attempt(func() { status.Check(b.buildBatch(ctx, part)) }) })
+		}
+		parts.Wait()
+		return cmp.Or(errs...)
+	case errors.Is(err, program.ErrCompiler) && isBase(first.implementation) && !strings.Contains(all.flags, unoptimised):
+		// No other implementation is left, and it is nearly always the optimiser that fails.
+		b.warnOnce(unoptimised, "a kernel of %s is built without optimisation, and is slower, because %v", first.implementation, err)
+		all.flags += " " + unoptimised
+		return b.buildBatch(ctx, all)
+	case rejected(err):
+		first.err = &unfit{reason: err}
+		return nil
 	}
 	for i := 0; i < len(sources) && err == nil; i++ {
-		e := entry{program: built, name: emit.EntryName(i)}
-		if e.misfit, err = b.measure(e, all.members[i].local); err == nil {
-			b.entries[sources[i]] = e
+		o := all.orders[i]
+		if o.entry = (entry{built, emit.EntryName(i)}); all.program != "" {
+			break
+		}
+		var misfit *unfit
+		if misfit, err = b.measure(o.entry, o.local); misfit != nil {
+			o.err = misfit
 		}
 	}
 	return err
 }
 
-func rejected(err error) bool { return cl.Rejected(err) || errors.Is(err, program.ErrEdit) }
+const unoptimised = "-cl-opt-disable"
+
+func rejected(err error) bool {
+	return cl.Rejected(err) || errors.Is(err, program.ErrEdit) || errors.Is(err, program.ErrCompiler)
+}
 
 // measure returns nil if a kernel can run work-groups of the size that it was written for.
 func (b *Backend) measure(e entry, local int) (*unfit, error) {
@@ -173,12 +257,14 @@ func (b *Backend) measure(e entry, local int) (*unfit, error) {
 	return nil, nil
 }
 
-func (b *Backend) buildProgram(source, standard string, edit *emit.Edit) (*cl.Program, error) {
+func (b *Backend) buildProgram(ctx context.Context, source, flags string, edit *emit.Edit) (*cl.Program, error) {
 	if !b.capabilities.FP64 && emit.NeedsDouble(source) {
 		return nil, status.Errorf(status.NotImplemented, "the model computes in float64, which %s lacks (cl_khr_fp64); convert it to float32", b.Name())
 	}
-	built, err := b.cache.Build(source, b.flags(standard), (*program.Edit)(edit))
+	built, err := b.cache.Build(ctx, source, flags, (*program.Edit)(edit))
 	if err == nil {
+		b.lock.Lock()
+		defer b.lock.Unlock()
 		b.programs = append(b.programs, built)
 	}
 	return built, err
@@ -195,7 +281,7 @@ func (b *Backend) flags(standard string) string {
 	// Resizing and quantising round quotients, so an error of one bit would show.
 	add(b.context.Device.ExactDivision, "-cl-fp32-correctly-rounded-divide-sqrt")
 	add(!b.context.Device.ExactDivision, "-D INEXACT_DIVISION")
-	add(dev.StandIn, "-cl-opt-disable") // Optimised, the stand-ins take hours to compile.
+	add(dev.StandIn, unoptimised) // Optimised, the stand-ins take hours to compile.
 	add(dev.NoRequiredSize, "-D NO_REQUIRED_SIZE")
 	add(dev.NoPrivateCasts && dev.FP16, "-D NATIVE_HALF")
 	add(dev.LongestLaunch > 0, "-D LAUNCH_IN_PIECES")

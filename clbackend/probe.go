@@ -31,8 +31,8 @@ func (b *Backend) probe(overlay impl.Overlay) {
 }
 
 func (b *Backend) runProbe(probe *impl.Probe) error {
-	kernels, err := b.compile([]device.Launch{&launch{name: "probe", kernel: probe.Kernel}}, emit.AsDeclared)
-	if err != nil {
+	kernels := b.compile([]device.Launch{&launch{name: "probe", kernel: probe.Kernel}}, emit.AsDeclared)
+	if err := b.await(kernels); err != nil {
 		return err
 	}
 	q, err := b.NewQueue()

@@ -35,11 +35,12 @@ func (b *Backend) favouring(name string) *Backend {
 	favourite.reserved = false
 	list = slices.Insert(slices.Delete(list, first, first+1), 0, favourite)
 	other := &Backend{
-		context: b.context, capabilities: b.capabilities, onTrial: true, replay: "list", entries: map[string]entry{},
+		context: b.context, capabilities: b.capabilities, onTrial: true, replay: "list", entries: map[string]*order{},
 		allocator: &mem.Allocator{Context: b.context, Images: b.allocator.Images}, cache: b.cache.Uncounted(),
 	}
 	other.capabilities.MaxAlloc = b.context.Device.MaxAlloc
 	other.list.Store(&list)
+	other.begin()
 	return other
 }
 

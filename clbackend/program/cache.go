@@ -1,10 +1,12 @@
-// Package program builds OpenCL programs, and keeps their binaries on disk for the next process.
+// Package program builds OpenCL programs in other processes, and keeps their binaries on disk for the next process.
 package program
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
@@ -21,19 +23,34 @@ type Edit struct {
 // ErrEdit says that the compiler's output isn't what an Edit expects.
 var ErrEdit = errors.New("editing a program's binary")
 
+func (e *Edit) apply(binary []byte) ([]byte, error) {
+	edited, err := e.Apply(binary)
+	if err != nil {
+		return nil, fmt.Errorf("%w (%s): %w", ErrEdit, e.Key, err)
+	}
+	return edited, nil
+}
+
 // Cache builds programs for one context. It is safe for concurrent use, and processes may share its folder.
 type Cache struct {
 	// Bundle, if set before the first Build, is tried before the disk.
-	Bundle  *Bundle
-	context *cl.Context
+	Bundle    *Bundle
+	context   *cl.Context
+	compilers Compilers
+	findings  *Findings
 	// disk is nil when nothing is kept.
 	disk  *store
 	built atomic.Int64
+	// driver is held while this process builds or loads a program, since not every driver can take several at once.
+	driver *sync.Mutex
 }
 
 // NewCache keeps binaries under dir, or nowhere if that is empty. A folder that can't be used costs a warning.
-func NewCache(context *cl.Context, dir string) *Cache {
-	cache := &Cache{context: context}
+func NewCache(context *cl.Context, dir string, compilers Compilers) *Cache {
+	if compilers.Most < 0 {
+		compilers.Most = usualCompilers(context.Device)
+	}
+	cache := &Cache{context: context, compilers: compilers, findings: FindingsOf(context.Device, dir), driver: new(sync.Mutex)}
 	if dir != "" {
 		var err error
 		if cache.disk, err = openStore(dir); err != nil {
@@ -44,25 +61,55 @@ func NewCache(context *cl.Context, dir string) *Cache {
 }
 
 // Uncounted returns the same cache with a count of its own.
-func (c *Cache) Uncounted() *Cache { return &Cache{Bundle: c.Bundle, context: c.context, disk: c.disk} }
+func (c *Cache) Uncounted() *Cache {
+	return &Cache{Bundle: c.Bundle, context: c.context, compilers: c.compilers, findings: c.findings, disk: c.disk, driver: c.driver}
+}
 
 // Built returns how many programs have been compiled from source.
 func (c *Cache) Built() int { return int(c.built.Load()) }
 
-// Build returns a program that the caller releases. The edit may be nil.
-func (c *Cache) Build(source, options string, edit *Edit) (*cl.Program, error) {
-	key := keyOf(c.context.Device, source, options, edit)
+// Build returns a program that the caller releases. The edit may be nil. Calls from several goroutines compile side by side.
+func (c *Cache) Build(ctx context.Context, source, options string, edit *Edit) (*cl.Program, error) {
+	key, r := keyOf(c.context.Device, source, options, edit), recipe{source, options, edit}
 	if program := c.load(key, options); program != nil {
 		return program, nil
 	}
-	program, err := c.context.BuildSource(source, options)
+	binary, err := c.compileApart(ctx, key, r)
+	if errors.Is(err, errInPlace) {
+		return c.buildInPlace(ctx, key, r)
+	} else if err != nil {
+		return nil, err
+	}
+	program, err := c.loadBinary(binary, options)
+	if err != nil {
+		status.Logf(status.Info, "building in this process a program whose binary the driver refused: %v", err)
+		return c.buildInPlace(ctx, key, r)
+	}
+	c.built.Add(1)
+	c.save(key, binary)
+	return program, nil
+}
+
+func (c *Cache) loadBinary(binary []byte, options string) (*cl.Program, error) {
+	c.driver.Lock()
+	defer c.driver.Unlock()
+	return c.context.BuildBinary(binary, options)
+}
+
+func (c *Cache) buildInPlace(ctx context.Context, key digest, r recipe) (*cl.Program, error) {
+	c.driver.Lock()
+	defer c.driver.Unlock()
+	if err := ctx.Err(); err != nil {
+		return nil, cancelled(ctx)
+	}
+	program, err := c.context.BuildSource(r.source, r.options)
 	if err != nil {
 		return nil, err
 	}
 	c.built.Add(1)
-	if edit != nil {
+	if r.edit != nil {
 		defer program.Release()
-		return c.buildEdited(key, program, options, edit)
+		return c.buildEdited(key, program, r.options, r.edit)
 	}
 	if c.disk != nil || c.Bundle.wants() {
 		if binary, err := program.Binary(); err != nil {
@@ -74,13 +121,17 @@ func (c *Cache) Build(source, options string, edit *Edit) (*cl.Program, error) {
 	return program, nil
 }
 
+func cancelled(ctx context.Context) error {
+	return status.Errorf(status.Cancelled, "the compilation was cancelled: %w", ctx.Err())
+}
+
 func (c *Cache) buildEdited(key digest, original *cl.Program, options string, edit *Edit) (*cl.Program, error) {
 	binary, err := original.Binary()
+	if err == nil {
+		binary, err = edit.apply(binary)
+	}
 	if err != nil {
 		return nil, err
-	}
-	if binary, err = edit.Apply(binary); err != nil {
-		return nil, fmt.Errorf("%w (%s): %w", ErrEdit, edit.Key, err)
 	}
 	program, err := c.context.BuildBinary(binary, options)
 	if err != nil {
@@ -106,7 +157,7 @@ func (c *Cache) load(key digest, options string) *cl.Program {
 	if binary == nil {
 		return nil
 	}
-	program, err := c.context.BuildBinary(binary, options)
+	program, err := c.loadBinary(binary, options)
 	if err != nil {
 		status.Logf(status.Info, "rebuilding a cached program that the driver refused: %v", err)
 		return nil

@@ -35,8 +35,8 @@ func newContext(t *testing.T) *cl.Context {
 // compiles builds through a new cache, as the next process would, and reports whether that took the compiler.
 func compiles(t *testing.T, context *cl.Context, dir, options string, edit *Edit) bool {
 	t.Helper()
-	cache := NewCache(context, dir)
-	program, err := cache.Build(source, options, edit)
+	cache := NewCache(context, dir, Compilers{Most: 1, Seconds: 300})
+	program, err := cache.Build(t.Context(), source, options, edit)
 	succeed(t, err)
 	defer program.Release()
 	kernel, err := program.NewKernel("fill")
@@ -76,7 +76,7 @@ func TestWhatTheCacheIsKeyedOn(t *testing.T) {
 func TestDamageCostsOneRebuild(t *testing.T) {
 	context, dir := newContext(t), t.TempDir()
 	compiles(t, context, dir, "", nil)
-	path := NewCache(context, dir).disk.path(keyOf(context.Device, source, "", nil))
+	path := NewCache(context, dir, Compilers{}).disk.path(keyOf(context.Device, source, "", nil))
 	whole, err := os.ReadFile(path)
 	succeed(t, err)
 	flipped := slices.Clone(whole)

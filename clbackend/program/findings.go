@@ -20,6 +20,8 @@ const (
 	Checks Topic = "checks"
 	Speeds Topic = "speeds"
 	Tuning Topic = "tuning"
+	// Crashes are the programs that have crashed or hung the compiler.
+	Crashes Topic = "crashes"
 )
 
 const findingsFormat = 1
@@ -50,7 +52,7 @@ var sharedFindings sync.Map
 func FindingsOf(device *cl.Device, dir string) *Findings {
 	f := &Findings{
 		name:  fmt.Sprintf("%.8x.json", keyOf(device, "", "", nil)),
-		known: findingsFile{findingsFormat, device.Name, device.Driver, map[Topic]map[string]string{Checks: {}, Speeds: {}, Tuning: {}}},
+		known: findingsFile{findingsFormat, device.Name, device.Driver, map[Topic]map[string]string{Checks: {}, Speeds: {}, Tuning: {}, Crashes: {}}},
 	}
 	if dir != "" {
 		f.disk = &store{dir: filepath.Join(dir, "devices")}

@@ -25,9 +25,10 @@ type Device interface {
 	NewQueue() (Queue, error)
 	// Select returns the launches that compute v, or an error that says why every implementation declined.
 	Select(v ir.Value, uses ir.Uses) ([]Launch, error)
-	// Build compiles launches, with each operand stored as storage says. It may return ErrReselect. ctx ends a
-	// search for the fastest kernels.
+	// Build starts to compile launches, with each operand stored as storage says. ctx ends a search for the fastest kernels.
 	Build(ctx context.Context, launches []Launch, storage func(ir.Value) (t tensor.DType, image bool)) ([]Kernel, error)
+	// Await returns once kernels can be recorded. Call it once. It may return ErrReselect, and so may Build.
+	Await(kernels []Kernel) error
 	Counters() Counters
 }
 

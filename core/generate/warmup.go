@@ -63,6 +63,17 @@ func (g *Generator) warmUpRunner(ctx context.Context, r *runner) error {
 			return err
 		}
 	}
+	// The first round only orders the kernels, so that they are all built side by side.
+	defer func() { r.lane.Ahead = false }()
+	for _, r.lane.Ahead = range []bool{true, false} {
+		if err := g.warmUpSteps(r); err != nil {
+			return err
+		}
+	}
+	return r.lane.Finish()
+}
+
+func (g *Generator) warmUpSteps(r *runner) error {
 	for regime := range len(r.switches) + 1 {
 		for rows := 1; rows <= g.scheduler.Rows; rows++ {
 			for _, spans := range r.stepsOf(rows) {
@@ -78,7 +89,7 @@ func (g *Generator) warmUpRunner(ctx context.Context, r *runner) error {
 			}
 		}
 	}
-	return r.lane.Finish()
+	return nil
 }
 
 // stepsOf returns a step of each kind that has so many rows. They all use the spare page.
@@ -117,7 +128,7 @@ func (g *Generator) warmUpStep(r *runner) error {
 		traced := g.traced
 		defer func() { g.traced = g.traced || traced }()
 		g.traced = false
-		if err := r.lane.Prepare(p, inputs, outputs); err != nil || !g.traced {
+		if err := r.lane.Prepare(p, inputs, outputs); err != nil || !g.traced || r.lane.Ahead {
 			return err
 		}
 		if err := r.send(); err != nil {

@@ -27,6 +27,8 @@ type Options struct {
 	NoPasses, NoHostEvaluation bool
 	// CacheDir is empty for no cache.
 	CacheDir string
+	// Compilers bounds the processes that build programs, and is -1 when unset. CompileTimeout is in seconds.
+	Compilers, CompileTimeout int
 	// MemoryLimit is in bytes, and 0 for none.
 	MemoryLimit int
 	Limits      Limits
@@ -49,7 +51,7 @@ type setter func(text string) error
 func (o *Options) setters() map[string]setter {
 	return map[string]setter{
 		"device":           word(&o.Device),
-		"device_id":        index(&o.DeviceID),
+		"device_id":        wholeNumber(&o.DeviceID, 0),
 		"use_fp16":         boolean(&o.UseFP16),
 		"enable_auto_tune": tuneLevel(&o.AutoTune),
 		"storage":          oneOf(&o.Storage, "auto", "buffer", "image"),
@@ -59,6 +61,8 @@ func (o *Options) setters() map[string]setter {
 		"passes":           negated(&o.NoPasses),
 		"host_evaluation":  negated(&o.NoHostEvaluation),
 		"cache_dir":        path(&o.CacheDir),
+		"compilers":        wholeNumber(&o.Compilers, 0),
+		"compile_timeout":  wholeNumber(&o.CompileTimeout, 1),
 		"memory_limit":     optionalSize(&o.MemoryLimit),
 		"limits":           o.Limits.set,
 		"profile":          boolean(&o.Profile),
@@ -112,7 +116,7 @@ func (o *Options) set(name, text string) error {
 }
 
 func defaults() Options {
-	o := Options{DeviceID: -1, Storage: "auto", Replay: "auto", Overlays: "auto"}
+	o := Options{DeviceID: -1, Compilers: -1, CompileTimeout: 300, Storage: "auto", Replay: "auto", Overlays: "auto"}
 	if dir, err := os.UserCacheDir(); err == nil {
 		o.CacheDir = filepath.Join(dir, "ort_cl")
 	} else {

@@ -50,7 +50,7 @@ func TestParse(t *testing.T) {
 			for variable, value := range c.environment {
 				t.Setenv(variable, value)
 			}
-			want := Options{DeviceID: -1, Storage: "auto", Replay: "auto", Overlays: "auto", CacheDir: filepath.FromSlash("/cache/ort_cl")}
+			want := Options{DeviceID: -1, Compilers: -1, CompileTimeout: 300, Storage: "auto", Replay: "auto", Overlays: "auto", CacheDir: filepath.FromSlash("/cache/ort_cl")}
 			c.change(&want)
 			if got, err := Parse(c.values); err != nil || got != want {
 				t.Errorf("got %+v, %v; want %+v", got, err, want)

@@ -77,11 +77,11 @@ func tuneLevel(to *int) setter {
 	}
 }
 
-func index(to *int) setter {
+func wholeNumber(to *int, least int) setter {
 	return func(text string) error {
 		value, err := strconv.Atoi(fold(text))
-		if err != nil || value < 0 {
-			return invalid(text, "whole numbers from 0")
+		if err != nil || value < least {
+			return invalid(text, fmt.Sprintf("whole numbers from %d", least))
 		}
 		*to = value
 		return nil

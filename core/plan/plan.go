@@ -17,6 +17,8 @@ type Plan struct {
 	Steps []device.Step
 	// Launches has the description of each step.
 	Launches []device.Launch
+	// Kernels has each step's.
+	Kernels []device.Kernel
 	// Tensors has an entry for each of a Frame's places.
 	Tensors []Tensor
 	// Outputs gives each output's place. No two share one, and none is an input's or a constant's.
@@ -52,6 +54,15 @@ func (t *Tensor) Needs(env sym.Env) int {
 
 // Compile selects and builds the launches that compute outputs.
 func Compile(ctx context.Context, dev device.Device, outputs []ir.Value, checks *Checks) (*Plan, error) {
+	p, err := Start(ctx, dev, outputs, checks)
+	if err != nil {
+		return nil, err
+	}
+	return p, dev.Await(p.Kernels)
+}
+
+// Start is Compile that leaves the caller to await the Kernels.
+func Start(ctx context.Context, dev device.Device, outputs []ir.Value, checks *Checks) (*Plan, error) {
 	outputs = separate(outputs)
 	if err := ir.Verify(outputs); err != nil {
 		return nil, err
@@ -75,11 +86,11 @@ func Compile(ctx context.Context, dev device.Device, outputs []ir.Value, checks 
 	if images := dev.Images(); images != (device.Images{}) {
 		p.chooseImages(images)
 	}
-	kernels, err := dev.Build(ctx, launches, func(v ir.Value) (tensor.DType, bool) {
+	p.Kernels, err = dev.Build(ctx, launches, func(v ir.Value) (tensor.DType, bool) {
 		t := &p.Tensors[p.places[v]]
 		return t.Storage, t.Image
 	})
-	for i, kernel := range kernels {
+	for i, kernel := range p.Kernels {
 		p.Steps[i].Kernel = kernel
 	}
 	return p, err

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -28,13 +29,15 @@ type home struct {
 	constant      device.Region
 }
 
-// compile optimises and plans a graph. aliases is a variant's, or nil.
-func (l *Lane) compile(outputs []ir.Value, aliases []int) (*work, error) {
-	defer func(start time.Time) { l.session.compiling.Add(int64(time.Since(start))) }(time.Now())
-	return abandonable(l, func(ctx context.Context) (*work, error) { return l.session.compile(ctx, outputs, aliases) })
+// compile optimises and plans a graph. aliases is a variant's, or nil. With ahead, it doesn't wait for the kernels.
+func (l *Lane) compile(outputs []ir.Value, aliases []int, ahead bool) (*work, error) {
+	defer l.session.timeCompiling(time.Now())
+	return abandonable(l, func(ctx context.Context) (*work, error) { return l.session.compile(ctx, outputs, aliases, ahead) })
 }
 
-func (s *Session) compile(ctx context.Context, outputs []ir.Value, aliases []int) (*work, error) {
+func (s *Session) timeCompiling(start time.Time) { s.compiling.Add(int64(time.Since(start))) }
+
+func (s *Session) compile(ctx context.Context, outputs []ir.Value, aliases []int, ahead bool) (*work, error) {
 	defer s.pageIn(outputs)()
 	rewrite := passes.Optimise
 	if s.options.NoPasses {
@@ -47,16 +50,20 @@ func (s *Session) compile(ctx context.Context, outputs []ir.Value, aliases []int
 		outputs = passes.Halve(outputs, tensor.Float16)
 	}
 	refused := refusals{}
-	w, err := device.Reselecting(func() (*work, error) {
-		return s.newWork(ctx, s.split(rewrite(outputs, refused.noting(s))), aliases)
+	return device.Reselecting(func() (*work, error) {
+		w, err := s.newWork(ctx, s.split(rewrite(outputs, refused.noting(s))), aliases)
+		if err != nil {
+			return nil, err
+		}
+		if s.options.Profile {
+			w.describeSteps(refused)
+		}
+		// The weights go to the device while the kernels are being built.
+		if err = s.loadWeights(ctx, w); ahead && err == nil {
+			return w, nil
+		}
+		return w, cmp.Or(s.device.Await(w.plan.Kernels), err)
 	})
-	if err != nil {
-		return nil, err
-	}
-	if s.options.Profile {
-		w.describeSteps(refused)
-	}
-	return w, s.loadWeights(ctx, w)
 }
 
 // split divides the weights that no buffer can hold.
@@ -87,9 +94,9 @@ func appendInPlace(outputs []ir.Value, aliases []int) []ir.Value {
 	})
 }
 
-// newWork plans a graph. Its constants have no homes yet.
+// newWork plans a graph. Its constants have no homes yet, and its kernels must be awaited.
 func (s *Session) newWork(ctx context.Context, outputs []ir.Value, aliases []int) (*work, error) {
-	compiled, err := plan.Compile(ctx, s.device, outputs, &s.checks)
+	compiled, err := plan.Start(ctx, s.device, outputs, &s.checks)
 	if err != nil {
 		return nil, err
 	}

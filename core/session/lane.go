@@ -14,6 +14,9 @@ type Lane struct {
 	Queue device.Queue
 	// Unpaced, until the next Begin, queues launches however slow they are, for a caller that queues ahead.
 	Unpaced bool
+	// Ahead has Prepare return while a variant's kernels are still being built, so that many variants' are built side by
+	// side. Their first use without it waits for them. It must be off for Run.
+	Ahead bool
 	// BeforeTracing, if set, is called when a run is about to be held up by making a variant.
 	BeforeTracing func()
 	session       *Session

@@ -33,6 +33,8 @@ func (*idleDevice) Images() device.Images                             { return d
 func (*idleDevice) NewQueue() (device.Queue, error)                   { return idleQueue{}, nil }
 func (*idleDevice) Select(ir.Value, ir.Uses) ([]device.Launch, error) { return nil, nil }
 
+func (*idleDevice) Await([]device.Kernel) error { return nil }
+
 func (*idleDevice) Build(context.Context, []device.Launch, func(ir.Value) (tensor.DType, bool)) ([]device.Kernel, error) {
 	return nil, nil
 }

@@ -1,10 +1,15 @@
 package session
 
 import (
+	"context"
+	"errors"
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/lower"
 	"github.com/ort-cl/ort_cl/core/onnx"
@@ -46,6 +51,8 @@ type variant struct {
 	segments []*segment
 	// aliases has, for each output, the input whose memory it is written to, or overlapping, or -1.
 	aliases []int
+	// unbuilt, unless nil, waits for the last segment's kernels.
+	unbuilt atomic.Pointer[func() error]
 }
 
 // A segment computes some values. Unless it is the last, it then reads sizes from one, or gives them to a call.
@@ -184,7 +191,33 @@ func (p *Program) variantFor(r *run, previous *variant, outputs []Output) (*vari
 	return v, err
 }
 
-func (p *Program) find(r *run, previous *variant, outputs []Output) (v *variant, err error) {
+// find waits for a variant that was made ahead, and drops it if its kernels can't be built.
+func (p *Program) find(r *run, previous *variant, outputs []Output) (*variant, error) {
+	v, err := p.match(r, previous, outputs)
+	if v == nil || err != nil || r.lane.Ahead {
+		return v, err
+	}
+	await := v.unbuilt.Load()
+	if await == nil {
+		return v, nil
+	}
+	defer r.lane.session.timeCompiling(time.Now())
+	if r.lane.BeforeTracing != nil {
+		r.lane.BeforeTracing()
+	}
+	if _, err = abandonable(r.lane, func(context.Context) (any, error) { return nil, (*await)() }); err == nil {
+		v.unbuilt.Store(nil)
+		return v, nil
+	}
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	if p.variants = slices.DeleteFunc(p.variants, func(other *variant) bool { return other == v }); errors.Is(err, device.ErrReselect) {
+		return nil, nil
+	}
+	return nil, err
+}
+
+func (p *Program) match(r *run, previous *variant, outputs []Output) (v *variant, err error) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	v, _ = p.variants.find(func(v *variant) (holds bool) {

@@ -71,7 +71,11 @@ func (b *recipeBatch) plan(ctx context.Context, s *Session) (err error) {
 	}
 	b.work, err = device.Reselecting(func() (*work, error) {
 		b.inputs = nil
-		return s.newWork(ctx, ir.Rewrite(s.split(passes.Legalise(b.recipes, s.accepts)), asInputs), nil)
+		w, err := s.newWork(ctx, ir.Rewrite(s.split(passes.Legalise(b.recipes, s.accepts)), asInputs), nil)
+		if err != nil {
+			return nil, err
+		}
+		return w, s.device.Await(w.plan.Kernels)
 	})
 	return err
 }

@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/lower"
@@ -93,8 +94,13 @@ func (t *Trace) last(results []ir.Value, outputs []Output) *segment {
 		t.aliases = append(t.aliases, aliasOf(outputs[i], t.run.slots[:t.run.inputs]))
 	}
 	var err error
-	s.work, err = t.run.lane.compile(numbers, t.aliases)
-	status.Check(err)
+	lane := t.run.lane
+	s.work, err = lane.compile(numbers, t.aliases, lane.Ahead)
+	if status.Check(err); lane.Ahead {
+		dev := lane.session.device
+		await := sync.OnceValue(func() error { return dev.Await(s.work.plan.Kernels) })
+		t.unbuilt.Store(&await)
+	}
 	for i, opaque := range s.sources {
 		s.work.outputs[i] = cmp.Or(opaque, s.work.outputs[i])
 	}

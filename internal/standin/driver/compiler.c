@@ -2,13 +2,17 @@
 //
 //   find, replace  the source is compiled with each find overwritten by replace, which is no longer
 //   work_group     the limit of every kernel
+//
+// With the variable STANDIN_CRASH_ON or STANDIN_HANG_ON, its optimiser does that on a source that holds the text.
 
 #include "standin.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { KERNEL_WORK_GROUP_SIZE = 0x11B0, INVALID_WORK_GROUP_SIZE = -54 };
+enum { KERNEL_WORK_GROUP_SIZE = 0x11B0, PROGRAM_SOURCE = 0x1164, INVALID_WORK_GROUP_SIZE = -54 };
 
 OVERRIDE(clCreateProgramWithSource) {
   const char *find = setting("find"), *replace = setting("replace");
@@ -31,4 +35,23 @@ OVERRIDE(clGetKernelWorkGroupInfo) {
 OVERRIDE(clEnqueueNDRangeKernel) {
   if (setting("work_group") && *(long *)a[5] > atol(setting("work_group"))) return INVALID_WORK_GROUP_SIZE;
   return real(id_clEnqueueNDRangeKernel, a);
+}
+
+// A compiler's process can't be given settings, so it takes these from its environment.
+__attribute__((constructor)) static void configure_from_environment(void) {
+  if (getenv("STANDIN_WRAP")) standin_wrap(getenv("STANDIN_WRAP"));
+}
+
+static int holds(const char *source, const char *variable) { return getenv(variable) && strstr(source, getenv(variable)); }
+
+OVERRIDE(clBuildProgram) {
+  size_t size = 0;
+  REAL(clGetProgramInfo, a[0], PROGRAM_SOURCE, 0, 0, (word)&size);
+  char *source = calloc(size + 1, 1);
+  if (size) REAL(clGetProgramInfo, a[0], PROGRAM_SOURCE, size, (word)source);
+  int optimises = !a[3] || !strstr((char *)a[3], "-cl-opt-disable");
+  if (optimises && holds(source, "STANDIN_CRASH_ON")) raise(SIGSEGV);
+  while (optimises && holds(source, "STANDIN_HANG_ON")) pause();
+  free(source);
+  return real(id_clBuildProgram, a);
 }

@@ -41,6 +41,7 @@ word answer(const word *a, const void *value, size_t size) {
 }
 
 word real(int id, const word a[ARGUMENTS]) {
+  if (!originals[id]) return (word)INVALID_VALUE;
   return originals[id](a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
 }
 
@@ -91,8 +92,7 @@ EXPORT function *clGetExtensionFunctionAddressForPlatform(word platform, const c
   return find(name) < FUNCTIONS ? functions[find(name)].address : NULL;
 }
 
-// Loads the runtime to stand in front of, and returns whether that worked.
-EXPORT int standin_wrap(const char *library) {
+int standin_wrap(const char *library) {
   void *handle = dlopen(library, RTLD_NOW | RTLD_LOCAL);
   for (int id = 0; handle && id < FUNCTIONS; id++) originals[id] = (function *)dlsym(handle, functions[id].name);
   return originals[id_clGetPlatformIDs] != NULL;

@@ -41,6 +41,8 @@ extern word (*overrides[FUNCTIONS])(word *a);
 word real(int id, const word a[ARGUMENTS]);
 #define REAL(name, ...) real(id_##name, (word[ARGUMENTS]){__VA_ARGS__})
 
+// Loads the runtime to stand in front of, and returns whether that worked.
+__attribute__((visibility("default"))) int standin_wrap(const char *library);
 // Returns a setting, or NULL.
 const char *setting(const char *name);
 // Answers a query whose size, value and size_ret arguments start at a.

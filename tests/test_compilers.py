@@ -1,0 +1,107 @@
+"""Programs are built in other processes, so a compiler that crashes or hangs doesn't take the host with it."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere programs are built in place")
+
+JOB = """
+import json, numpy as np, ort_cl
+from graphs import parse
+model = parse("g (float[3, 40] x) => (float[3, 40] y, float[3, 40] z) { y = Softmax(x) z = Erf(x) }")
+session = ort_cl.InferenceSession(model.SerializeToString())
+y, z = session.run(None, {"x": np.full((3, 40), 9, np.float32)})
+np.testing.assert_allclose(y, 1 / 40, 1e-6)
+np.testing.assert_allclose(z, 1, 1e-6)
+print(json.dumps(session.stats()))
+"""
+# The first is in generic/softmax's kernel alone, and the second in that of the Erf, which nothing else can compute.
+IN_SOFTMAX, IN_MAP = "#define SOFTMAX 1", "erf("
+
+
+@pytest.fixture
+def start(standin, tmp_path):
+    """Starts the job on the stand-in driver. Its processes are those whose environment names tmp_path."""
+
+    def start(**variables):
+        variables |= {
+            "STANDIN_WRAP": os.environ.get("ORT_CL_LIBRARY", "libOpenCL.so.1"),
+            "ORT_CL_LIBRARY": str(standin),
+            "ORT_CL_CACHE_DIR": str(tmp_path),
+            "ORT_CL_OVERLAYS": "none",
+        }
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(
+            [sys.executable, "-c", JOB], cwd=Path(__file__).parent, env=os.environ | variables, **pipes
+        )
+
+    yield start
+    assert eventually(lambda: not processes(tmp_path)), "a process was left behind"
+
+
+def processes(folder):
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if f"ORT_CL_CACHE_DIR={folder}\0".encode() in (process / "environ").read_bytes():
+                found.append(process)
+        except OSError:
+            continue
+    return found
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return condition()
+
+
+def finish(job):
+    output, log = job.communicate(timeout=300)
+    assert job.returncode == 0, log
+    return json.loads(output)["implementations"], log
+
+
+@pytest.mark.long
+def test_a_crash_gives_way_and_is_remembered(start):
+    ran, log = finish(start(STANDIN_CRASH_ON=IN_SOFTMAX))
+    assert "generic/softmax" not in ran
+    assert "segmentation fault" in log
+    ran, log = finish(start())
+    assert "generic/softmax" not in ran
+    assert "on an earlier attempt" in log
+
+
+@pytest.mark.long
+def test_the_last_resort_is_built_without_optimisation(start):
+    ran, log = finish(start(STANDIN_CRASH_ON=IN_MAP))
+    assert "generic/softmax" in ran
+    assert "without optimisation" in log
+
+
+@pytest.mark.long
+def test_a_hang_gives_way_until_the_limit_is_raised(start):
+    ran, log = finish(start(STANDIN_HANG_ON=IN_SOFTMAX, ORT_CL_COMPILE_TIMEOUT="6"))
+    assert "generic/softmax" not in ran
+    assert "compile_timeout of 6 s" in log
+    assert "generic/softmax" in finish(start())[0]
+
+
+@pytest.mark.long
+def test_a_hung_compiler_ends_with_its_host(start, tmp_path):
+    with start(STANDIN_HANG_ON=IN_SOFTMAX) as job:
+        assert eventually(lambda: len(processes(tmp_path)) > 1)
+        time.sleep(2)
+        job.kill()
+
+
+@pytest.mark.long
+def test_with_no_compilers_the_host_builds(start):
+    assert start(STANDIN_CRASH_ON=IN_SOFTMAX, ORT_CL_COMPILERS="0").wait(300) != 0

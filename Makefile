@@ -18,6 +18,7 @@ TOO_OLD_ORT_VERSION := 1.22.0
 # Zig's C compiler links against an older glibc than the machine has.
 WHEEL_TOOLS := auditwheel build patchelf ziglang==0.15.2
 WHEEL_GLIBC := 2.28
+MINGW       := x86_64-w64-mingw32
 
 BIN           := $(VENV)/bin
 PYTEST_FLAGS  := -q --numprocesses auto --maxprocesses 8 --dist worksteal
@@ -154,15 +155,21 @@ wheel: $(BIN)/pip ## Build the sdist, and from it a wheel for glibc 2.28 or late
 	  --wheel-dir dist build/wheel/*.whl
 	cp build/wheel/*.tar.gz dist
 
-wheel-windows: $(BIN)/pip ## Cross-build the wheel for Windows, into dist/
-	@command -v x86_64-w64-mingw32-gcc >/dev/null || scripts/apt-install gcc-mingw-w64-x86-64-win32
+# Without paths in its objects, Go compiles once for the wheel, the archive and the tests.
+wheel-windows test-windows: export GOFLAGS := -trimpath
+wheel-windows: $(BIN)/pip c-tools ## Cross-build the wheel and the C archive for Windows, into dist/
+	@command -v $(MINGW)-g++ >/dev/null || scripts/apt-install g++-mingw-w64-x86-64-win32
 	$(PIP_INSTALL) build
 	rm -rf build/wheel-windows
-	GOOS=windows GOARCH=amd64 CC=x86_64-w64-mingw32-gcc $(BIN)/python -m build --outdir build/wheel-windows
-	mkdir -p dist && cp build/wheel-windows/*.whl dist
+	GOOS=windows GOARCH=amd64 CC=$(MINGW)-gcc $(BIN)/python -m build --outdir build/wheel-windows
+	cmake -S . -B build/wheel-windows/cmake -DCMAKE_SYSTEM_NAME=Windows -DCMAKE_C_COMPILER=$(MINGW)-gcc
+	cmake --build build/wheel-windows/cmake
+	cmake --install build/wheel-windows/cmake --prefix build/wheel-windows/ort_cl
+	cd build/wheel-windows && cp ../../LICENSE ort_cl && cmake -E tar cf ort_cl-win_amd64.zip --format=zip ort_cl
+	mkdir -p dist && cp build/wheel-windows/*.whl build/wheel-windows/*.zip dist
 
-test-windows: device wheel-windows ## Install that wheel under Wine, and try every way in (needs micromamba)
-	PYTHON=$(BIN)/python scripts/test-windows build/wheel-windows/*.whl
+test-windows: device wheel-windows ## Install those under Wine, try every way in, and run Go's tests (needs micromamba; NODES=1 adds ONNX's)
+	PYTHON=$(BIN)/python scripts/test-windows build/wheel-windows/*.whl build/wheel-windows/*.zip
 
 library: ## Build build/libort_cl.so, and the loader library beside it
 	capi/build build/libort_cl.so

@@ -15,6 +15,14 @@ CROSS_BUILDING = os.environ.get("GOOS") == "windows"
 LIBRARY = "ort_cl.dll" if CROSS_BUILDING or os.name == "nt" else "libort_cl.so"
 
 
+def shell() -> str:
+    """Git for Windows has one, which isn't on PATH."""
+    git = Path(shutil.which("git") or "")
+    if found := shutil.which("sh") or (git.name and shutil.which("sh", path=git.parent.parent / "bin")):
+        return found
+    raise PlatformError("building ort-cl needs sh, which on Windows comes with Git or MSYS2; a wheel doesn't")
+
+
 class PlatformDistribution(Distribution):
     def has_ext_modules(self) -> bool:
         return True
@@ -27,7 +35,7 @@ class BuildLibrary(build_ext):
         # An editable install finds the library in the checkout's build folder, where make puts it too.
         package = Path(self.build_lib, "ort_cl").resolve()
         library = (ROOT / "build" if self.editable_mode else package) / LIBRARY
-        subprocess.run(["sh", (ROOT / "capi" / "build").as_posix(), library.as_posix()], check=True)
+        subprocess.run([shell(), (ROOT / "capi" / "build").as_posix(), library.as_posix()], check=True)
         if not self.editable_mode:
             shutil.copytree(ROOT / "include", package / "include", dirs_exist_ok=True)
 

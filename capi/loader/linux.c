@@ -4,6 +4,7 @@
  * ONNX Runtime by its path looks only there, so dlsym is replaced too. One that is given the loader's path needs neither. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <link.h>
@@ -169,3 +170,16 @@ EXPORT void* dlsym(void* library, const char* name) {
   }
   return real_dlsym()(library, name);
 }
+
+bool is_first_of_launch(const char* topic) {
+  const char* folder = getenv("ORT_CL_LAUNCH_DIR");
+  char path[LONGEST_PATH];
+  if (!folder) return true;
+  snprintf(path, sizeof path, "%s/%s", folder, topic);
+  FILE* mark = fopen(path, "wx");
+  if (!mark) return errno != EEXIST;
+  fclose(mark);
+  return true;
+}
+
+void write_error(const char* text) { fputs(text, stderr); }

@@ -55,6 +55,11 @@ typedef char path_char;
 /* Guards the loader's state. A thread may hold it more than once. */
 void lock(void);
 void unlock(void);
+/* A launch's processes share a folder, with a file for each thing that has happened. This makes one, and reports
+ * whether it is new. Without a launch, it is. */
+bool is_first_of_launch(const char* topic);
+/* Writes UTF-8 to standard error. */
+void write_error(const char* text);
 /* Returns the path of libort_cl. */
 const path_char* plugin_path(void);
 /* Returns the path of a copy of it, which loads as another library. */

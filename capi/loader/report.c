@@ -1,5 +1,4 @@
 /* Messages to the user, and marks for `ort-cl launch`. python/ort_cl/notices.py does the same in Python. */
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,18 +6,6 @@
 #include <strings.h>
 
 #include "loader.h"
-
-/* A launch's processes share a folder, with a file for each thing that has happened. */
-static bool is_first_of_launch(const char* topic) {
-  const char* folder = getenv("ORT_CL_LAUNCH_DIR");
-  char path[LONGEST_PATH];
-  if (!folder) return true;
-  snprintf(path, sizeof path, "%s/%s", folder, topic);
-  FILE* mark = fopen(path, "wx");
-  if (!mark) return errno != EEXIST;
-  fclose(mark);
-  return true;
-}
 
 static bool is_first(const char* topic) {
   static char seen[128];
@@ -36,12 +23,13 @@ static bool warnings_are_hidden(void) {
 
 void warn(const char* topic, const char* format, ...) {
   if (warnings_are_hidden() || (topic && !is_first(topic))) return;
-  char message[LONGEST_MESSAGE];
+  char message[LONGEST_MESSAGE] = "ort_cl warning: ";
+  const size_t start = strlen(message);
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(message, sizeof message, format, arguments);
+  vsnprintf(message + start, sizeof message - start - 1, format, arguments);
   va_end(arguments);
-  fprintf(stderr, "ort_cl warning: %s\n", message);
+  write_error(strcat(message, "\n"));
 }
 
 void note_session(void) { is_first("session"); }

@@ -43,6 +43,9 @@ tensor_view view_output(ref context, size_t index, const int64_t* shape, size_t 
 const our_OrtApiBase* find_host(void);
 /* Returns this library's path, in the encoding that ORT takes. */
 ref own_path(void);
+bool on_main_thread(void);
+/* Returns a function of the Python in this process, or NULL. */
+function find_in_python(const char* name);
 /* Reports whether this is Python's main thread, and KeyboardInterrupt is waiting for it. */
 bool python_is_interrupted(void);
 

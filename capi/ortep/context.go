@@ -17,6 +17,7 @@ import (
 
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/internal/system"
 )
 
 // An EPContext node stands for a partition in a saved model. Its context is an ONNX model of that partition, whose
@@ -162,7 +163,7 @@ func writeWhole(path string, content [][]byte) error {
 	}
 	err = errors.Join(buffered.Flush(), file.Close())
 	if err == nil {
-		err = os.Rename(unfinished, path)
+		err = system.Replace(unfinished, path)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(unfinished))

@@ -1,8 +1,10 @@
-/* Finding ONNX Runtime and this library, on Linux. */
+/* Finding ONNX Runtime, Python and this library, on Linux. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <link.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "bridge.h"
 
@@ -29,3 +31,7 @@ ref own_path(void) {
   Dl_info info;
   return (ref)(dladdr(&factory, &info) ? info.dli_fname : "");
 }
+
+bool on_main_thread(void) { return syscall(SYS_gettid) == getpid(); }
+
+function find_in_python(const char* name) { return (function)dlsym(RTLD_DEFAULT, name); }

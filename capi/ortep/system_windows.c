@@ -1,5 +1,9 @@
-/* Finding ONNX Runtime and this library, on Windows. */
+/* Finding ONNX Runtime, Python and this library, on Windows. */
+#define PSAPI_VERSION 2
 #include <windows.h>
+/* These come after it. */
+#include <psapi.h>
+#include <tlhelp32.h>
 
 #include "bridge.h"
 
@@ -14,10 +18,34 @@ ref own_path(void) {
   HMODULE library = NULL;
   GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN, path, &library);
   GetModuleFileNameW(library, path, ARRAYSIZE(path));
+  GetShortPathNameW(path, path, ARRAYSIZE(path)); /* ORT refuses a plugin whose path the local code page can't spell. */
   return (ref)path;
 }
 
 /* ORT unloads a plugin that is unregistered, and Go's runtime can't be. Finding the path pins the library. */
 __attribute__((constructor)) static void stay_loaded(void) { own_path(); }
 
-bool python_is_interrupted(void) { return false; }
+/* A process's threads are listed in the order in which they started. */
+static DWORD first_thread(void) {
+  const HANDLE threads = CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0);
+  THREADENTRY32 thread = {.dwSize = sizeof thread};
+  bool more = Thread32First(threads, &thread);
+  while (more && thread.th32OwnerProcessID != GetCurrentProcessId()) more = Thread32Next(threads, &thread);
+  CloseHandle(threads);
+  return more ? thread.th32ThreadID : 0;
+}
+
+bool on_main_thread(void) {
+  static _Atomic DWORD main_thread;
+  if (!main_thread) main_thread = first_thread();
+  return main_thread == GetCurrentThreadId();
+}
+
+function find_in_python(const char* name) {
+  HMODULE libraries[256]; /* Python is among the first. */
+  DWORD bytes = 0;
+  EnumProcessModules(GetCurrentProcess(), libraries, sizeof libraries, &bytes);
+  function found = NULL;
+  for (DWORD i = 0; !found && i < min(bytes, sizeof libraries) / sizeof *libraries; i++) found = (function)GetProcAddress(libraries[i], name);
+  return found;
+}

@@ -50,7 +50,7 @@ func warn(dir string, err error) {
 
 func openStore(parent string) (*store, error) {
 	dir := filepath.Join(parent, "programs")
-	if info, err := os.Stat(dir); err == nil && !system.OwnedByUser(info) && isTrusted(info) {
+	if info, err := os.Stat(dir); err == nil && !system.OwnedByUser(dir, info) && isTrusted(dir, info) {
 		return &store{dir, maxBytes}, nil
 	}
 	if err := makeWritable(dir); err != nil {
@@ -60,8 +60,8 @@ func openStore(parent string) (*store, error) {
 }
 
 // isTrusted reports a file or folder that only this user or root can have written. A CPU runtime's binaries are native code.
-func isTrusted(info fs.FileInfo) bool {
-	return system.OwnedByUser(info) || system.OwnedByRoot(info) && info.Mode().Perm()&0o022 == 0
+func isTrusted(path string, info fs.FileInfo) bool {
+	return system.OwnedByUser(path, info) || system.OwnedByRoot(info) && info.Mode().Perm()&0o022 == 0
 }
 
 // makeWritable insists on a folder that only this user can write to.
@@ -72,7 +72,7 @@ func makeWritable(dir string) error {
 	switch info, err := os.Stat(dir); {
 	case err != nil:
 		return err
-	case !system.OwnedByUser(info):
+	case !system.OwnedByUser(dir, info):
 		return fmt.Errorf("%s belongs to another user", dir)
 	case info.Mode().Perm()&^system.FolderMode() != 0:
 		return os.Chmod(dir, info.Mode().Perm()&system.FolderMode())
@@ -137,7 +137,7 @@ func readTrusted(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || !isTrusted(info) || info.Size() > maxBytes {
+	if !info.Mode().IsRegular() || !isTrusted(path, info) || info.Size() > maxBytes {
 		return nil, fmt.Errorf("%s wasn't written by this user's ort_cl, or root's", path)
 	}
 	return os.ReadFile(path)
@@ -158,7 +158,7 @@ func (s *store) replace(path string, data []byte) error {
 	_, err = file.Write(data)
 	err = errors.Join(err, file.Chmod(system.FolderMode()&0o666), file.Close())
 	if err == nil {
-		err = os.Rename(file.Name(), path)
+		err = system.Replace(file.Name(), path)
 	}
 	if err != nil {
 		return errors.Join(err, os.Remove(file.Name()))

@@ -67,7 +67,7 @@ func ChangeStamp(path string) int64 {
 func Links(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink) }
 
 // OwnedByUser reports whether a file belongs to the user that the process runs as.
-func OwnedByUser(info fs.FileInfo) bool {
+func OwnedByUser(_ string, info fs.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && int(stat.Uid) == os.Geteuid()
 }

@@ -121,9 +121,6 @@ func ChangeStamp(path string) int64 {
 // Links is always 1 here, where nothing depends on it.
 func Links(fs.FileInfo) int { return 1 }
 
-// OwnedByUser is always true here: a folder inherits who may write to it, and the default cache is in the user's profile.
-func OwnedByUser(fs.FileInfo) bool { return true }
-
 // OwnedByRoot is always false here.
 func OwnedByRoot(fs.FileInfo) bool { return false }
 

@@ -33,3 +33,6 @@ func TryLock(dir string) (io.Closer, error) {
 	}
 	return nil, lock.Close()
 }
+
+// Replace renames a file, over one that may be open or mapped.
+func Replace(from, to string) error { return os.Rename(from, to) }

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 _TICK_SECONDS = 1.0  # work that is quicker than this shows nothing
-_ERASE_LINE = "\x1b[K"
+# Windows' own console shows escape sequences as text.
+_ERASE_LINE = " " * 79 + "\r" if sys.platform == "win32" else "\x1b[K"
 _BAR_WIDTH = 30
 
 

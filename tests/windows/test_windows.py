@@ -1,33 +1,48 @@
 """The installed wheel on Windows, or under Wine: scripts/test-windows."""
 
+import ctypes
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 import ort_cl
+from graphs import parse
 from matching import FP32_MODEL, assert_matches
+from public_models import MODELS
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED, MATMUL = Path(os.environ["SHARED"]), ROOT / "examples/matmul.onnx"
+C_PROGRAMS, COMMAND = Path(os.environ["C_PROGRAMS"]), Path(sysconfig.get_path("scripts"), "ort-cl.exe")
+RUNTIME = Path(onnxruntime.__file__).parent / "capi/onnxruntime.dll"
 PROVIDER, X = "OpenCLExecutionProvider", {"x": np.array([[1, 10]], np.float32)}
+onnxruntime.set_default_logger_severity(3)
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the reference data is absent")
 
 
-def output_of(*command, **variables):
-    environment = os.environ | variables
-    done = subprocess.run(command, input="", capture_output=True, encoding="utf-8", env=environment)
+def finished(*command, flags=0, cwd=None, **variables):
+    done = subprocess.run(
+        command,
+        input="",
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | variables,
+        creationflags=flags,
+        cwd=cwd,
+    )
     assert done.returncode == 0, done.stderr
-    return done.stdout
+    return done
 
 
 def ort_cl_command(*arguments):
-    return output_of(sys.executable, "-m", "ort_cl", *arguments)
+    return finished(COMMAND, *arguments).stdout
 
 
 def on_plugin(model):
@@ -45,18 +60,15 @@ def check(model, feeds):
 
 
 @needs_shared
-@pytest.mark.parametrize("name", ["magika", "silero_vad"])
+@pytest.mark.parametrize("name", MODELS)
 def test_a_real_model(name):
-    path, rng = SHARED / "models" / name / "model.onnx", np.random.default_rng(0)
-    arrays = {
-        "magika": [rng.integers(0, 257, (1, 2048), np.int32)],
-        "silero_vad": [
-            *(rng.random(shape, np.float32) for shape in [(1, 576), (2, 1, 128)]),
-            np.array(16000, np.int64),
-        ],
-    }
+    path = SHARED / "models" / name / "model.onnx"
     names = [value.name for value in onnxruntime.InferenceSession(path).get_inputs()]
-    check(path, dict(zip(names, arrays[name], strict=True)))
+    inputs = MODELS[name](np.random.default_rng(0))[0]
+    inputs = [
+        array.astype(np.int64) if array.ndim == 0 else array for array in inputs
+    ]  # NumPy 1's int has 32 bits here.
+    check(path, dict(zip(names, inputs, strict=True)))
 
 
 @needs_shared
@@ -76,30 +88,105 @@ def test_a_path_of_more_than_260_characters(tmp_path):
     assert ort_cl.InferenceSession(folder / "model.onnx").run(None, X)[0].tolist() == [[31, 42]]
 
 
-def test_the_c_example():
-    assert output_of(Path(ort_cl.library_path()).with_name("run_model.exe"), MATMUL) == "31 42\n"
+def test_weights_beyond_4_gib_of_a_file(tmp_path):
+    offset, weights = (1 << 32) + (1 << 16), np.random.default_rng(0).random((2, 4096), np.float32)
+    with open(tmp_path / "weights", "wb") as file:
+        file.seek(offset)
+        file.write(weights.tobytes())
+    model, tensor = (
+        parse("g (float[1, 2] x) => (float[1, 4096] y) { y = MatMul(x, w) }"),
+        onnx.numpy_helper.from_array(weights, "w"),
+    )
+    onnx.external_data_helper.set_external_data(tensor, "weights", offset, weights.nbytes)
+    tensor.ClearField("raw_data")
+    model.graph.initializer.append(tensor)
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    for load in (ort_cl.InferenceSession, on_plugin):
+        assert_matches(load(tmp_path / "model.onnx").run(None, X)[0], X["x"] @ weights, FP32_MODEL)
 
 
-def test_launch_puts_a_python_program_on_the_plugin():
-    program = sys.executable, ROOT / "examples/python/unchanged.py"
-    assert ort_cl_command("launch", "-o", "device=0", "--", *program) == f"[[31.0, 42.0]] on {PROVIDER}\n"
-
-
-THROUGH_THE_LOADER = """
-import ctypes as c, os, sys
-entry = c.CDLL(sys.argv[1]).OrtGetApiBase
-entry.restype = c.POINTER(c.CFUNCTYPE(c.POINTER(c.CFUNCTYPE(c.c_void_p, *[c.c_void_p] * 4)), c.c_uint32))
-api, environment, session = entry()[0](17), c.c_void_p(), c.c_void_p()
-assert not api[3](2, b"test", c.byref(environment), None)  # CreateEnv
-assert not api[7](environment, sys.argv[2], None, c.byref(session))  # CreateSession
+INTERRUPTED = """
+import ctypes, sys, threading, time, numpy as np, onnxruntime, ort_cl
+if sys.argv[2] == "plugin":
+    assert ort_cl.register(default=True, options={"device": "0"})
+session = (onnxruntime if sys.argv[2] == "plugin" else ort_cl).InferenceSession(sys.argv[1])
+assert session.get_providers()[0] == "OpenCLExecutionProvider"
+run = lambda go: session.run(None, {"go": np.array(go), "x": np.ones(4, np.float32)})[0].tolist()
+run(False)
+ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)  # A job in the background ignores it.
+threading.Timer(1, ctypes.windll.kernel32.GenerateConsoleCtrlEvent, (0, 0)).start()
+try:
+    try:
+        run(True)
+    except Exception:  # ONNX Runtime raises its own error first.
+        time.sleep(1)
+except KeyboardInterrupt:
+    print("interrupted", run(False))
 """
 
 
-def test_the_loader_library():
-    command = [sys.executable, "-c", THROUGH_THE_LOADER, ort_cl.loader_path(), MATMUL]
-    variables = os.environ | {"ORT_CL_DEVICE": "0"}
-    done = subprocess.run(command, input="", capture_output=True, text=True, env=variables)
-    assert (done.returncode, '"matmul.onnx" runs on OpenCL device' in done.stderr) == (0, True), done.stderr
+@pytest.mark.parametrize("way", ["ort_cl", "plugin"])
+def test_ctrl_c_stops_an_endless_loop(tmp_path, way):
+    graph = """g (bool go, float[4] x) => (float[4] y) {
+        y = Loop <body = body (int64 i, bool more, float[4] a) => (bool again, float[4] b) {
+            again = Identity(more)
+            b = Sin(a)
+        }> ("", go, x)
+    }"""
+    onnx.save(parse(graph), tmp_path / "model.onnx")
+    done = finished(sys.executable, "-c", INTERRUPTED, tmp_path / "model.onnx", way, flags=subprocess.CREATE_NO_WINDOW)
+    assert done.stdout == "interrupted [1.0, 1.0, 1.0, 1.0]\n"
+
+
+@pytest.mark.parametrize("example", ["run_model_c.exe", "run_model_cpp.exe"])
+def test_an_example_built_with_the_cmake_package(tmp_path, example):
+    (tmp_path / "OpenCL.dll").write_text("This isn't loaded from the current folder.")
+    assert finished(C_PROGRAMS / "ort_cl/bin" / example, MATMUL, cwd=tmp_path).stdout == "31 42\n"
+
+
+def test_launch_puts_a_python_program_on_the_plugin_wherever_that_is_installed(tmp_path):
+    (tmp_path / "用户").mkdir()
+    library, program = shutil.copy(ort_cl.library_path(), tmp_path / "用户"), ROOT / "examples/python/unchanged.py"
+    done = finished(COMMAND, "launch", "-o", "device=0", "--", sys.executable, program, ORT_CL_NATIVE_LIBRARY=library)
+    assert done.stdout == f"[[31.0, 42.0]] on {PROVIDER}\n"
+
+
+@pytest.fixture
+def program(tmp_path):
+    """A native program, with a model, in a folder of its own."""
+    (folder := tmp_path / "程序 é").mkdir()
+    return shutil.copy(C_PROGRAMS / "linked.exe", folder), shutil.copy(MATMUL, folder / "模型.onnx")
+
+
+ON_OPENCL = '"模型.onnx" runs on OpenCL device'
+
+
+def test_launch_puts_a_native_program_on_the_plugin(program):
+    launch, home = (COMMAND, "launch", "-o", "device=0", "--", *program), Path(program[0]).parent
+    said = finished(*launch).stderr
+    assert ON_OPENCL in said
+    assert "warning" not in said
+    shutil.copy(RUNTIME, home)
+    assert "rename that to onnxruntime_stock.dll" in finished(*launch, PYTHONUTF8="1").stderr
+    (home / "onnxruntime.dll").rename(home / "onnxruntime_stock.dll")
+    assert ON_OPENCL in finished(*launch).stderr
+
+
+def test_the_loader_library_in_place_of_a_programs_onnxruntime(program):
+    home = Path(program[0]).parent
+    shutil.copy(RUNTIME, home / "onnxruntime_stock.dll")
+    shutil.copy(C_PROGRAMS / "ort_cl/bin/ort_cl_loader.dll", home / "onnxruntime.dll")
+    shutil.copy(C_PROGRAMS / "ort_cl/bin/ort_cl.dll", home)
+    assert ON_OPENCL in finished(*program, ORT_CL_DEVICE="0").stderr
+
+
+def test_the_loaders_exports_have_onnxruntimes_numbers():
+    for path in (ort_cl.loader_path(), RUNTIME):
+        library = ctypes.CDLL(str(path))
+        for number, name in enumerate(["OrtGetApiBase", "OrtSessionOptionsAppendExecutionProvider_CPU"], 1):
+            assert (
+                ctypes.cast(library[number], ctypes.c_void_p).value == ctypes.cast(library[name], ctypes.c_void_p).value
+            )
 
 
 def test_generating():

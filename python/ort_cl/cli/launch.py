@@ -14,7 +14,7 @@ from .arguments import add_option_argument
 from .execute import export_options
 
 if sys.platform == "win32":
-    from .child_windows import end_as, run_child
+    from .child_windows import end_as, offer_loader, run_child
 else:
     from .child import end_as, run_child
 
@@ -39,6 +39,8 @@ def run(args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory(prefix="ort-cl-launch-", ignore_cleanup_errors=True) as folder:
         os.chmod(folder, 0o1733)  # A server's workers may run as another user.
         os.environ[notices.FOLDER_VARIABLE] = folder
+        if sys.platform == "win32":
+            offer_loader(Path(folder), command[0])
         status = run_child(command)
         if not Path(folder, notices.SESSION).exists():
             notices.warn(f"no ONNX Runtime session was reached, so launch put nothing of {command[0]} on OpenCL")

@@ -1,6 +1,6 @@
 // Command capi is the C API of include/ort_cl.h. Build it with -buildmode=c-shared.
 //
-// entry.c defines the public functions, and calls the exports here. Those check their arguments by throwing, and enter
+// entries.c defines the public functions, and calls the exports here. Those check their arguments by throwing, and enter
 // turns whatever is thrown, or panics, into a status and a message.
 package main
 

@@ -51,6 +51,11 @@ func goModelConvert(source, out *C.const_char, choice *C.const_model_choice, how
 	})
 }
 
+//export goGeneratorCreate
+func goGeneratorCreate(path *C.const_char, options *C.ort_cl_options, given *C.const_generator_config, result **C.ort_cl_generator) C.ort_cl_status {
+	return goGeneratorCreateChosen(path, nil, options, given, nil, result)
+}
+
 //export goGeneratorCreateChosen
 func goGeneratorCreateChosen(path *C.const_char, choice *C.const_model_choice, options *C.ort_cl_options, given *C.const_generator_config,
 	cancel *C.ort_cl_cancel, result **C.ort_cl_generator,

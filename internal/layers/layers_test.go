@@ -24,6 +24,7 @@ var allowed = map[string]string{
 	"internal/hostenv":    "",
 	"internal/system":     "",
 	"internal/standin":    "",
+	"internal/bindings":   "",
 	"internal/layers":     "",
 	"core/tensor":         "",
 	"core/sym":            "",

@@ -1,27 +1,28 @@
-"""Shows on a terminal that long work is going on. In a pipe it prints nothing."""
+"""Shows on a terminal that long work is going on, and erases that at the end. In a pipe it prints nothing."""
 
 from __future__ import annotations
 
-import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from tqdm import tqdm
+
 _TICK_SECONDS = 1.0  # work that is quicker than this shows nothing
-# Windows' own console shows escape sequences as text.
-_ERASE_LINE = " " * 79 + "\r" if sys.platform == "win32" else "\x1b[K"
-_BAR_WIDTH = 30
 
 
 @contextmanager
 def working(label: str) -> Iterator[None]:
-    """Shows the label and the seconds so far, and erases them at the end."""
-    if not sys.stderr.isatty():
-        yield
-        return
+    """Shows the label and the time so far."""
     done = threading.Event()
-    ticker = threading.Thread(target=_tick, args=(label, done), daemon=True)
+
+    def tick() -> None:
+        if not done.wait(_TICK_SECONDS):
+            with tqdm(desc=label, bar_format="{desc} ({elapsed})", leave=False, disable=None) as line:
+                while not done.wait(_TICK_SECONDS):
+                    line.refresh()
+
+    ticker = threading.Thread(target=tick, daemon=True)
     ticker.start()
     try:
         yield
@@ -32,27 +33,11 @@ def working(label: str) -> Iterator[None]:
 
 @contextmanager
 def bar(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function that shows how many steps are done, of how many. The bar is erased at the end."""
-    start = time.monotonic()
+    """Gives a function that shows how many steps are done, of how many."""
+    with tqdm(desc=label, bar_format="{desc} [{bar:30}] {n}/{total_fmt} {elapsed}", leave=False, disable=None) as line:
 
-    def show(done: int, total: int) -> None:
-        if sys.stderr.isatty():
-            filled = "#" * (_BAR_WIDTH * done // max(total, 1))
-            line = f"{label} [{filled:.<{_BAR_WIDTH}}] {done}/{total} ({time.monotonic() - start:.0f} s)"
-            print(_ERASE_LINE + line, end="\r", file=sys.stderr, flush=True)
+        def show(done: int, total: int) -> None:
+            line.n, line.total = done, total
+            line.refresh()
 
-    try:
         yield show
-    finally:
-        if sys.stderr.isatty():
-            print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
-
-
-def _tick(label: str, done: threading.Event) -> None:
-    start, shown = time.monotonic(), False
-    while not done.wait(_TICK_SECONDS):
-        # The cursor goes back to the margin, so that a log message overwrites the line.
-        print(f"{_ERASE_LINE}{label} ({time.monotonic() - start:.0f} s)", end="\r", file=sys.stderr, flush=True)
-        shown = True
-    if shown:
-        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)

@@ -1,56 +1,6 @@
-/* The public functions. Each enters Go only if that is safe. */
-#include <pthread.h>
-#include <stdatomic.h>
-#include <time.h>
-
+/* Generated from include/ort_cl.h by `go test ./internal/bindings -update`. Do not edit. */
 #include "_cgo_export.h"
-#include "fork.h"
-
-static pthread_key_t last_error;
-
-__attribute__((constructor)) static void start(void) { pthread_key_create(&last_error, free); }
-
-void remember_error(char* message) {
-  free(pthread_getspecific(last_error));
-  pthread_setspecific(last_error, message);
-}
-
-static atomic_int calls_in_progress;
-
-static ort_cl_status leave(ort_cl_status status) {
-  calls_in_progress--;
-  return status;
-}
-
-#define ENTER(call) (forked ? ORT_CL_FAIL : (calls_in_progress++, leave(call)))
-
-static void wait_for_abandoned(void) {
-  if (!forked) goWaitForAbandoned();
-}
-
-void wait_at_exit(void) {
-#ifndef _WIN32 /* There, a library's exit handlers run after the other threads have been ended. */
-  atexit(wait_for_abandoned);
-#endif
-}
-
-void ort_cl_wait_for_calls(void) {
-  const struct timespec millisecond = {0, 1000 * 1000};
-  for (int waited = 0; !forked && calls_in_progress > 0 && waited < 10 * 1000; waited++) nanosleep(&millisecond, NULL);
-  wait_for_abandoned();
-}
-
-const char* ort_cl_version(void) { return ORT_CL_VERSION; }
-
-uint32_t ort_cl_api_version(void) { return ORT_CL_API_VERSION; }
-
-const char* ort_cl_last_error(void) {
-  const char* message = pthread_getspecific(last_error);
-  if (forked) return FORK_MESSAGE;
-  return message ? message : "";
-}
-
-void ort_cl_free(char* text) { free(text); }
+#include "enter.h"
 
 ort_cl_status ort_cl_set_log_level(ort_cl_log_level level) {
   return ENTER(goSetLogLevel(level));
@@ -88,23 +38,19 @@ ort_cl_status ort_cl_options_release(ort_cl_options* options) {
   return ENTER(goOptionsRelease(options));
 }
 
-ort_cl_status ort_cl_tensor_create(ort_cl_type type, const int64_t* shape, size_t rank, const void* data, size_t bytes,
-                                   ort_cl_tensor** tensor) {
+ort_cl_status ort_cl_tensor_create(ort_cl_type type, const int64_t* shape, size_t rank, const void* data, size_t bytes, ort_cl_tensor** tensor) {
   return ENTER(goTensorCreate(type, shape, rank, data, bytes, tensor));
 }
 
-ort_cl_status ort_cl_tensor_wrap(ort_cl_type type, const int64_t* shape, size_t rank, void* data, size_t bytes,
-                                 ort_cl_tensor** tensor) {
+ort_cl_status ort_cl_tensor_wrap(ort_cl_type type, const int64_t* shape, size_t rank, void* data, size_t bytes, ort_cl_tensor** tensor) {
   return ENTER(goTensorWrap(type, shape, rank, data, bytes, tensor));
 }
 
-ort_cl_status ort_cl_tensor_create_strings(const int64_t* shape, size_t rank, const char* const* strings,
-                                           const size_t* lengths, size_t count, ort_cl_tensor** tensor) {
+ort_cl_status ort_cl_tensor_create_strings(const int64_t* shape, size_t rank, const char* const* strings, const size_t* lengths, size_t count, ort_cl_tensor** tensor) {
   return ENTER(goTensorCreateStrings(shape, rank, strings, lengths, count, tensor));
 }
 
-ort_cl_status ort_cl_tensor_allocate(ort_cl_session* session, ort_cl_type type, const int64_t* shape, size_t rank,
-                                     ort_cl_tensor** tensor) {
+ort_cl_status ort_cl_tensor_allocate(ort_cl_session* session, ort_cl_type type, const int64_t* shape, size_t rank, ort_cl_tensor** tensor) {
   return ENTER(goTensorAllocate(session, type, shape, rank, tensor));
 }
 
@@ -116,8 +62,7 @@ ort_cl_status ort_cl_tensor_upload_to(ort_cl_options* options, ort_cl_tensor* ho
   return ENTER(goTensorUploadTo(options, host, tensor));
 }
 
-ort_cl_status ort_cl_tensor_wrap_opencl(ort_cl_session* session, ort_cl_type type, const int64_t* shape, size_t rank,
-                                        void* memory, size_t offset, ort_cl_tensor** tensor) {
+ort_cl_status ort_cl_tensor_wrap_opencl(ort_cl_session* session, ort_cl_type type, const int64_t* shape, size_t rank, void* memory, size_t offset, ort_cl_tensor** tensor) {
   return ENTER(goTensorWrapOpenCL(session, type, shape, rank, memory, offset, tensor));
 }
 
@@ -173,28 +118,12 @@ ort_cl_status ort_cl_session_create(const char* path, ort_cl_options* options, o
   return ENTER(goSessionCreate(path, options, session));
 }
 
-ort_cl_status ort_cl_session_create_from_memory(const void* data, size_t bytes, const char* external_dir,
-                                                ort_cl_options* options, ort_cl_session** session) {
+ort_cl_status ort_cl_session_create_from_memory(const void* data, size_t bytes, const char* external_dir, ort_cl_options* options, ort_cl_session** session) {
   return ENTER(goSessionCreateFromMemory(data, bytes, external_dir, options, session));
 }
 
 ort_cl_status ort_cl_model_files(const char* path, char** json) {
   return ENTER(goModelFiles(path, json));
-}
-
-ort_cl_status ort_cl_model_select(const char* const* names, size_t count, const ort_cl_model_choice* choice,
-                                  char** json) {
-  return ENTER(goModelSelect(names, count, choice, json));
-}
-
-ort_cl_status ort_cl_model_describe(const char* path, const ort_cl_model_choice* choice, char** json) {
-  return ENTER(goModelDescribe(path, choice, json));
-}
-
-ort_cl_status ort_cl_model_convert(const char* source, const char* out, const ort_cl_model_choice* choice,
-                                   const ort_cl_conversion* conversion, ort_cl_options* options,
-                                   ort_cl_cancel* cancel) {
-  return ENTER(goModelConvert(source, out, choice, conversion, options, cancel));
 }
 
 ort_cl_status ort_cl_session_count(ort_cl_session* session, ort_cl_role role, size_t* count) {
@@ -213,14 +142,11 @@ ort_cl_status ort_cl_session_stats(ort_cl_session* session, char** json) {
   return ENTER(goSessionStats(session, json));
 }
 
-ort_cl_status ort_cl_session_run(ort_cl_session* session, const char* const* input_names, ort_cl_tensor* const* inputs,
-                                 size_t input_count, const char* const* output_names, ort_cl_tensor** outputs,
-                                 size_t output_count, ort_cl_cancel* cancel) {
+ort_cl_status ort_cl_session_run(ort_cl_session* session, const char* const* input_names, ort_cl_tensor* const* inputs, size_t input_count, const char* const* output_names, ort_cl_tensor** outputs, size_t output_count, ort_cl_cancel* cancel) {
   return ENTER(goSessionRun(session, input_names, inputs, input_count, output_names, outputs, output_count, cancel));
 }
 
-ort_cl_status ort_cl_session_rows_are_independent(ort_cl_session* session, const char* const* input_names,
-                                                  ort_cl_tensor* const* inputs, size_t count, int32_t* independent) {
+ort_cl_status ort_cl_session_rows_are_independent(ort_cl_session* session, const char* const* input_names, ort_cl_tensor* const* inputs, size_t count, int32_t* independent) {
   return ENTER(goSessionRowsAreIndependent(session, input_names, inputs, count, independent));
 }
 
@@ -260,14 +186,23 @@ ort_cl_status ort_cl_binding_release(ort_cl_binding* binding) {
   return ENTER(goBindingRelease(binding));
 }
 
-ort_cl_status ort_cl_generator_create(const char* path, ort_cl_options* options, const ort_cl_generator_config* config,
-                                      ort_cl_generator** generator) {
-  return ort_cl_generator_create_chosen(path, NULL, options, config, NULL, generator);
+ort_cl_status ort_cl_model_select(const char* const* names, size_t count, const ort_cl_model_choice* choice, char** json) {
+  return ENTER(goModelSelect(names, count, choice, json));
 }
 
-ort_cl_status ort_cl_generator_create_chosen(const char* path, const ort_cl_model_choice* choice,
-                                             ort_cl_options* options, const ort_cl_generator_config* config,
-                                             ort_cl_cancel* cancel, ort_cl_generator** generator) {
+ort_cl_status ort_cl_model_describe(const char* path, const ort_cl_model_choice* choice, char** json) {
+  return ENTER(goModelDescribe(path, choice, json));
+}
+
+ort_cl_status ort_cl_model_convert(const char* source, const char* out, const ort_cl_model_choice* choice, const ort_cl_conversion* conversion, ort_cl_options* options, ort_cl_cancel* cancel) {
+  return ENTER(goModelConvert(source, out, choice, conversion, options, cancel));
+}
+
+ort_cl_status ort_cl_generator_create(const char* path, ort_cl_options* options, const ort_cl_generator_config* config, ort_cl_generator** generator) {
+  return ENTER(goGeneratorCreate(path, options, config, generator));
+}
+
+ort_cl_status ort_cl_generator_create_chosen(const char* path, const ort_cl_model_choice* choice, ort_cl_options* options, const ort_cl_generator_config* config, ort_cl_cancel* cancel, ort_cl_generator** generator) {
   return ENTER(goGeneratorCreateChosen(path, choice, options, config, cancel, generator));
 }
 
@@ -283,20 +218,15 @@ ort_cl_status ort_cl_generator_warm_up(ort_cl_generator* generator, ort_cl_cance
   return ENTER(goGeneratorWarmUp(generator, cancel));
 }
 
-ort_cl_status ort_cl_generator_start(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count,
-                                     const ort_cl_sampling* sampling, ort_cl_cancel* cancel, ort_cl_stream** stream) {
+ort_cl_status ort_cl_generator_start(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count, const ort_cl_sampling* sampling, ort_cl_cancel* cancel, ort_cl_stream** stream) {
   return ENTER(goGeneratorStart(generator, prompt, prompt_count, sampling, cancel, stream));
 }
 
-ort_cl_status ort_cl_generator_start_batch(ort_cl_generator* generator, const int32_t* const* prompts,
-                                           const size_t* lengths, size_t count, const ort_cl_sampling* sampling,
-                                           ort_cl_cancel* cancel, ort_cl_stream** stream) {
+ort_cl_status ort_cl_generator_start_batch(ort_cl_generator* generator, const int32_t* const* prompts, const size_t* lengths, size_t count, const ort_cl_sampling* sampling, ort_cl_cancel* cancel, ort_cl_stream** stream) {
   return ENTER(goGeneratorStartBatch(generator, prompts, lengths, count, sampling, cancel, stream));
 }
 
-ort_cl_status ort_cl_generator_logits(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count,
-                                      const int32_t* steps, size_t step_count, ort_cl_cancel* cancel,
-                                      ort_cl_tensor** logits) {
+ort_cl_status ort_cl_generator_logits(ort_cl_generator* generator, const int32_t* prompt, size_t prompt_count, const int32_t* steps, size_t step_count, ort_cl_cancel* cancel, ort_cl_tensor** logits) {
   return ENTER(goGeneratorLogits(generator, prompt, prompt_count, steps, step_count, cancel, logits));
 }
 
@@ -332,8 +262,7 @@ ort_cl_status ort_cl_stream_reused(ort_cl_stream* stream, size_t* count) {
   return ENTER(goStreamReused(stream, count));
 }
 
-ort_cl_status ort_cl_stream_logprobs(ort_cl_stream* stream, size_t index, ort_cl_logprob* logprobs, size_t capacity,
-                                     size_t* count) {
+ort_cl_status ort_cl_stream_logprobs(ort_cl_stream* stream, size_t index, ort_cl_logprob* logprobs, size_t capacity, size_t* count) {
   return ENTER(goStreamLogprobs(stream, index, logprobs, capacity, count));
 }
 

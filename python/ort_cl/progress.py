@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from tqdm import tqdm
 
 _TICK_SECONDS = 1.0  # work that is quicker than this shows nothing
+# The size is given because a container's terminal often claims to have no rows.
+_line = functools.partial(tqdm, leave=False, disable=None, ncols=79, nrows=24)
 
 
 @contextmanager
@@ -18,7 +21,7 @@ def working(label: str) -> Iterator[None]:
 
     def tick() -> None:
         if not done.wait(_TICK_SECONDS):
-            with tqdm(desc=label, bar_format="{desc} ({elapsed})", leave=False, disable=None) as line:
+            with _line(desc=label, bar_format="{desc} ({elapsed})") as line:
                 while not done.wait(_TICK_SECONDS):
                     line.refresh()
 
@@ -34,7 +37,7 @@ def working(label: str) -> Iterator[None]:
 @contextmanager
 def bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """Gives a function that shows how many steps are done, of how many."""
-    with tqdm(desc=label, bar_format="{desc} [{bar:30}] {n}/{total_fmt} {elapsed}", leave=False, disable=None) as line:
+    with _line(desc=label, bar_format="{desc} [{bar:30}] {n}/{total_fmt} ({elapsed})") as line:
 
         def show(done: int, total: int) -> None:
             line.n, line.total = done, total

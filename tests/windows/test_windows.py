@@ -27,16 +27,8 @@ onnxruntime.set_default_logger_severity(3)
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the reference data is absent")
 
 
-def finished(*command, flags=0, cwd=None, **variables):
-    done = subprocess.run(
-        command,
-        input="",
-        capture_output=True,
-        encoding="utf-8",
-        env=os.environ | variables,
-        creationflags=flags,
-        cwd=cwd,
-    )
+def finished(*command, cwd=None, **variables):
+    done = subprocess.run(command, input="", capture_output=True, encoding="utf-8", env=os.environ | variables, cwd=cwd)
     assert done.returncode == 0, done.stderr
     return done
 
@@ -106,15 +98,15 @@ def test_weights_beyond_4_gib_of_a_file(tmp_path):
 
 
 INTERRUPTED = """
-import ctypes, sys, threading, time, numpy as np, onnxruntime, ort_cl
+import signal, sys, threading, time, numpy as np, onnxruntime, ort_cl
 if sys.argv[2] == "plugin":
     assert ort_cl.register(default=True, options={"device": "0"})
 session = (onnxruntime if sys.argv[2] == "plugin" else ort_cl).InferenceSession(sys.argv[1])
 assert session.get_providers()[0] == "OpenCLExecutionProvider"
 run = lambda go: session.run(None, {"go": np.array(go), "x": np.ones(4, np.float32)})[0].tolist()
 run(False)
-ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)  # A job in the background ignores it.
-threading.Timer(1, ctypes.windll.kernel32.GenerateConsoleCtrlEvent, (0, 0)).start()
+# This is what the console's own thread does. Wine makes that one in a signal handler, which can deadlock in malloc.
+threading.Timer(1, signal.raise_signal, [signal.SIGINT]).start()
 try:
     try:
         run(True)
@@ -134,7 +126,7 @@ def test_ctrl_c_stops_an_endless_loop(tmp_path, way):
         }> ("", go, x)
     }"""
     onnx.save(parse(graph), tmp_path / "model.onnx")
-    done = finished(sys.executable, "-c", INTERRUPTED, tmp_path / "model.onnx", way, flags=subprocess.CREATE_NO_WINDOW)
+    done = finished(sys.executable, "-c", INTERRUPTED, tmp_path / "model.onnx", way)
     assert done.stdout == "interrupted [1.0, 1.0, 1.0, 1.0]\n"
 
 

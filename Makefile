@@ -33,7 +33,7 @@ INTEL         := $(if $(filter x86_64,$(shell uname -m)),$(VENV)/.intel)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-exports test-wheel test-devices test-arm64 test-all lint format bench wheel wheel-windows test-windows library device loader c-tools checkers clean
+.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-exports test-wheel test-devices test-portable test-arm64 test-all lint format bench wheel wheel-windows test-windows library device loader c-tools checkers clean
 # Two runs of pip can't share an environment. Only `test` runs targets side by side, once everything is installed.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -55,7 +55,7 @@ test: device $(INTEL) c-tools $(VENV)/.test ## Run the Go, C and Python tests
 ifdef INTEL
 # Intel's also compiles several times faster than PoCL. ORT_CL_LIBRARY=libOpenCL.so.1 tests the installed drivers instead.
 test-nodes test-python test-long test-launch test-serve: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
-test-go test-python test-long test-devices test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
+test-go test-python test-long test-devices test-portable test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
 test-go test-devices test-all: export ORT_CL_TEST_TALLY := $(abspath build/tally)
 test-go: device loader $(INTEL) ## Run the Go tests
@@ -65,6 +65,15 @@ test-go: device loader $(INTEL) ## Run the Go tests
 
 test-devices: checkers test-go ## Also run each kernel family in every setting and under Oclgrind, and count the capabilities tested
 	PYTHON=$(BIN)/python scripts/test-devices quick
+
+test-portable: export ORT_CL_TEST_PORTABLE := 1
+test-portable: export ORT_CL_TEST_OCLOC := $(abspath build/tools/ocloc)
+test-portable: device loader $(INTEL) build/tools/ocloc/usr/bin/ocloc ## Run the matrix units on stand-ins, and build for Intel's and AMD's GPUs
+	@[ -e /usr/lib/clc/gfx1201-amdgcn--.bc ] && command -v clang-22 >/dev/null || scripts/apt-install clang-22 libclc-22
+	go test -count 1 -timeout 30m ./clbackend -run 'Matrix|DotProducts|AnotherLayout|VendorsCompilers'
+
+build/tools/ocloc/usr/bin/ocloc:
+	scripts/unpack-debian build/tools/ocloc bookworm intel-opencl-icd
 
 test-arm64: ## Build for arm64, and run a model under qemu
 	scripts/test-arm64

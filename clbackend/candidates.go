@@ -47,7 +47,7 @@ func (b *Backend) listImplementations(wanted string) {
 		for _, c.Implementation = range overlay.Implementations {
 			list = append(list, c)
 		}
-		if overlay.Probe != nil {
+		if overlay.Probe != nil && !b.capabilities.Documented {
 			b.probe(overlay)
 		}
 	}

@@ -3,7 +3,9 @@ package clbackend
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"runtime"
+	"strconv"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
@@ -26,6 +28,15 @@ func capabilitiesOf(d *cl.Device, limits options.Limits) impl.Device {
 		LocalMem: lowered(d.LocalMem, limits.LocalMem), LocalMemIsReal: d.LocalMemIsReal,
 		FP16: d.Has("cl_khr_fp16") && !limits.NoFP16, FP64: d.Has("cl_khr_fp64") && !limits.NoFP64,
 		Subgroups: d.Subgroups, ComputeCapability: d.ComputeCapability, Tested: impl.Tested(identityOf(d)),
+		Documented: limits.Documented,
+	}
+	if dev.FP16 {
+		dev.MatrixLanes, dev.GFX = d.MatrixLanes, gfxOf(d)
+	}
+	for _, extension := range []string{impl.ArmDots, impl.KhronosDots} {
+		if d.Has(extension) {
+			dev.IntegerDots = extension
+		}
 	}
 	dev.MaxWorkGroup = min(lowered(d.MaxWorkGroup, limits.WorkGroup), max(dev.LocalMem/localMemPerItem, 1))
 	if d.Images {
@@ -40,6 +51,16 @@ func capabilitiesOf(d *cl.Device, limits options.Limits) impl.Device {
 		}
 	}
 	return dev
+}
+
+// Mesa has the same GPUs, and not their built-in functions.
+var gfxName = regexp.MustCompile(`^AMD Accelerated Parallel Processing; gfx(1\d\d)[0-9a-f]\b`)
+
+func gfxOf(d *cl.Device) (architecture int) {
+	if match := gfxName.FindStringSubmatch(d.Platform + "; " + d.Name); match != nil {
+		architecture, _ = strconv.Atoi(match[1])
+	}
+	return architecture
 }
 
 func lowered(reported, limit int) int { return min(reported, cmp.Or(limit, reported)) }

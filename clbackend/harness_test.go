@@ -12,6 +12,7 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
@@ -49,6 +50,9 @@ var (
 	genericProfiles = []profile{cpuProfile, gpuProfile, phoneProfile}
 	nvidiaProfiles  = []profile{ampereProfile, hopperProfile}
 )
+
+// instead gives the implementation that a profile has in the place of the one that a case names.
+var instead = map[[2]string]string{{"ampere", "nvidia/gemm"}: "matrix/gemm", {"rdna2", "matrix/gemm"}: "dot/gemm"}
 
 func testDevice(t testing.TB) *cl.Device {
 	devices, err := cl.Devices()
@@ -191,7 +195,7 @@ func (c testCase) interpret(t *testing.T) []*tensor.Tensor {
 }
 
 // run computes a case twice, to catch state that the first time leaves behind. A cache is appended to in place.
-func (c testCase) run(t testing.TB, b *Backend) ([]*tensor.Tensor, session.Stats) {
+func (c testCase) run(t testing.TB, b device.Device) ([]*tensor.Tensor, session.Stats) {
 	check := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -258,8 +262,9 @@ func runCases(t *testing.T, profiles []profile, cases []testCase, reference func
 			for _, p := range profiles {
 				t.Run(p.name, func(t *testing.T) {
 					got, stats := c.run(t, p.open(t))
-					if c.uses != "" && stats.Implementations[c.uses] == 0 && p.overlay == !strings.HasPrefix(c.uses, "generic/") {
-						t.Errorf("ran %v, want %s", stats.Implementations, c.uses)
+					uses := cmp.Or(instead[[2]string{p.name, c.uses}], c.uses)
+					if uses != "" && stats.Implementations[uses] == 0 && p.overlay == !strings.HasPrefix(uses, "generic/") {
+						t.Errorf("ran %v, want %s", stats.Implementations, uses)
 					}
 					for i := range want {
 						compare(t, i, got[i], want[i])

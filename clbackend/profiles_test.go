@@ -102,10 +102,10 @@ var families = testCase{"families", "", func(g *graph) []ir.Value {
 }}
 
 func TestWhatEachGPUSelects(t *testing.T) {
-	const common = "generic/attention generic/map generic/reduce "
-	const subgroups, none = " subgroup/matvec subgroup/norm subgroup/softmax", " generic/dot generic/norm generic/softmax"
+	const common = "generic/map generic/reduce "
+	const subgroups, none = " subgroup/attention subgroup/matvec subgroup/norm subgroup/softmax", " generic/attention generic/dot generic/norm generic/softmax"
 	for name, want := range map[string]struct{ withOverlays, without string }{
-		"mali":   {"half/gemm" + subgroups, "generic/direct generic/norm generic/softmax"},
+		"mali":   {"half/gemm" + subgroups, "generic/attention generic/direct generic/norm generic/softmax"},
 		"adreno": {"generic/gemm" + subgroups, "generic/gemm" + none},
 		"arc":    {"generic/gemm" + subgroups, "generic/gemm" + none},
 		"amd":    {"generic/gemm" + subgroups, "generic/gemm" + none},
@@ -150,7 +150,7 @@ func TestEveryFamily(t *testing.T) {
 }
 
 func TestNVIDIASelfTest(t *testing.T) {
-	b := ampereProfile.open(t)
+	b := hopperProfile.open(t)
 	for _, implementation := range overlays[0].Implementations {
 		accepted, _ := b.samplesFor(implementation.Name)
 		if verdict, err := b.verify(implementation.Name, "list"); verdict != passed || len(accepted) == 0 {
@@ -168,6 +168,8 @@ func TestSubgroupOverlay(t *testing.T) {
 		one("batched", "subgroup/matvec", func(g *graph) ir.Value {
 			return ir.MatMul(g.input(f32, 3, 2, varying(7)), g.input(f32, 3, varying(34), varying(7)))
 		}),
+		attention{dtype: f32, batch: 2, heads: 6, kvHeads: 1, size: 72, queries: 1, past: 600, capacity: 610, biased: true, sinks: true}.test("subgroup/attention"),
+		pagedStep{f16, 4, 2, 6, 40, false, [][2]int{{0, 1}, {62, 5}, {17, 1}}}.test("subgroup/attention"),
 		one("layer norm", "subgroup/norm", func(g *graph) ir.Value {
 			return g.input(f32, varying(17), 520).Add(100).Norm(ir.NormOp{Epsilon: 1e-5, Center: true}).Cast(f16)
 		}),

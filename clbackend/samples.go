@@ -20,8 +20,11 @@ var samples = sync.OnceValue(func() []sample {
 	const f16, f32 = tensor.Float16, tensor.Float32
 	data := func(t tensor.DType, shape ...int) ir.Value { return ir.Constant(madeUp(t, shape...)) }
 	dense := func(t tensor.DType, m, n, k int) ir.Value { return ir.MatMul(data(t, m, k), data(t, n, k)) }
-	packed := func(m, n, k int) ir.Value {
-		op := ir.MatMulOp{Bits: 4, Block: 32}
+	centred := func(t tensor.DType, rows, length int) ir.Value {
+		return ir.Zip(tensor.Int32, func(e ...ir.Expr) ir.Expr { return e[0].Cast(tensor.Int32).Sub(e[1].Cast(tensor.Int32)) }, data(t, rows, length), data(t, rows, 1))
+	}
+	packed := func(m, n, k int, bytes bool) ir.Value {
+		op := ir.MatMulOp{Bits: 4, Block: 32, Bytes: bytes}
 		return ir.QuantisedMatMul(op, data(f16, m, k), data(tensor.Uint8, n, k/2), data(f16, n, k/op.Block), ir.Value{})
 	}
 	start := func(position int) ir.Value { return ir.Full(tensor.Int32, sym.ShapeOf(1), position) }
@@ -47,11 +50,13 @@ var samples = sync.OnceValue(func() []sample {
 		{"norm", data(f32, 3, 264).Norm(ir.NormOp{Epsilon: 1e-5, Center: true})},
 		{"softmax", data(f32, 3, 77).Softmax()},
 		{"vector product", dense(f32, 1, 21, 264)},
-		{"4-bit vector product", packed(2, 21, 160)},
+		{"4-bit vector product", packed(2, 21, 160, false)},
 		{"float16 vector products", layers},
 		{"matrix product", dense(f32, 35, 36, 40)},
 		{"float16 matrix product", dense(f16, 67, 20, 72)},
-		{"4-bit matrix product", packed(35, 12, 96)},
+		{"4-bit matrix product", packed(35, 12, 96, false)},
+		{"product that allows int8 activations", packed(19, 12, 96, true)},
+		{"int8 product", ir.MatMul(centred(tensor.Uint8, 19, 72), centred(tensor.Int8, 20, 72))},
 		{"decoding attention", attention(1, 70, 64)},
 		{"prompt attention", attention(19, 70, 16)},
 		{"cache", ir.CacheAppend(empty, data(f16, 1, 2, 3, 8), start(4), empty.Dim(2)).WithOp(ir.CacheAppendOp{InPlace: true})},

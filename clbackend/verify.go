@@ -116,7 +116,7 @@ func (b *Backend) verify(name, replay string) (verdict string, err error) {
 func roundsToHalf(v ir.Value) bool {
 	product, _ := v.Op.(ir.MatMulOp)
 	attention, _ := v.Op.(ir.AttentionOp)
-	return product.Half || attention.Half
+	return product.Half || product.Bytes || attention.Half
 }
 
 // differences describes the first element that rounding can't explain, or returns nil.

@@ -32,6 +32,8 @@ type Device struct {
 	CommandBuffers string
 	// ComputeCapability is NVIDIA's major*10+minor, and 0 on other devices.
 	ComputeCapability int
+	// MatrixLanes is the size of the subgroups of cl_intel_subgroup_matrix_multiply_accumulate, or 0.
+	MatrixLanes int
 	// VendorID is the PCI id, or one from Khronos.
 	VendorID int
 
@@ -83,6 +85,7 @@ const (
 	deviceUUID             = 0x106A
 	deviceCapabilityMajor  = 0x4000
 	deviceCapabilityMinor  = 0x4001
+	deviceSubgroupSizes    = 0x4108
 )
 
 // properties reads a device's properties, and keeps the first error.
@@ -179,6 +182,14 @@ func (p *properties) describeOptional(d *Device) {
 	d.describeCommandBuffers()
 	if d.Has("cl_nv_device_attribute_query") {
 		d.ComputeCapability = 10*p.uint(deviceCapabilityMajor) + p.uint(deviceCapabilityMinor)
+	}
+	if d.Has("cl_intel_subgroup_matrix_multiply_accumulate") {
+		// The instruction needs the smallest size that there is.
+		if sizes := property[[8]uintptr](p, deviceSubgroupSizes); slices.Contains(sizes[:], 8) {
+			d.MatrixLanes = 8
+		} else if slices.Contains(sizes[:], 16) {
+			d.MatrixLanes = 16
+		}
 	}
 	if d.Has("cl_khr_device_uuid") {
 		if id := property[[16]byte](p, deviceUUID); id != [16]byte{} {

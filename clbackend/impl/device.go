@@ -19,6 +19,11 @@ type Device struct {
 	Subgroups string
 	// ComputeCapability is NVIDIA's major*10+minor, and 0 on other devices.
 	ComputeCapability int
+	// MatrixLanes is the size of the subgroups of Intel's matrix instruction, and GFX is AMD's architecture, as major*10+minor,
+	// where AMD's own compiler builds for it. Either is 0 on other devices.
+	MatrixLanes, GFX int
+	// IntegerDots is KhronosDots, ArmDots or empty.
+	IntegerDots string
 	// ImageWidth, a power of two or 0 without images, and ImageHeight bound the pixels of a 2-D image, and ImageLength
 	// those of a 1-D one. ImageReads and ImageWrites bound the images of a kernel.
 	ImageWidth, ImageHeight, ImageLength, ImageReads, ImageWrites int
@@ -27,6 +32,8 @@ type Device struct {
 	UseImages bool
 	// Extended says that the overlay's probe passed, so it may use what the driver doesn't document.
 	Extended bool
+	// Documented keeps overlays from probing for that.
+	Documented bool
 	// StandIn has overlays replace their vendor's instructions with subgroup operations, so that a CPU can test them.
 	StandIn bool
 	// Tested says that the project's tests run on this device and driver, so kernels need no check at first use.
@@ -35,6 +42,12 @@ type Device struct {
 	Rank int
 	Workarounds
 }
+
+// The extensions for dot products of bytes.
+const (
+	KhronosDots = "cl_khr_integer_dot_product"
+	ArmDots     = "cl_arm_integer_dot_product_accumulate_int8"
+)
 
 // WorkGroup returns the largest power of two, up to wanted, that a work-group may have.
 func (d Device) WorkGroup(wanted int) int {

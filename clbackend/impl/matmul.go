@@ -34,10 +34,15 @@ func (p MatMul) RowClass(most int) int {
 
 // AsMatMul returns a product as kernels see it, or the reason why they don't take it.
 func AsMatMul(p Problem[ir.MatMulOp]) (MatMul, error) {
-	a, b := p.Op.ForEachChoice(p.Value, p.Operands[ir.MatMulA]), p.Op.Weights(p.Value)
-	if a.Type.Compute() != Float {
-		return MatMul{}, fmt.Errorf("it multiplies floats, not %v", a.Type)
+	if t := p.Operands[ir.MatMulA].Type; t.Compute() != Float {
+		return MatMul{}, fmt.Errorf("it multiplies floats, not %v", t)
 	}
+	return OfAnyType(p)
+}
+
+// OfAnyType is AsMatMul for a kernel that takes integers too.
+func OfAnyType(p Problem[ir.MatMulOp]) (MatMul, error) {
+	a, b := p.Op.ForEachChoice(p.Value, p.Operands[ir.MatMulA]), p.Op.Weights(p.Value)
 	leading := b.Rank() - 2
 	m := MatMul{Problem: p, Batch: b.Shape[:leading].Count(), M: a.Shape[leading : a.Rank()-1].Count(), N: b.Dim(-2), K: b.Dim(-1)}
 	if m.K.Equal(0) {

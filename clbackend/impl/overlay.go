@@ -10,7 +10,7 @@ type Overlay struct {
 	Serves func(Device) bool
 	// Pays says whether they are likely to be faster there. If not, they wait for overlays=all or for tuning.
 	Pays func(Device) bool
-	// Standard returns the version of OpenCL C that they need, such as "CL2.0".
+	// Standard returns the version of OpenCL C that they need, such as "CL2.0", and after it any options of their own.
 	Standard func(Device) string
 	// Probe returns a test of something that the driver doesn't promise, or nil. Passing it sets Device.Extended.
 	Probe func(Device) *Probe

@@ -16,8 +16,6 @@ const (
 	headPart = 128
 	// A prompt's warp keeps its queries whole, and beyond this they don't fit in registers.
 	largestHead = 512
-	// The queries of a prompt come in tiles of this many, and so do keys of up to a headPart.
-	attentionTile = 64
 	// A decoding work-group serves the heads that fill the top of one tensor-core operand.
 	decodeHeads = 8
 	// The work-group that joins the splits loads them all at once.
@@ -32,7 +30,7 @@ const (
 
 // checkHeads returns the type of the tensor cores' operands, or why they can't have these heads.
 func checkHeads(p impl.Attention) (tensor.DType, error) {
-	half := halfType(p.Operands[ir.AttentionQ], p.Op.Half)
+	half := impl.HalfType(p.Operands[ir.AttentionQ], p.Op.Half)
 	switch {
 	case !half.Valid():
 		return half, errRounds
@@ -48,37 +46,6 @@ func partOf(size, unit int) int { return min(impl.CeilDiv(size, unit)*unit, head
 // isCache reports whether v will be in memory in the type half anyway.
 func isCache(v ir.Value, half tensor.DType) bool {
 	return v.Type == half && v.Base().Op != ir.MapOp{Inline: true}
-}
-
-func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
-	half, err := checkHeads(p)
-	if err != nil {
-		return nil, err
-	}
-	valueParts := impl.CeilDiv(p.ValueSize, headPart)
-	groups := p.Batch.Mul(p.KVHeads * p.Group * valueParts).Mul(p.Queries.CeilDiv(attentionTile))
-	k := newKernel(dev, half, 2*attentionTile, groups, false, "attention")
-	k.Define(emit.Macros{
-		"KEY_TILE": attentionTile / impl.PowerOfTwo(impl.CeilDiv(p.Size, headPart)), "QUERY_PART": partOf(p.Size, 16),
-		"VALUE_PART": partOf(p.ValueSize, 16), "VALUE_PARTS": valueParts,
-	})
-	keys, keyAt, rawKeys := storedHalves(p.InOrder(p.K), half)
-	values, valueAt, rawValues := storedHalves(p.InOrder(p.V), half)
-	raw := rawKeys && rawValues && keyAt.Kind() != ir.KindSelect && valueAt.Kind() != ir.KindSelect
-	k.Define(emit.Macros{"RAW": raw})
-	p.Describe(k)
-	p.LoadQueries(k, 8)
-	if raw {
-		k.Raw("KEYS", "ushort", keys)
-		k.Raw("VALUES", "ushort", values)
-		k.Function("load_k", 4, 1, keyAt)
-		k.Function("load_v", 4, 1, valueAt)
-	} else {
-		k.Load("load_k", p.InOrder(p.K), 8)
-		k.Load("load_v", p.InOrder(p.V), 8)
-	}
-	p.StoreResults(k, 2)
-	return impl.Plan{k}, nil
 }
 
 func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {

@@ -6,7 +6,7 @@
 #define WHOLE_STEPS (K == 64 * STRIDES * ROUNDS * SPLITS)
 #define STEP_VECTORS (64 / VECTOR)
 // While wgmma runs on, the buffer before this one is still being read.
-#define AHEAD (STAGES - 1 - EDITED)
+#define AHEAD (STAGES - 2)
 
 typedef struct {
   uint4 x[TOKENS * 8], weights[ROWS * STEP_VECTORS];

@@ -10,6 +10,8 @@ import (
 )
 
 const (
+	// wgmma is still reading one stage while the next is prepared.
+	fewestStages = 3
 	// A row of a tile is then one 128-byte swizzle.
 	gemmDepth = 64
 	// Stages beyond those that hide the latency only keep other work-groups off the multiprocessor.
@@ -45,7 +47,7 @@ type gemmShape struct {
 func stageBytes(t impl.Tile, vector int) int { return (t.M*8 + t.N*gemmDepth/vector) * 16 }
 
 // shapeGEMM takes the tile that the model of their speeds prefers, unless the product only streams weights.
-func shapeGEMM(p impl.MatMul, dev impl.Device, vector, fewestStages int) gemmShape {
+func shapeGEMM(p impl.MatMul, dev impl.Device, vector int) gemmShape {
 	if p.Op.Slices > 0 { // Experts make work-groups enough, and a group of rows is one tile.
 		tile := impl.Tile{M: impl.Class(p.M, mostTokens, gemmDepth, 2), N: 2 * gemmDepth}
 		return gemmShape{tile, sym.Const(1), 1, 1, localMem(dev) / stageBytes(tile, vector), false}
@@ -72,7 +74,7 @@ func streams(p impl.MatMul, dev impl.Device) bool {
 	if p.Op.Bits == 0 {
 		most /= 2
 	}
-	return dev.Extended && dev.Rank == 0 && p.Batch.Is(1) && p.Operands[ir.MatMulB].IsConstant() &&
+	return dev.Rank == 0 && p.Batch.Is(1) && p.Operands[ir.MatMulB].IsConstant() &&
 		p.N.Fix()*p.K.Fix() >= streamedWeights*dev.ComputeUnits && p.FewRows(most)
 }
 
@@ -81,12 +83,10 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	// wgmma needs a stage more, since it is still reading one while the next is prepared.
-	fewestStages := 2
-	if dev.Extended {
-		fewestStages = 3
+	if !dev.Extended {
+		return impl.Decline("it needs Hopper's wgmma")
 	}
-	shape := shapeGEMM(p, dev, vector, fewestStages)
+	shape := shapeGEMM(p, dev, vector)
 	tile, steps := shape.Tile, p.K.CeilDiv(shape.splits.Mul(gemmDepth*shape.strides))
 	mostSteps, static := steps.Static()
 	if !static {
@@ -94,7 +94,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	}
 
 	count := p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N))
-	k := newKernel(dev, operandType(p), 2*tile.N, count.Mul(shape.splits), dev.Extended, "weights", "warpgroup", "gemm")
+	k := newKernel(dev, operandType(p), 2*tile.N, count.Mul(shape.splits), true, "weights", "warpgroup", "gemm")
 	stages := min(shape.stages, mostStages, mostSteps+fewestStages-1)
 	width, buffers, slice := emit.Width(p.Dim(-1), 4), min(stages, mostSteps), tile.M
 	for slice > gemmDepth && slice*(tile.N+4)*4 > buffers*shape.strides*stageBytes(tile, vector) {
@@ -106,16 +106,14 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		"COPY_FIRST": shape.streams || p.Op.Bits > 0,
 		"WIDTH":      width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": storesAtOnce / p.Op.Parts,
 	})
-	if dev.Extended {
-		defineWarpgroupMMA(k, tile.M)
-	}
+	defineWarpgroupMMA(k, tile.M)
 	if shape.mostSplits > 1 {
 		k.UseCounters()
 		k.RawOutput("PARTIAL", "float4", ir.Scratch(impl.Float, count, shape.splits, tile.M*tile.N))
 	}
-	source, index, ok := storedHalves(p.A, operandType(p))
+	source, index, ok := impl.StoredHalves(p.A, operandType(p))
 	if !ok {
-		source, index = halves(p.A, operandType(p)), ir.Flatten(ir.Axes(p.A.Shape), p.A.Shape)
+		source, index = impl.Halves(p.A, operandType(p)), ir.Flatten(ir.Axes(p.A.Shape), p.A.Shape)
 	}
 	k.Raw("ACTIVATIONS", "ushort", source)
 	k.Define(emit.Macros{"PADDED": index.Kind() == ir.KindSelect})

@@ -117,7 +117,7 @@ func loadActivations(k *emit.Kernel, p impl.MatMul, tokens, vectors int) {
 		round /= 2
 	}
 	// Every work-group reads all of the activations, so where there are many they are better stored as halves.
-	source, index, raw := storedHalves(p.A, operandType(p))
+	source, index, raw := impl.StoredHalves(p.A, operandType(p))
 	raw = raw && !absorbs && tokens > 1 && index.Kind() != ir.KindSelect && (source.IsGiven() || p.Uses.Private(source))
 	k.Define(emit.Macros{"NORM": absorbs, "EPSILON": norm.Epsilon, "ROUND": round, "RAW": raw})
 	switch {

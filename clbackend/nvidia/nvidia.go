@@ -8,7 +8,7 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
-	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/clbackend/matrix"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -19,12 +19,11 @@ var Overlay = impl.Overlay{
 		return dev.ComputeCapability >= ampere && dev.MaxWorkGroup >= residentSize && dev.LocalMem >= plainLocalMem
 	},
 	Probe: probeHopper,
-	Implementations: []impl.Implementation{
+	Implementations: append([]impl.Implementation{
 		impl.ForAnyMatMul("nvidia/matvec", planMatVec),
 		impl.ForAnyMatMul("nvidia/gemm", planGEMM),
 		impl.ForAttention("nvidia/decode_attention", planDecodeAttention),
-		impl.ForAttention("nvidia/attention", planAttention, planDecodeAttention),
-	},
+	}, matrix.Implementations(unit, planDecodeAttention)...),
 }
 
 // Compute capabilities.
@@ -86,27 +85,3 @@ func newResident(dev impl.Device, half tensor.DType, groups any, localBytes int,
 }
 
 var errRounds = errors.New("tensor cores would round the operands to 16 bits")
-
-// halfType returns the type that a model lets tensor cores round an operand to, or one that isn't valid.
-func halfType(operand ir.Value, allowsFloat16 bool) (half tensor.DType) {
-	if operand.Type == tensor.BFloat16 {
-		return tensor.BFloat16
-	} else if allowsFloat16 {
-		return tensor.Float16
-	}
-	return half
-}
-
-// halves returns v in the type half, for a kernel that copies it without looking.
-func halves(v ir.Value, half tensor.DType) ir.Value {
-	if v.Type == half {
-		return v
-	}
-	return ir.Map(half, v.Shape, func(at []ir.Expr) ir.Expr { return v.Load(at...) })
-}
-
-// storedHalves is emit.Gathered for vectors of 16 bytes of the type half.
-func storedHalves(v ir.Value, half tensor.DType) (source ir.Value, index ir.Expr, ok bool) {
-	source, index, ok = emit.Gathered(v, 8)
-	return source, index, ok && source.Type == half
-}

@@ -1,10 +1,10 @@
 // Multiplies each warp's 16 weight rows by a tile of TOKENS rows of 64 halves in local memory. With wgmma four warps do
-// so together, and the products run on while they prepare the next. Otherwise each warp loads the tile itself.
+// so together, and the products run on while they prepare the next. In the stand-in, each warp loads the tile itself.
 
 // Where a row's ith vector is. wgmma calls this the 128-byte swizzle.
 #define SWIZZLED(row, i) ((row) * 8 + ((i) ^ (row) % 8))
 
-#if EDITED && !defined(STAND_IN)
+#ifndef STAND_IN
 // A work-item calls this between writing its part of a tile and the barrier.
 INLINE void publish_tile() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 

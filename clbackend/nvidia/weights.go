@@ -11,7 +11,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-func operandType(p impl.MatMul) tensor.DType { return halfType(p.A, p.Op.Half) }
+func operandType(p impl.MatMul) tensor.DType { return impl.HalfType(p.A, p.Op.Half) }
 
 // gemmSpan is how many weights a lane of a tiled product loads the scales of.
 const gemmSpan = 32
@@ -40,46 +40,78 @@ func vectorLength(p impl.MatMul) (int, error) {
 	return length, nil
 }
 
-// defineWeights gives a kernel WEIGHTS, which has ROW_VECTORS in each row, and what weights.cl reads, span weights' worth at a time.
-func defineWeights(k *emit.Kernel, p impl.MatMul, vector, span int) {
-	q, half, rows, vectors := p.Quantised(), operandType(p), 1, p.K.Fix()/vector
-	if q.Bits > 0 {
-		vectors = q.Codes.Dim(1).Fix() / 16
-	}
-	if worthInterleaving(p, vectors) {
+// A plane is a matrix of the weights, and the length of the runs in which its rows take turns.
+type plane struct {
+	ir.Value
+	run int
+}
+
+// layOut returns how many rows take turns in memory, and the planes in the order of a MatMul's operands. Every kernel
+// reads this one layout.
+func layOut(p impl.MatMul, vector int) (rows int, planes [ir.Planes]plane) {
+	q, half, rows := p.Quantised(), operandType(p), 1
+	if worthInterleaving(p, rowVectors(p, vector)) {
 		rows = tileRows
 	}
-	k.Define(emit.Macros{"VECTOR": vector, "ROW_VECTORS": vectors, "INTERLEAVED": rows, "RUN": runVectors(p), "INDEXED": p.Op.Slices > 0})
-	p.DescribeIndex(k)
 	if q.Bits == 0 {
 		dense := p.B
 		if p.Op.Slices > 0 {
 			dense = p.Operands[ir.MatMulB]
 		}
-		k.Raw("WEIGHTS", "uint4", interleaved(halves(dense, half), rows, runVectors(p)*vector))
-		return
+		return rows, [ir.Planes]plane{{impl.Halves(dense, half), runVectors(p) * vector}}
 	}
-	// Both kernels read one layout.
 	widest := max(vector, gemmSpan)
-	blocks, scaleType := impl.CeilDiv(widest, q.Block), "ushort"
+	blocks, minimums := impl.CeilDiv(widest, q.Block), q.Minimums
+	if minimums.Exists() {
+		minimums = factored(half, minimums, q.MinimumFactors, q.Minimum)
+	}
+	return rows, [ir.Planes]plane{
+		{q.Codes, runVectors(p) * 16}, {factored(half, q.Scales, q.ScaleFactors, q.Scale), blocks}, {q.Zeros, blocks}, {minimums, blocks},
+		{q.HighBits, widest * q.ExtraBits() / 8},
+	}
+}
+
+func rowVectors(p impl.MatMul, vector int) int {
+	if p.Op.Bits > 0 {
+		return p.Quantised().Codes.Dim(1).Fix() / 16
+	}
+	return p.K.Fix() / vector
+}
+
+// inOrder returns the plane as a matrix that is read from its interleaved form.
+func (p plane) inOrder(rows int) ir.Value {
+	if !p.Exists() {
+		return p.Value
+	}
+	stored, matrix := interleaved(p.Value, rows, p.run), p.Reshape(p.Shape[p.Rank()-2:])
+	if stored == p.Value {
+		return matrix
+	}
+	return ir.Map(p.Type, matrix.Shape, func(at []ir.Expr) ir.Expr {
+		return stored.At(at[0].Div(rows), at[1].Div(p.run), at[0].Rem(rows), at[1].Rem(p.run))
+	}).WithOp(ir.MapOp{Inline: true})
+}
+
+// defineWeights gives a kernel WEIGHTS, which has ROW_VECTORS in each row, and what weights.cl reads, span weights' worth at a time.
+func defineWeights(k *emit.Kernel, p impl.MatMul, vector, span int) {
+	q, scaleType := p.Quantised(), "ushort"
+	rows, planes := layOut(p, vector)
+	k.Define(emit.Macros{"VECTOR": vector, "ROW_VECTORS": rowVectors(p, vector), "INTERLEAVED": rows, "RUN": runVectors(p), "INDEXED": p.Op.Slices > 0})
+	p.DescribeIndex(k)
+	if q.Bits > 0 {
+		k.Define(emit.Macros{
+			"SPAN": span, "WIDEST_SPAN": max(vector, gemmSpan), "BLOCKS": q.Scales.Dim(1),
+			"EXTRA_BITS": q.ExtraBits(), "HAS_ZEROS": q.Zeros.Exists(), "HAS_MINIMUMS": q.Minimums.Exists(),
+		})
+		defineLevels(k, q.Levels)
+	}
 	if span > q.Block {
 		scaleType = "uint"
 	}
-	k.Define(emit.Macros{
-		"SPAN": span, "WIDEST_SPAN": widest, "BLOCKS": q.Scales.Dim(1),
-		"EXTRA_BITS": q.ExtraBits(), "HAS_ZEROS": q.Zeros.Exists(), "HAS_MINIMUMS": q.Minimums.Exists(),
-	})
-	defineLevels(k, q.Levels)
-	k.Raw("WEIGHTS", "uint4", interleaved(q.Codes, rows, runVectors(p)*16))
-	k.Raw("SCALES", scaleType, interleaved(factored(half, q.Scales, q.ScaleFactors, q.Scale), rows, blocks))
-	if q.Minimums.Exists() {
-		k.Raw("MINIMUMS", scaleType, interleaved(factored(half, q.Minimums, q.MinimumFactors, q.Minimum), rows, blocks))
-	}
-	if q.Zeros.Exists() {
-		k.Raw("ZEROS", "uchar", interleaved(q.Zeros, rows, blocks))
-	}
-	if q.HighBits.Exists() {
-		k.Raw("HIGH_BITS", "uint", interleaved(q.HighBits, rows, widest*q.ExtraBits()/8))
+	for i, pointer := range [][2]string{{"WEIGHTS", "uint4"}, {"SCALES", scaleType}, {"ZEROS", "uchar"}, {"MINIMUMS", scaleType}, {"HIGH_BITS", "uint"}} {
+		if planes[i].Exists() {
+			k.Raw(pointer[0], pointer[1], interleaved(planes[i].Value, rows, planes[i].run))
+		}
 	}
 }
 

@@ -26,6 +26,7 @@ var Overlay = impl.Overlay{
 		impl.For("subgroup/softmax", func(p impl.Problem[ir.SoftmaxOp], dev impl.Device) (impl.Plan, error) {
 			return planRows(p.Value, ir.NormOp{}, dev)
 		}),
+		impl.ForAttention("subgroup/attention", PlanAttention),
 	},
 }
 

@@ -1,11 +1,17 @@
 // A team is a subgroup. The teams of a work-group share out its TASKS.
 
-#if STAND_IN
-// The whole work-group acts as one, so that a runtime without subgroups can check the kernels' indexing.
+typedef FLOATS(WIDTH) Vector;
+
+// A kernel may ask for KEPT vectors of its own.
 typedef struct {
-  float parts[LOCAL];
+#ifdef KEPT
+  Vector kept[KEPT];
+#endif
+  float parts[STAND_IN ? LOCAL : 1];
 } Shared;
 
+#if STAND_IN
+// The whole work-group acts as one, so that a runtime without subgroups can check the kernels' indexing.
 INLINE float combine(local Shared *shared, float x, bool largest) {
   shared->parts[ITEM] = x;
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -20,22 +26,18 @@ INLINE float combine(local Shared *shared, float x, bool largest) {
 #define EACH_TASK(task, count) for (int task = 0; task < (count); task++)
 #define TEAM_SUM(x) combine(shared, x, false)
 #define TEAM_MAX(x) combine(shared, x, true)
+#define TEAM_BROADCAST(x, lane) combine(shared, LANE == (lane) ? x : 0, false)
 #else
 #if __OPENCL_C_VERSION__ >= 200
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable
 #endif
-typedef struct {
-  int unused;
-} Shared;
-
 #define LANE ((int)get_sub_group_local_id())
 #define LANES ((int)get_sub_group_size())
 #define EACH_TASK(task, count) for (int task = get_sub_group_id(); task < (count); task += get_num_sub_groups())
 #define TEAM_SUM(x) sub_group_reduce_add(x)
 #define TEAM_MAX(x) sub_group_reduce_max(x)
+#define TEAM_BROADCAST(x, lane) sub_group_broadcast(x, lane)
 #endif
-
-typedef FLOATS(WIDTH) Vector;
 
 // Neighbouring lanes read adjacent vectors.
 #define EACH_VECTOR(i, length) for (int i = LANE * WIDTH; i < (length); i += LANES * WIDTH)

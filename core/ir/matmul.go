@@ -14,6 +14,8 @@ type MatMulOp struct {
 	Parts int
 	// Half allows the operands to be rounded to float16.
 	Half bool
+	// Bytes allows A to be quantised to int8, with a scale for each block.
+	Bytes bool
 	// AnyRows asks for one kernel whatever M is, where a faster one for each would cost too many compilations.
 	AnyRows bool
 	// Slices, when not 0, says that B is a stack of that many matrices, [Slices*N, K], from which an index picks. A is

@@ -41,7 +41,8 @@ func matMulNBits(n *Node) ir.Value {
 		zeros = zeros.Reshape(rows, blocks)
 	}
 	// Level 2 allows float16 activations. Levels 3 and 4 allow bfloat16 and scaled int8, whose range float16 lacks.
-	op := ir.MatMulOp{Bits: bits, Block: block, Half: n.Int("accuracy_level", 0) == 2}
+	level := n.Int("accuracy_level", 0)
+	op := ir.MatMulOp{Bits: bits, Block: block, Half: level == 2, Bytes: level == 4}
 	y := ir.QuantisedMatMul(op, a.Reshape(a.Shape.With(a.Rank()-1, depth)),
 		n.Input(1).Reshape(rows, blocks*block*bits/8), n.Input(2).Reshape(rows, blocks), zeros)
 	return n.Plus(y, 5)

@@ -43,6 +43,8 @@ type Options struct {
 type Limits struct {
 	MaxAlloc, WorkGroup, LocalMem, ImageWidth int
 	NoFP16, NoFP64                            bool
+	// Documented forgoes what a driver can do but doesn't promise.
+	Documented bool
 }
 
 // A setter parses text into the field that it was made for.
@@ -126,14 +128,15 @@ func defaults() Options {
 }
 
 func (l *Limits) set(text string) error {
-	fp16, fp64 := true, true
+	fp16, fp64, undocumented := true, true, true
 	setters := map[string]setter{
-		"max_alloc":   size(&l.MaxAlloc),
-		"work_group":  size(&l.WorkGroup),
-		"local_mem":   size(&l.LocalMem),
-		"image_width": size(&l.ImageWidth),
-		"fp16":        boolean(&fp16),
-		"fp64":        boolean(&fp64),
+		"max_alloc":    size(&l.MaxAlloc),
+		"work_group":   size(&l.WorkGroup),
+		"local_mem":    size(&l.LocalMem),
+		"image_width":  size(&l.ImageWidth),
+		"fp16":         boolean(&fp16),
+		"fp64":         boolean(&fp64),
+		"undocumented": boolean(&undocumented),
 	}
 	for entry := range strings.SplitSeq(text, ",") {
 		if fold(entry) == "" {
@@ -149,6 +152,6 @@ func (l *Limits) set(text string) error {
 			return status.Errorf(status.InvalidArgument, "%s: %w", fold(name), err)
 		}
 	}
-	l.NoFP16, l.NoFP64 = !fp16, !fp64
+	l.NoFP16, l.NoFP64, l.Documented = !fp16, !fp64, !undocumented
 	return nil
 }

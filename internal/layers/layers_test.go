@@ -46,8 +46,10 @@ var allowed = map[string]string{
 	"clbackend/impl":      "clbackend/emit",
 	"clbackend/mem":       "clbackend/cl",
 	"clbackend/program":   "clbackend/cl",
+	"clbackend/matrix":    "clbackend/impl",
+	"clbackend/nvidia":    "clbackend/matrix",
 	"clbackend/*":         "clbackend/impl", // generic, and an overlay for each vendor
-	"clbackend":           "clbackend/* clbackend/mem clbackend/program core/plan core/interp",
+	"clbackend":           "clbackend/* clbackend/nvidia clbackend/mem clbackend/program core/plan core/interp",
 	".":                   "core/generate core/model clbackend",
 	"capi/ortep":          ". internal/hostenv",
 	"capi":                "capi/ortep",

@@ -1,0 +1,105 @@
+package matrix
+
+import (
+	"slices"
+
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/tensor"
+)
+
+const (
+	// Activations get a scale for each block of this many, which is one instruction's terms.
+	scaledBlock = 32
+	// A longer sum of products of differences of bytes could overflow 32 bits.
+	mostIntegerTerms = 1 << 15
+)
+
+func (u Unit) planBytes(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
+	if p.Op.Bytes {
+		return u.planScaled(p, dev)
+	}
+	x, isX := centredBytes(p.A)
+	w, isW := centredBytes(p.B)
+	switch {
+	case !isX || !isW || p.A.Type != tensor.Float32 && p.A.Type != tensor.Int32:
+		return impl.Decline("the operands aren't bytes less a zero point")
+	case !p.K.MultipleOf(4) || !p.K.AtMost(mostIntegerTerms):
+		return impl.Decline("the rows' length must be a multiple of 4, up to %d", mostIntegerTerms)
+	}
+	k, err := u.newProduct(p, dev, tensor.Int8, "integers")
+	if err != nil {
+		return nil, err
+	}
+	k.Define(emit.Macros{"SCALED": false, "X_UNSIGNED": x.bytes.Type() == tensor.Uint8, "W_UNSIGNED": w.bytes.Type() == tensor.Uint8})
+	k.Function("load_x", 3, 4, x.bytes)
+	k.Function("load_w", 3, 4, w.bytes)
+	k.Function("load_x_zero", 2, 1, x.zero.Cast(tensor.Int32))
+	k.Function("load_w_zero", 2, 1, w.zero.Cast(tensor.Int32))
+	return k.plan(), nil
+}
+
+// A difference is two expressions of one type of byte.
+type difference struct{ bytes, zero ir.Expr }
+
+// centredBytes reports whether a batch of matrices is bytes less a zero point that is the same along each row.
+func centredBytes(v ir.Value) (difference, bool) {
+	d, ok := asDifference(elementOf(v))
+	return d, ok && !slices.Contains(d.zero.Find(ir.KindAxis), ir.Axis(2))
+}
+
+// asDifference looks through the Maps that widen, move and pad an operand, so that the product reads the bytes themselves.
+func asDifference(e ir.Expr) (d difference, ok bool) {
+	exact := func(t tensor.DType) bool { return t == tensor.Float32 || t == tensor.Int32 }
+	switch args := e.Args(); {
+	case e.Type() == tensor.Int8 || e.Type() == tensor.Uint8:
+		return difference{e, e.Like(0)}, true
+	case e.Kind() == ir.KindCast && exact(e.Target()):
+		return asDifference(args[0])
+	case e.Kind() == ir.KindLoad && e.Source().Base().IsMap() && exact(e.Source().Type):
+		return asDifference(e.Source().Compute(args...))
+	case e.Kind() == ir.KindSelect && args[2].Is(0):
+		if d, ok = asDifference(args[1]); ok {
+			d.bytes = ir.Select(args[0], d.bytes, d.zero)
+		}
+		return d, ok
+	case e.Kind() == ir.KindApply && e.Func() == ir.Sub:
+		if d, ok = asDifference(args[0]); !ok || !d.zero.Is(0) {
+			return d, false
+		}
+		if _, constant := args[1].Constant(); constant {
+			d.zero = args[1].Cast(d.bytes.Type())
+			return d, d.zero.Cast(e.Type()) == args[1]
+		}
+		zero, ok := asDifference(args[1])
+		return difference{d.bytes, zero.bytes}, ok && zero.zero.Is(0) && zero.bytes.Type() == d.bytes.Type()
+	}
+	return d, false
+}
+
+// planScaled quantises the activations first, where the model allows that.
+func (u Unit) planScaled(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
+	q := p.Quantised()
+	fitsByte := q.Bits == 4 && (!q.Zeros.Exists() || q.Zeros.Type == tensor.Uint8) || q.Bits == 8 && !q.Zeros.Exists()
+	if !fitsByte || !q.IsAffine() || decodable(q, p.K, scaledBlock) != scaledBlock {
+		return impl.Decline("it needs blocks of %d weights that are each a signed byte times a scale", scaledBlock)
+	}
+	k, err := u.newProduct(p, dev, tensor.Int8, "scaled", "plain")
+	if err != nil {
+		return nil, err
+	}
+	rows, blocks := p.Batch.Mul(p.M), p.K.Div(scaledBlock)
+	codes, scales := ir.Scratch(tensor.Int8, rows, p.K), ir.Scratch(impl.Float, rows, blocks)
+	quantise := forEach(rows.Mul(blocks), dev, "quantise")
+	quantise.Define(emit.Macros{"BLOCKS": rows.Mul(blocks), "ROW_BLOCKS": blocks, "BITS": q.Bits})
+	quantise.Load("load", p.A.Reshape(rows, p.K), 8)
+	quantise.RawOutput("CODES", "uint2", codes)
+	quantise.RawOutput("SCALES", "float", scales)
+
+	k.Define(emit.Macros{"SCALED": true})
+	k.Raw("X", "uint4", codes)
+	k.Raw("X_SCALES", "float", scales)
+	definePlanes(k.Kernel, u.weightsOf(p))
+	return append(impl.Plan{quantise}, k.plan()...), nil
+}

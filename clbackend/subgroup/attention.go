@@ -1,0 +1,56 @@
+package subgroup
+
+import (
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+)
+
+const (
+	// A task keeps the sums of this many heads, which share its keys.
+	taskHeads = 4
+	// With few heads, this many work-groups share the keys of each.
+	keyGroups = 4
+)
+
+// PlanAttention attends for single queries.
+func PlanAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
+	rows, width := min(p.Group, taskHeads), min(emit.Width(sym.Const(p.Size), 4), emit.Width(sym.Const(p.ValueSize), 4))
+	switch need := 4 * (rows*p.Size + groupSize); {
+	case dev.Subgroups == "" || !p.Queries.Is(1):
+		return impl.Decline("it serves one query, with subgroups")
+	case need > dev.LocalMem:
+		return impl.Decline("it needs %d bytes of local memory", need)
+	}
+	groups, shares := p.Batch.Mul(p.KVHeads*impl.CeilDiv(p.Group, rows)), 1
+	if p.Mixed || groups.AtMost(4*dev.ComputeUnits) {
+		shares = keyGroups
+	}
+	// A part is a task's sums, and then its highest score and its total, each in a vector of its own.
+	parts := ir.Scratch(impl.Float, p.Batch, p.KVHeads*p.Group, shares*groupTasks, p.ValueSize+2*width)
+	sizes := emit.Macros{"ROWS": rows, "SHARES": shares, "WIDTH": width, "KEPT": rows * p.Size / width, "SPLITS": shares * groupTasks}
+
+	k := newKernel(dev, groups.Mul(shares), "attention")
+	k.Define(sizes)
+	p.Describe(k)
+	appends := rows == p.Group && p.CanAppend()
+	if k.Define(emit.Macros{"APPEND": appends}); appends {
+		p.CountEarlier(k)
+		impl.AppendRows(k, "append_k", p.K, ir.Axes(p.K.Operands[ir.CacheRows].Shape), 4, width)
+		impl.AppendRows(k, "append_v", p.V, ir.Axes(p.V.Operands[ir.CacheRows].Shape), 4, width)
+	}
+	p.LoadQueries(k, width)
+	k.Load("load_k", p.InOrder(p.K), width)
+	k.Load("load_v", p.InOrder(p.V), width)
+	k.Store("store_part", parts, parts.Shape, width)
+
+	local := dev.WorkGroup(min(impl.PowerOfTwo(p.ValueSize/width), groupSize))
+	join := templates.Kernel(local, p.Batch.Mul(p.KVHeads*p.Group), "join")
+	join.Define(sizes)
+	p.Describe(join)
+	join.Load("load_part", parts, width)
+	join.Load("load_number", parts, 1)
+	p.StoreResults(join, width)
+	return impl.Plan{k, join}, nil
+}

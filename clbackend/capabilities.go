@@ -38,6 +38,7 @@ func capabilitiesOf(d *cl.Device, limits options.Limits) impl.Device {
 			dev.IntegerDots = extension
 		}
 	}
+	dev.Subnormals = d.Subnormals
 	dev.MaxWorkGroup = min(lowered(d.MaxWorkGroup, limits.WorkGroup), max(dev.LocalMem/localMemPerItem, 1))
 	if d.Images {
 		dev.ImageWidth = impl.PowerOfTwo(lowered(d.ImageWidth, limits.ImageWidth)+1) / 2

@@ -75,6 +75,8 @@ func TestProducts(t *testing.T) {
 		product{dtype: f32, m: 1, n: 18, k: 576, bits: 4, block: 32, norm: true, gated: true}.test("generic/dot"),
 		product{dtype: f32, m: 2, n: 9, k: 48, bits: 2, block: 16, zeros: true}.test("generic/dot"),
 		product{dtype: f32, m: 2, n: 9, k: 200, bits: 8, block: 128, zeros: true}.test("generic/dot"),
+		product{dtype: f16, m: 3, n: 10, k: 640, bits: 4, block: 32, zeros: true, norm: true}.test("generic/dot"),
+		product{dtype: f32, m: 9, n: 12, k: 1000, bits: 4, block: 32}.test(""),
 		product{dtype: f32, m: 37, n: 35, k: 29, residual: true}.test(""),
 		product{dtype: f32, m: 70, n: 130, k: 20, bits: 4, block: 16, gated: true}.test(""),
 		one("a function of one column", "", func(g *graph) ir.Value {

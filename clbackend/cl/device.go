@@ -26,6 +26,8 @@ type Device struct {
 	ImagePitch int
 	// ExactDivision says that float division and square roots can be rounded correctly.
 	ExactDivision bool
+	// Subnormals says that floats keep those, and are not flushed to zero.
+	Subnormals bool
 	// Subgroups is the -cl-std under which kernels can use subgroups, or empty.
 	Subgroups string
 	// CommandBuffers is the revision of cl_khr_command_buffer, or empty if that can't be used.
@@ -114,7 +116,7 @@ func (p *properties) size(name uintptr) int  { return int(property[uintptr](p, n
 
 // describe reads a device's properties, and refuses one that can't run the kernels.
 func describe(owner *platform, handle uintptr) (*Device, error) {
-	const dedicatedLocalMem, correctlyRounded = 1, 1 << 7
+	const dedicatedLocalMem, subnormals, correctlyRounded = 1, 1, 1 << 7
 	p := &properties{object: object{owner.library, handle}}
 	d := &Device{
 		object:         p.object,
@@ -134,6 +136,7 @@ func describe(owner *platform, handle uintptr) (*Device, error) {
 		LocalMemIsReal: p.uint(deviceLocalMemType) == dedicatedLocalMem,
 		Images:         p.uint(deviceImageSupport) != 0,
 		ExactDivision:  p.ulong(deviceFloatConfig)&correctlyRounded != 0,
+		Subnormals:     p.ulong(deviceFloatConfig)&subnormals != 0,
 		// Launches are one-dimensional, so the first axis's limit applies too. Devices have three axes; 8 leaves room.
 		MaxWorkGroup: min(p.size(deviceMaxWorkGroup), int(property[[8]uintptr](p, deviceMaxWorkItemSizes)[0])),
 	}

@@ -84,7 +84,7 @@ func (k *Kernel) Member(storage Storage) string {
 	// ITEM seems to change from step to step. Otherwise every member's invariants are hoisted out of the loop, and spill.
 	head, step := "#define ITEM ((int)((get_local_id(0) + opaque_zero(a)) % LOCAL))\n", "run(a, group, shared);"
 	if k.Chain == nil {
-		head += "#define barrier(fence) barrier_of_first(LOCAL)\n"
+		head = plainItem + "#define barrier(fence) barrier_of_first(LOCAL)\n"
 		step = "if (group < get_num_groups(0)) AWAIT_INPUTS(a);\n  if (get_local_id(0) < LOCAL) " + step
 	}
 	return head + "#define AWAIT_INPUTS(a) await_inputs((a)->state, (a)->before)\n" +

@@ -1,17 +1,19 @@
 // A work-group attends for ROWS of the queries that share a KV head, over one of the SPLITS of the live keys. It takes
-// KEYS at a time and rescales its running sums, so the score matrix is never stored. Work-items take a key each for
-// the scores, and then a column of the values each, within a slice of the keys.
+// KEYS at a time and rescales its running sums, so the score matrix is never stored. Work-items take one of the PARTS
+// of a key each for the scores, and then a column of the values each, within a slice of the keys.
 
 #define COLUMNS (VALUE_SIZE / WIDTH)
+#define PARTS CEIL_DIV(LOCAL, KEYS)
 #define SLICES (LOCAL / TEAM)
 #define OWN CEIL_DIV(COLUMNS, TEAM)
 
 typedef FLOATS(WIDTH) Vector;
 
+// The weights' memory holds the parts of the scores first.
 typedef struct {
   Vector queries[ROWS][SIZE / WIDTH];
   Vector outputs[SLICES][COLUMNS];
-  float scores[ROWS][KEYS], weights[ROWS][KEYS], totals[SLICES];
+  float scores[ROWS][KEYS], weights[ROWS][KEYS * PARTS], totals[SLICES];
 } Shared;
 
 // Rows past the end repeat the last one, and aren't stored.
@@ -50,18 +52,24 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   }
   for (int first = begin; first < end; first += KEYS) {
     int count = min(end - first, KEYS);
-    SHARE(j, count) {
+    SHARE(i, count * PARTS) {
       Vector dots[ROWS];
       EACH(r, ROWS) dots[r] = 0;
-      _Pragma("unroll 8") for (int d = 0; d < SIZE / WIDTH; d++) {
-        Vector key = load_k(a, cache, kv_head, first + j, d * WIDTH);
+      _Pragma("unroll 8") for (int step = 0; step < CEIL_DIV(SIZE / WIDTH, PARTS); step++) {
+        int d = step * PARTS + i % PARTS;
+        if (SIZE / WIDTH % PARTS != 0 && d >= SIZE / WIDTH) break;
+        Vector key = load_k(a, cache, kv_head, first + i / PARTS, d * WIDTH);
         EACH(r, ROWS) dots[r] += key * shared->queries[r][d];
       }
-      EACH(r, ROWS) {
-        int age = start + QUERY(r) - first - j;
-        bool visible = !CAUSAL || (age >= 0 && (WINDOW == 0 || age < WINDOW));
-        shared->scores[r][j] = visible ? score(a, batch, HEAD(r), QUERY(r), first + j, LANE_SUM(WIDTH, dots[r])) : -INFINITY;
-      }
+      EACH(r, ROWS) shared->weights[r][i] = LANE_SUM(WIDTH, dots[r]);
+    }
+    if (PARTS > 1) MEET(CLK_LOCAL_MEM_FENCE);
+    SHARE(j, count) EACH(r, ROWS) {
+      float product = 0;
+      EACH(part, PARTS) product += shared->weights[r][j * PARTS + part];
+      int age = start + QUERY(r) - first - j;
+      bool visible = !CAUSAL || (age >= 0 && (WINDOW == 0 || age < WINDOW));
+      shared->scores[r][j] = visible ? score(a, batch, HEAD(r), QUERY(r), first + j, product) : -INFINITY;
     }
     SHARE(j, KEYS - count) EACH(r, ROWS) shared->scores[r][count + j] = -INFINITY;
     MEET(CLK_LOCAL_MEM_FENCE);
@@ -82,6 +90,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
         EACH(r, ROWS) sums[r][c] += shared->weights[r][j] * value;
       }
     }
+    MEET(CLK_LOCAL_MEM_FENCE);
   }
 
   EACH(r, ROWS) {

@@ -20,22 +20,33 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	if p.Queries.Is(1) {
 		rows = min(p.Group, rows)
 	}
-	local, width := 1, min(emit.Width(sym.Const(p.Size), 16), emit.Width(sym.Const(p.ValueSize), 16))
+	widest := min(emit.Width(sym.Const(p.Size), 16), emit.Width(sym.Const(p.ValueSize), 16))
+	local, width := 1, widest
 	if !dev.CPU {
 		local, width = dev.WorkGroup(attentionKeys), min(width, 4)
 	}
-	team := min(impl.PowerOfTwo(p.ValueSize/width), local)
-	if need := 4 * (rows*(p.Size+2*attentionKeys) + local/team*(p.ValueSize+1) + width); need > dev.LocalMem {
-		return impl.Decline("it needs %d bytes of local memory", need)
+	team := func() int { return min(impl.PowerOfTwo(p.ValueSize/width), local) }
+	need := func() int {
+		return 4 * (rows*(p.Size+attentionKeys+max(local, attentionKeys)) + local/team()*(p.ValueSize+1) + width)
 	}
 	// With one query there are too few heads to fill a GPU, so the keys are split as well.
 	groups, splits := p.Batch.Mul(p.KVHeads).Mul(p.Queries.Mul(p.Group).CeilDiv(rows)), 1
-	if !dev.CPU && p.Queries.Is(1) && (p.Mixed || groups.AtMost(4*dev.ComputeUnits)) {
-		splits = attentionSplits
+	if !dev.CPU && p.Queries.Is(1) {
+		// It waits for its loads, so it has more work-items to make them at once.
+		local, width = dev.WorkGroup(groupSize/2), min(widest, 8)
+		if p.Mixed || groups.AtMost(dev.ComputeUnits) {
+			splits, local = attentionSplits, dev.WorkGroup(groupSize)
+		}
+		for local > attentionKeys && need() > dev.LocalMem {
+			local /= 2
+		}
+	}
+	if need() > dev.LocalMem {
+		return impl.Decline("it needs %d bytes of local memory", need())
 	}
 
 	k := templates.Kernel(local, groups.Mul(splits), "share", "attention")
-	k.Define(emit.Macros{"ROWS": rows, "KEYS": attentionKeys, "SPLITS": splits, "TEAM": team, "WIDTH": width})
+	k.Define(emit.Macros{"ROWS": rows, "KEYS": attentionKeys, "SPLITS": splits, "TEAM": team(), "WIDTH": width})
 	p.Describe(k)
 	appends := rows == p.Group && p.CanAppend()
 	if k.Define(emit.Macros{"APPEND": appends}); appends {

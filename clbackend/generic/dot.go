@@ -6,52 +6,57 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 )
 
+// A dotShape says how many products a work-group adds up at once, and how many terms each of its items takes at once.
+type dotShape struct{ tokens, rows, tiles, local, width, run int }
+
+func shapeDot(p impl.MatMul, dev impl.Device) dotShape {
+	if dev.CPU {
+		// Sixteen vectors of sums fill the registers, and a work-group should outlast the cost of starting it.
+		tokens, width := p.RowClass(4), emit.Width(p.K, 16)
+		return dotShape{tokens, min(16/tokens, 8), 8, 1, width, width}
+	}
+	// A desktop GPU, known by its local memory, has the registers for 64 sums.
+	s := dotShape{tokens: p.RowClass(8), rows: 8, tiles: 1, width: emit.Width(p.K, 8)}
+	if dev.LocalMem < 48<<10 {
+		s.tokens = min(s.tokens, 4)
+		s.rows = min(16/s.tokens, 8)
+	}
+	// One token waits for its weights, so many work-items each ask for many at once. Several are bound by arithmetic,
+	// and by adding up the work-items' sums.
+	s.run = s.width
+	if s.tokens == 1 && readsInRuns(p, 2*s.width) {
+		s.run *= 2
+	}
+	items := min(2*groupSize/max(s.tokens, 2), dev.LocalMem/(4*(s.tokens*(s.rows+1)+2)))
+	s.local = impl.Class(p.K.Div(2*s.width), 1, dev.WorkGroup(items), 16)
+	return s
+}
+
 // planDot serves products of few rows, and every product on a GPU without local memory.
 func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
-	// Sixteen sums fit the registers of both kinds of device.
-	tokens := p.RowClass(4)
-	rows, tiles, local, width := min(16/tokens, 8), 1, 1, emit.Width(p.K, 16)
-	if dev.CPU {
-		tiles = 8 // A work-group should outlast the cost of starting it.
-	} else {
-		width = min(width, 8)
-		fitting := dev.LocalMem / (4 * 2 * (tokens*rows + 1))
-		local = impl.Class(p.K.Div(2*width), 1, dev.WorkGroup(min(groupSize, fitting)), 16)
-	}
-	k := templates.Kernel(local, p.Batch.Mul(p.M.CeilDiv(tokens)).Mul(p.N.CeilDiv(rows*tiles)), "team", "dot")
-	packed := p.Op.Bits > 0 && width >= 8 && p.Op.Block%width == 0
-	k.Define(emit.Macros{"TOKENS": tokens, "ROWS": rows, "TILES": tiles, "WIDTH": width, "LANES": local, "PACKED": packed})
+	s := shapeDot(p, dev)
+	k := templates.Kernel(s.local, p.Batch.Mul(p.M.CeilDiv(s.tokens)).Mul(p.N.CeilDiv(s.rows*s.tiles)), "team", "packed", "dot")
+	k.Define(emit.Macros{"TOKENS": s.tokens, "ROWS": s.rows, "TILES": s.tiles, "WIDTH": s.width, "LANES": s.local, "UNROLLED": s.run == s.width && (dev.CPU || s.tokens == 1)})
 	p.Describe(k, 1)
 	p.DescribeIndex(k)
+	loadWeights(k, p, s.run, s.width)
+	// Reading codes as subnormal floats loses the ends of float32's range, which operands that may be float16 don't reach.
+	k.Define(emit.Macros{"SUBNORMAL": dev.Subnormals && p.Op.Half && p.Op.Levels == nil})
+	// With several tokens it is cheaper to scale each weight than each of their sums.
+	k.Define(emit.Macros{"WHOLE_WEIGHTS": s.local == 1 || s.tokens > 2})
 
 	// Every work-group repeats a norm, which pays only while that saves a launch that would do as little.
 	norm, normalises := p.Norm()
-	if normalises = normalises && p.FewRows(tokens); !normalises {
+	if normalises = normalises && p.FewRows(min(s.tokens, 4)); !normalises {
 		norm = impl.Norm{Input: p.A, Finish: ir.Result(impl.Float, 0)}
 	}
-	k.Define(emit.Macros{"NORM": normalises, "CENTER": norm.Center, "EPSILON": norm.Epsilon})
-	k.Load("load_a", norm.Input, width)
-	k.Function("finish_a", 3, width, norm.Finish)
-	if packed {
-		loadPacked(k, p)
-	} else {
-		k.Load("load_b", p.B, width)
+	// A GPU's loads of weights shouldn't wait for the norm, so one that only scales is applied to the sums.
+	gain, late := norm.Gain(p.A.Type)
+	if late = late && normalises && !dev.CPU; late {
+		norm.Finish = ir.Result(impl.Float, 0).Mul(gain)
 	}
+	k.Define(emit.Macros{"NORM": normalises, "LATE_NORM": late, "CENTER": norm.Center, "EPSILON": norm.Epsilon})
+	k.Load("load_a", norm.Input, s.width)
+	k.Function("finish_a", 3, s.width, norm.Finish)
 	return impl.Plan{k}, nil
-}
-
-func loadPacked(k *emit.Kernel, p impl.MatMul) {
-	q := p.Quantised()
-	k.Raw("WEIGHTS", "uchar", q.Codes)
-	k.Define(emit.Macros{
-		"ROW_BYTES": q.Codes.Dim(1), "WHOLE_ZEROS": !q.Zeros.Exists() || q.Zeros.Type.IsInteger(),
-		"EXTRA_BITS": q.ExtraBits(), "HAS_LEVELS": q.Levels != nil, "HAS_MINIMUMS": q.Minimums.Exists(),
-	})
-	if q.HighBits.Exists() {
-		k.Raw("HIGH_BITS", "uchar", q.HighBits)
-	}
-	if q.Levels != nil {
-		k.Raw("LEVELS", "float", ir.Constant(q.Levels))
-	}
-	p.LoadBlocks(k)
 }

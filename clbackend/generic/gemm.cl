@@ -5,7 +5,8 @@
 #define ITEMS_M (TILE_M / BLOCKS_M / 4)
 #define ITEMS_N (TILE_N / BLOCKS_N / 4)
 #define LOADS_A CEIL_DIV(TILE_M * DEPTH / WIDTH, LOCAL)
-#define LOADS_B CEIL_DIV(TILE_N * DEPTH / WIDTH, LOCAL)
+#define B_WIDTH (PACKED ? RUN : WIDTH)
+#define LOADS_B CEIL_DIV(TILE_N * DEPTH / B_WIDTH, LOCAL)
 
 typedef FLOATS(WIDTH) Vector;
 
@@ -16,33 +17,61 @@ typedef struct {
 } Shared;
 
 // Where a work-item's ith load is in a tile.
-#define LOAD_ROW(i) (((i) * LOCAL + ITEM) / (DEPTH / WIDTH))
-#define LOAD_TERM(i) (((i) * LOCAL + ITEM) % (DEPTH / WIDTH) * WIDTH)
+#define LOAD_ROW(i, width) (((i) * LOCAL + ITEM) / (DEPTH / (width)))
+#define LOAD_TERM(width) (ITEM % (DEPTH / (width)) * (width))
 
+// Quantised weights stay as they are stored until they go to local memory, so nothing waits for their loads.
 typedef struct {
-  Vector a[LOADS_A], b[LOADS_B];
+  Vector a[LOADS_A];
+#if PACKED
+  Run b[LOADS_B];
+#else
+  Vector b[LOADS_B];
+#endif
 } Terms;
 
+#define IS_TERM(k) (K % (DEPTH * SPLITS) == 0 || (k) < K)
+
 INLINE void fetch(const Args *a, Terms *terms, int batch, int m, int n, int first) {
-  int k = first + LOAD_TERM(0);
-  if (K % (DEPTH * SPLITS) == 0 || k < K) {
-    EACH(i, LOADS_A) terms->a[i] = load_a(a, batch, min(m + LOAD_ROW(i), M - 1), k);
-    EACH(i, LOADS_B) terms->b[i] = load_b(a, batch, min(n + LOAD_ROW(i), N - 1), k);
-  } else {
-    EACH(i, LOADS_A) terms->a[i] = 0;
-    EACH(i, LOADS_B) terms->b[i] = 0;
+  int k = first + LOAD_TERM(WIDTH);
+  EACH(i, LOADS_A) terms->a[i] = IS_TERM(k) ? load_a(a, batch, min(m + LOAD_ROW(i, WIDTH), M - 1), k) : 0;
+  k = first + LOAD_TERM(B_WIDTH);
+  EACH(i, LOADS_B) {
+    int row = min(n + min(LOAD_ROW(i, B_WIDTH), TILE_N - 1), N - 1);
+#if PACKED
+    load_run(a, &terms->b[i], find_weights(a, batch) + row, IS_TERM(k) ? k : 0);
+    if (!IS_TERM(k)) terms->b[i].scale = terms->b[i].minimum = 0;
+#else
+    terms->b[i] = IS_TERM(k) ? load_b(a, batch, row, k) : 0;
+#endif
   }
 }
 
-INLINE void transpose_into(local float4 *tile, int rows, int i, Vector x) {
-  local float *first = (local float *)(tile + LOAD_TERM(i) * (rows / 4 + 1)) + LOAD_ROW(i);
-  float lanes[WIDTH];
+INLINE void transpose_into(local float4 *tile, int rows, int i, const float *lanes, int width) {
+  local float *first = (local float *)(tile + LOAD_TERM(width) * (rows / 4 + 1)) + LOAD_ROW(i, width);
+  if (LOAD_ROW(i, width) < rows) EACH(lane, width) first[lane * (rows + 4)] = lanes[lane];
+}
+
 #if WIDTH == 1
-  lanes[0] = x;
+#define SPILL(x, lanes) lanes[0] = x
 #else
-  PASTE(vstore, WIDTH)(x, 0, lanes);
+#define SPILL(x, lanes) PASTE(vstore, WIDTH)(x, 0, lanes)
 #endif
-  if (LOAD_ROW(i) < rows) EACH(lane, WIDTH) first[lane * (rows + 4)] = lanes[lane];
+
+INLINE void keep_terms(const Args *a, local Shared *shared, int buffer, const Terms *terms) {
+  float lanes[B_WIDTH];
+  EACH(i, LOADS_A) {
+    SPILL(terms->a[i], lanes);
+    transpose_into(shared->a[buffer][0], TILE_M, i, lanes, WIDTH);
+  }
+  EACH(i, LOADS_B) if (LOAD_ROW(i, B_WIDTH) < TILE_N) {
+#if PACKED
+    vstore8(weights_of(a, &terms->b[i], 0), 0, lanes);
+#else
+    SPILL(terms->b[i], lanes);
+#endif
+    transpose_into(shared->b[buffer][0], TILE_N, i, lanes, B_WIDTH);
+  }
 }
 
 INLINE void store_four(const Args *a, int batch, int m, int n, float4 sums) {
@@ -70,8 +99,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   fetch(a, &next, batch, m, n, first);
   for (int step = 0; step < steps; step++) {
     int buffer = step % 2;
-    EACH(i, LOADS_A) transpose_into(shared->a[buffer][0], TILE_M, i, next.a[i]);
-    EACH(i, LOADS_B) transpose_into(shared->b[buffer][0], TILE_N, i, next.b[i]);
+    keep_terms(a, shared, buffer, &next);
     barrier(CLK_LOCAL_MEM_FENCE);
     if (step + 1 < steps) fetch(a, &next, batch, m, n, first + (step + 1) * DEPTH);
     // Small tiles serve a network's many small layers, where the time to compile matters more.

@@ -30,7 +30,10 @@ func (t gemmTile) items() int      { return t.M / t.blocksM * t.N / t.blocksN / 
 func (t gemmTile) localBytes() int { return 2 * t.Depth * (t.M + t.N + 8) * 4 }
 
 func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
-	fitting := slices.DeleteFunc(slices.Clone(gemmTiles), func(t gemmTile) bool { return t.items() > dev.MaxWorkGroup || t.localBytes() > dev.LocalMem })
+	fitting := slices.DeleteFunc(slices.Clone(gemmTiles), func(t gemmTile) bool {
+		// A shallow tile has too few runs of quantised weights for all of its work-items to decode one.
+		return t.items() > dev.MaxWorkGroup || t.localBytes() > dev.LocalMem || readsInRuns(p, shortestRun) && t.Depth <= shortestRun
+	})
 	switch {
 	case dev.CPU || !dev.LocalMemIsReal:
 		return impl.Decline("local memory is no faster than global memory here")
@@ -46,7 +49,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	tiling := p.Tiling(tiles, dev)
 	tile := fitting[tiling.Tile]
 
-	k := templates.Kernel(tile.items(), p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N)).Mul(tiling.Splits), "gemm")
+	k := templates.Kernel(tile.items(), p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N)).Mul(tiling.Splits), "packed", "gemm")
 	width, whole := emit.Width(p.K, 4), p.N.MultipleOf(4)
 	k.Define(emit.Macros{
 		"TILE_M": tile.M, "TILE_N": tile.N, "DEPTH": tile.Depth, "BLOCKS_M": tile.blocksM, "BLOCKS_N": tile.blocksN,
@@ -54,7 +57,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	})
 	p.DescribeIndex(k)
 	k.Load("load_a", p.A, width)
-	k.Load("load_b", p.B, width)
+	loadWeights(k, p, shortestRun, width)
 	if width = 1; whole {
 		width = 4
 	}

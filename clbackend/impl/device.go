@@ -15,6 +15,8 @@ type Device struct {
 	LocalMem       int
 	LocalMemIsReal bool
 	FP16, FP64     bool
+	// Subnormals says that floats keep those.
+	Subnormals bool
 	// Subgroups is the version of OpenCL C in which kernels can use them, or empty.
 	Subgroups string
 	// ComputeCapability is NVIDIA's major*10+minor, and 0 on other devices.

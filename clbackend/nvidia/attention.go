@@ -60,7 +60,11 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		return impl.Decline("pages must hold a multiple of %d keys", warpKeys)
 	}
 	rows, valuePart, valueParts := min(p.Group, decodeHeads), partOf(p.ValueSize, 64), impl.PowerOfTwo(impl.CeilDiv(p.ValueSize, headPart))
-	tokenTasks, appends := p.KVHeads*impl.CeilDiv(p.Group, rows), rows == p.Group && p.CanAppend()
+	// One token of a few KV heads leaves most multiprocessors idle, so its heads are shared out among more.
+	for p.Batch.Is(1) && rows > 1 && p.KVHeads*impl.CeilDiv(p.Group, impl.CeilDiv(rows, 2)) <= dev.ComputeUnits/mostSplits {
+		rows = impl.CeilDiv(rows, 2)
+	}
+	tokenTasks, appends := p.KVHeads*impl.CeilDiv(p.Group, rows), p.CanAppend()
 	resident := !p.Mixed && p.Batch.AtMost(mostTokens)
 	warps, teams := max(smallWarps, valueParts), 1
 	slots := residentWarps / warps * dev.ComputeUnits

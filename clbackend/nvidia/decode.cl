@@ -147,7 +147,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   int first = TEAM_WARP < WARPS ? begin + TEAM_WARP / VALUE_PARTS * 16 : end;
   // Each pass looks up the next one's page, so that its keys don't wait for that.
 #define FIND_ROWS(position) find_row(a, cache, kv_head, min(position, live - 1))
-  int own_row = APPEND && end == live ? FIND_ROWS(live - 1) : -1, place = FIND_ROWS(first), next = FIND_ROWS(first + PASS);
+  int own_row = APPEND && end == live && first_head == 0 ? FIND_ROWS(live - 1) : -1, place = FIND_ROWS(first), next = FIND_ROWS(first + PASS);
   Rows rows = {0};
   if (first < end) fetch(a, &rows, place, oldest - first, end - 1 - first);
   if (EARLY) AWAIT_INPUTS(a);

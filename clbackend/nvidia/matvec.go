@@ -109,8 +109,8 @@ func shapeMatVec(p impl.MatMul, dev impl.Device, vector, units int) (best matVec
 // loadActivations absorbs an RMS norm whose gain is constant. vectors is the length of a token's slice.
 func loadActivations(k *emit.Kernel, p impl.MatMul, tokens, vectors int) {
 	norm, absorbs := p.Norm()
-	gain, scales := factorOf(unrounded(norm.Finish, operandType(p)))
-	absorbs = absorbs && scales && !norm.Center && vectors <= mostNormVectors*residentSize &&
+	gain, scales := norm.Gain(operandType(p))
+	absorbs = absorbs && scales && vectors <= mostNormVectors*residentSize &&
 		!slices.ContainsFunc(gain.Find(ir.KindLoad), func(load ir.Expr) bool { return !load.Source().IsConstant() })
 	round := tokens
 	for absorbs && (round > residentWarps || vectors > mostNormVectors*residentSize/round) {
@@ -136,36 +136,9 @@ func loadActivations(k *emit.Kernel, p impl.MatMul, tokens, vectors int) {
 func storeWithAddend(k *emit.Kernel, p impl.MatMul) {
 	shape, result := sym.Shape{p.Batch, p.M, p.Dim(-1)}, ir.Result(impl.Float, 0)
 	addend, epilogue := ir.Literal(impl.Float, 0), p.Epilogue
-	if appliesOnly(ir.Add, epilogue) {
+	if impl.AppliesOnly(ir.Add, epilogue) {
 		addend, epilogue = epilogue.Given(addend).At(ir.Reindex(ir.Axes(shape), shape, p.Shape)...), result
 	}
 	k.Function("load_addend", 3, 1, addend)
 	p.DescribeWith(k, 1, epilogue)
-}
-
-// unrounded drops the casts of a Result to the type half. The kernel rounds its activations itself, once.
-func unrounded(e ir.Expr, half tensor.DType) ir.Expr {
-	return e.Replace(func(old ir.Expr, args []ir.Expr) ir.Expr {
-		if old.Kind() == ir.KindCast && old.Target() == half && len(old.Find(ir.KindResult)) > 0 {
-			return args[0].Cast(impl.Float)
-		}
-		return ir.Expr{}
-	})
-}
-
-// factorOf returns what e multiplies its Result by, if it does nothing else.
-func factorOf(e ir.Expr) (ir.Expr, bool) {
-	if !appliesOnly(ir.Mul, e) {
-		return ir.Expr{}, false
-	}
-	return e.Given(ir.Literal(impl.Float, 1)), true
-}
-
-// appliesOnly reports whether e is Result 0, once, with f applied to it and other things any number of times.
-func appliesOnly(f *ir.Func, e ir.Expr) bool {
-	if e.Func() != f {
-		return e == ir.Result(impl.Float, 0)
-	}
-	args := slices.DeleteFunc(e.Args(), func(arg ir.Expr) bool { return len(arg.Find(ir.KindResult)) == 0 })
-	return len(args) == 1 && appliesOnly(f, args[0])
 }

@@ -3,6 +3,7 @@ package clbackend
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
@@ -171,6 +172,39 @@ func (s pagedStep) test(uses string) testCase {
 		op := ir.AttentionOp{Scale: float32(1 / math.Sqrt(float64(s.size))), Window: s.window, Half: s.dtype == f16}
 		keys, values := pool(), pool()
 		return []ir.Value{p.Attend(op, rows(s.heads), keys, values), keys, values}
+	}}
+}
+
+// A recurrence has a run for each count of rows. The first starts from zeros, and the last reads a slot that isn't its
+// own and leaves a snapshot. Without heads it is a convolution.
+type recurrence struct {
+	heads, size, valueSize, decays int
+	counts                         []int
+}
+
+func (r recurrence) test(uses string) testCase {
+	return testCase{fmt.Sprint(r), uses, func(g *graph) []ir.Value {
+		var runs, runOf []int
+		for run, count := range r.counts {
+			runs = append(runs, len(runOf), count, run, run, 0, 0)
+			runOf = append(runOf, slices.Repeat([]int{run}, count)...)
+		}
+		last, rows, slots := runs[len(runs)-ir.RunFields:], varying(len(runOf)), len(r.counts)+1
+		runs[ir.RunFrom], last[ir.RunFrom], last[ir.RunKept], last[ir.RunKeptIn] = -1, 0, (last[ir.RunCount]+1)/2, slots-1
+		var y, final ir.Value
+		if r.heads == 0 {
+			y, final = ir.CausalConv(ir.CausalConvOp{Dilation: 1}, g.input(f32, 1, 3, r.size), g.input(f32, rows, r.size), g.constant(f32, 1, r.size, 4))
+		} else {
+			op, keys := ir.LinearAttentionOp{Scale: 2, Epsilon: 1e-6}, func() ir.Value { return g.input(f32, rows, 1, r.size) }
+			y, final = ir.LinearAttention(op, g.input(f32, 1, r.heads, r.size, r.valueSize), keys(), keys(), g.input(f32, rows, r.heads, r.valueSize),
+				g.input(f32, rows, r.heads, r.decays).Apply(ir.Abs).Mul(-0.1), g.input(f32, rows, r.heads).Apply(ir.Tanh).Apply(ir.Abs))
+		}
+		tables := []ir.Value{
+			g.input(f32, slots, final.Shape.Count().Fix()), g.feed(tensor.Of(tensor.Int32, []int{len(r.counts), ir.RunFields}, runs...)),
+			g.feed(tensor.Of(tensor.Int32, []int{len(runOf)}, runOf...), onnx.Dim{Size: -1, Name: "size"}),
+		}
+		final = final.With(func(n *ir.Node) { copy(n.Operands, tables); n.Shape = tables[0].Shape })
+		return []ir.Value{y.With(func(n *ir.Node) { copy(n.Operands, append(tables, final)) }), final}
 	}}
 }
 

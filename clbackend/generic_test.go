@@ -97,6 +97,14 @@ func TestExperts(t *testing.T) {
 	}, testCase.interpret)
 }
 
+func TestRecurrences(t *testing.T) {
+	runCases(t, genericProfiles[:2], []testCase{
+		recurrence{size: 12, counts: []int{1, 2, 1, 9}}.test("generic/causal_conv"),
+		recurrence{2, 11, 36, 1, []int{1, 1, 70}}.test("generic/linear_attention"),
+		recurrence{1, 16, 16, 16, []int{3, 1}}.test("generic/linear_attention"),
+	}, testCase.interpret)
+}
+
 func TestPanels(t *testing.T) {
 	wide := cpuProfile
 	wide.name, wide.device.VectorWidth, wide.device.ComputeUnits = "wide", 16, 8

@@ -43,6 +43,9 @@ var samples = sync.OnceValue(func() []sample {
 		return ir.Constant(tensor.Of(t, []int{2}, first, second))
 	}
 	empty := ir.Constant(tensor.New(f16, 1, 2, 9, 8))
+	convolved, _ := ir.CausalConv(ir.CausalConvOp{Dilation: 1}, data(f32, 2, 3, 12), data(f32, 10, 12), data(f32, 12, 4))
+	keys := data(f32, 6, 1, 11)
+	recalled, _ := ir.LinearAttention(ir.LinearAttentionOp{Scale: 2}, data(f32, 2, 2, 11, 5), keys, keys, data(f32, 6, 2, 5), data(f32, 6, 2, 1), data(f32, 6, 2))
 	return []sample{
 		{"elementwise", data(f16, 5, 67).Mul(data(f16, 67)).Apply(ir.Tanh)},
 		{"sums", data(f32, 3, 301).Reduce(ir.Add, 1)},
@@ -62,6 +65,8 @@ var samples = sync.OnceValue(func() []sample {
 		{"cache", ir.CacheAppend(empty, data(f16, 1, 2, 3, 8), start(4), empty.Dim(2)).WithOp(ir.CacheAppendOp{InPlace: true})},
 		{"choosing experts", data(f32, 3, 70).Choose(4)},
 		{"grouping rows", ir.Route(data(f32, 37, 5).Choose(2), 5).Counts.Inputs()[0]},
+		{"causal convolution", convolved},
+		{"linear attention", recalled},
 		{"sampling", ir.TopP(data(f32, 2, 70), pair(f32, 1, 3), pair(tensor.Int32, 20, 70), pair(f32, 0.8, 0.6), pair(f32, 9, 9))},
 	}
 })

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 import numpy as np
 import onnx
@@ -48,31 +49,35 @@ def head_size(past, folder):
     return json.loads((folder / "genai_config.json").read_text())["model"]["decoder"]["head_size"]
 
 
+def empty_past(past, folder, batch, window):
+    """A recurrent state has one size, and so has the cache of a window in onnxruntime-genai's exports."""
+    shape = past.shape[1:]
+    if past.name.startswith("past_key_values"):
+        shape = (shape[0], window * (shape[1] == "past_sliding_length"), head_size(past, folder))
+    return np.zeros((batch, *shape), np.float16 if past.type == "tensor(float16)" else np.float32)
+
+
 class Decoder:
     """Feeds each run's cache to the next."""
 
-    def __init__(self, session, folder, batch=1):
+    def __init__(self, session, folder, batch=1, window=0):
         self._session = session
         self._mask = np.zeros((batch, 0), np.int64)
-        self._past = {
-            value.name: np.zeros(
-                (batch, value.shape[1], 0, head_size(value, folder)),
-                np.float16 if value.type == "tensor(float16)" else np.float32,
-            )
-            for value in session.get_inputs()
-            if value.name.startswith("past_key_values")
-        }
+        pasts = [value for value in session.get_inputs() if value.name.startswith("past")]
+        self._past = {past.name: empty_past(past, folder, batch, window) for past in pasts}
 
     def feed(self, ids, mask=1):
         """Runs [batch, length] more ids, which are padding where their mask is 0, and returns every output by name."""
         ids = np.asarray(ids, np.int64)
         self._mask = np.concatenate([self._mask, np.broadcast_to(mask, ids.shape)], axis=1)
         feeds = {"input_ids": ids, "attention_mask": self._mask, **self._past}
-        if any(value.name == "position_ids" for value in self._session.get_inputs()):
-            feeds["position_ids"] = np.maximum(self._mask.cumsum(axis=1) - 1, 0)[:, -ids.shape[1] :]
+        positions = np.maximum(self._mask.cumsum(axis=1) - 1, 0)[:, -ids.shape[1] :]
+        for value in self._session.get_inputs():
+            if value.name == "position_ids":
+                feeds[value.name] = np.stack([positions] * 3) if len(value.shape) == 3 else positions
         names = [value.name for value in self._session.get_outputs()]
         outputs = dict(zip(names, self._run(names, feeds), strict=True))
-        self._past = {name: outputs[name.replace("past_key_values", "present")] for name in self._past}
+        self._past = {name: outputs[re.sub("^past(_key_values)?", "present", name)] for name in self._past}
         return outputs
 
     def copy(self):

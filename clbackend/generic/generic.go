@@ -24,6 +24,8 @@ var Implementations = []impl.Implementation{
 	impl.For("generic/top_p", planTopP),
 	impl.For("generic/choose", planChoose).Light(),
 	impl.For("generic/group", planGroup).Light(),
+	impl.For("generic/causal_conv", planCausalConv).Light(),
+	impl.For("generic/linear_attention", planLinearAttention),
 }
 
 //go:embed *.cl

@@ -1,6 +1,9 @@
 package generate
 
-import "github.com/ort-cl/ort_cl/core/ir"
+import (
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/state"
+)
 
 // A span is neighbouring tokens of one sequence in a step.
 type span struct {
@@ -8,6 +11,7 @@ type span struct {
 	tokens []int32
 	start  int
 	pages  []int32
+	carry  state.Carry
 	// choices is how many of its last rows choose a token, and firstChoice is the number of the first.
 	choices, firstChoice int
 	// request says how they choose. It is nil in a step that only warms up.
@@ -40,6 +44,8 @@ const (
 	sizeTiles   // 0 if each row is treated alone, and chooses
 	sizeFirstPage
 	sizeToken // with one row, the last step's choice that is its token
+	sizeRuns  // the spans, of a model with recurrent state, and the word at which their table begins
+	sizeRunsAt
 	batchSizes
 )
 
@@ -49,6 +55,7 @@ const (
 	rowPosition
 	rowFirstPage
 	rowEarlier
+	rowRun
 	rowWords
 )
 
@@ -59,8 +66,11 @@ const (
 	longestTraced = 1 << 15
 )
 
+// filler is a row that belongs to no sequence.
+var filler = span{tokens: []int32{0}, pages: []int32{state.Spare}, carry: state.Carry{From: state.Zeros}, choices: 1}
+
 // fill describes a step. Spans of one token come first. alone says that the model takes one sequence as it is.
-func (b *batch) fill(spans []span, regime, context int, alone bool) {
+func (b *batch) fill(spans []span, regime, context int, alone, recurs bool) {
 	*b = batch{words: b.words[:0], choosing: b.choosing[:0], token: -1}
 	rows, decodes := 0, true
 	for _, s := range spans {
@@ -69,17 +79,17 @@ func (b *batch) fill(spans []span, regime, context int, alone bool) {
 	}
 	first, tiled := spans[0], rows > 1 && alone || rows > ir.LongestRun && !decodes
 	if rows == 1 && first.start < shortestPast && !alone {
-		// The row is computed twice, by the kernels for several.
-		spans, rows = []span{first, first}, 2
+		// The row is computed by the kernels for several.
+		spans, rows = []span{first, filler}, 2
 	}
 	b.sizes[sizeRows], b.sizes[sizeRegime], b.sizes[sizePast] = int32(rows), int32(regime), int32(first.start)
 	if rows > 1 && !alone {
 		b.sizes[sizePast] = int32(max(min(context, longestTraced)-rows, shortestPast))
 	}
 
-	for _, s := range spans {
+	for run, s := range spans {
 		for i, token := range s.tokens {
-			b.words = append(b.words, token, int32(s.start+i), 0, int32(i))
+			b.words = append(b.words, token, int32(s.start+i), 0, int32(i), int32(run))
 		}
 	}
 	b.listChoices(spans, tiled)
@@ -89,6 +99,9 @@ func (b *batch) fill(spans []span, regime, context int, alone bool) {
 	}
 	b.addChoices(spans)
 	b.addPages(spans)
+	if recurs {
+		b.addRuns(spans)
+	}
 	if rows == 1 {
 		b.sizes[sizeFirstPage], b.token = b.words[rowFirstPage], first.tokens[0]
 		b.sizes[sizeToken] = max(^b.token, 0)
@@ -129,6 +142,17 @@ func (b *batch) addTiles(spans []span) {
 			b.sizes[sizeTiles]++
 		}
 		row += len(s.tokens)
+	}
+}
+
+// addRuns says where each span's recurrent state is.
+func (b *batch) addRuns(spans []span) {
+	b.sizes[sizeRuns], b.sizes[sizeRunsAt] = int32(len(spans)), int32(len(b.words))
+	row := int32(0)
+	for _, s := range spans {
+		c, count := s.carry, int32(len(s.tokens))
+		run := [ir.RunFields]int32{ir.RunFirst: row, ir.RunCount: count, ir.RunFrom: c.From, ir.RunTo: c.To, ir.RunKept: c.Kept, ir.RunKeptIn: c.KeptIn}
+		b.words, row = append(b.words, run[:]...), row+count
 	}
 }
 

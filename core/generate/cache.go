@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/session"
-	"github.com/ort-cl/ort_cl/core/state"
 )
 
 // A cache is the memory of the pages: for each layer's keys and for its values, a pool [pages, heads, tokens, size].
+// The slots of recurrent state are another, whose pages have one token.
 type cache struct {
 	infos []cacheInfo
 	pools []*session.Value
@@ -19,7 +19,7 @@ type cache struct {
 
 func (c *cache) pageBytes() (bytes int) {
 	for _, info := range c.infos {
-		bytes += info.dtype.Bytes(info.heads * state.PageTokens * info.size)
+		bytes += info.dtype.Bytes(info.heads * info.tokens * info.size)
 	}
 	return bytes
 }
@@ -30,7 +30,7 @@ func (c *cache) bytes() int { return c.pages * c.pageBytes() }
 func (c *cache) mostPages(maxAlloc int) int {
 	most := math.MaxInt32
 	for _, info := range c.infos {
-		elements := info.heads * state.PageTokens * info.size
+		elements := info.heads * info.tokens * info.size
 		most = min(most, math.MaxInt32/elements, maxAlloc/info.dtype.Bytes(elements))
 	}
 	return most
@@ -42,7 +42,7 @@ func (c *cache) grow(s *session.Session, lane *session.Lane, shares int) error {
 	c.pools = append(c.pools, make([]*session.Value, len(c.infos)-len(c.pools))...)
 	for end := min(c.grown+(len(c.infos)+shares-1)/shares, len(c.infos)); c.grown < end; c.grown++ {
 		i, info := c.grown, c.infos[c.grown]
-		pool, err := s.Allocate(info.dtype, []int{c.target, info.heads, state.PageTokens, info.size})
+		pool, err := s.Allocate(info.dtype, []int{c.target, info.heads, info.tokens, info.size})
 		if err != nil {
 			return err
 		}

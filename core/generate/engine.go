@@ -30,9 +30,9 @@ type engine struct {
 	flying, next *step
 	// traced says that a variant has been made since the memory was budgeted.
 	traced bool
-	// fewerPages, unless it is 0, bounds the pool, because a larger one has run out of memory.
-	fewerPages int
-	counts     Counts
+	// fewerPages, unless it is 0, bounds the pool, because a larger one has run out of memory. So does fewerSlots.
+	fewerPages, fewerSlots int
+	counts                 Counts
 }
 
 // A step is what the scheduler planned, as it goes to the device and comes back.
@@ -58,6 +58,11 @@ func (g *Generator) open(s *session.Session, config Config) (err error) {
 			g.model.close()
 			return err
 		}
+	}
+	if g.draft != nil && (g.model.recurs() || g.draft.recurs()) {
+		g.model.close()
+		g.draft.close()
+		return status.Errorf(status.InvalidArgument, "a model with recurrent layers can't take back a wrong draft, so it can neither draft nor be drafted for; leave the draft model out")
 	}
 	limits := schedule.Config{Rows: mostRows, BusyRows: busyRows, DraftRows: ir.LongestRun, Running: mostRunning}
 	for _, s := range g.model.switches {
@@ -156,7 +161,7 @@ func (g *Generator) end(r *request, tokens []int32, ranks [][]Logprob, reason Fi
 func (g *Generator) publishCounts() {
 	s, stats := g.scheduler, g.counts
 	stats.Preemptions, stats.RequestsRunning, stats.RequestsWaiting = s.Preemptions, s.Active(), len(s.Requests)-s.Active()
-	stats.Pages, stats.PagesUsed, stats.CacheBytes = g.model.cache.pages, s.Pool.Used(), g.model.cache.bytes()
+	stats.Pages, stats.PagesUsed, stats.CacheBytes = g.model.cache.pages, s.Pool.Used(), g.model.cache.bytes()+g.model.slots.bytes()
 	stats.Unshared = g.model.unshared
 	g.lock.Lock()
 	defer g.lock.Unlock()
@@ -229,7 +234,7 @@ func (g *Generator) listSpans(s *step) {
 		for i := range part.Drafts {
 			s.tokens = append(s.tokens, r.drafter.at(r.Tokens, part.Start+part.Count+i))
 		}
-		next := span{tokens: s.tokens[first:], start: part.Start, pages: part.Pages, request: r}
+		next := span{tokens: s.tokens[first:], start: part.Start, pages: part.Pages, carry: part.Carry, request: r}
 		if part.Samples {
 			next.choices = 1 + part.Drafts
 		}

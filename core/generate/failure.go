@@ -42,7 +42,7 @@ func (g *Generator) recover(failed *step, err error) {
 			r.Alone = true // to find the one that is to blame
 		}
 		return
-	case code != status.OutOfMemory && g.model.cache.pages < g.scheduler.Pool.Size():
+	case code != status.OutOfMemory && (g.model.cache.pages < g.scheduler.Pool.Size() || g.model.slots.grown > 0):
 		g.forgetCache()
 	}
 	for _, r := range involved {
@@ -61,6 +61,7 @@ func (g *Generator) forgetCache() {
 	g.scheduler.Pool.Empty()
 	for _, r := range g.runners() {
 		r.cache.release()
+		r.slots.release()
 	}
 }
 

@@ -19,6 +19,9 @@ const (
 	smallCache = 64 << 20
 	// While answers are being decoded and there are pages left, it is spread over this many steps.
 	growthSteps = 4
+	// One sequence needs its own slot, beside the spare one. Slots may take this share of the room, since each is also a
+	// request that can run.
+	fewestSlots, slotsShare = 2, 3
 )
 
 // budgetMemory works out how many pages there is room for, beside the weights that have been loaded.
@@ -27,9 +30,16 @@ func (g *Generator) budgetMemory() {
 	for _, r := range g.runners() {
 		dev, c := r.session.Device(), &r.cache
 		room, most := dev.Memory()-dev.Counters().Bytes+c.bytes(), c.mostPages(dev.MaxAlloc())
+		growing, least := room, room
+		if r.recurs() {
+			each := r.slots.pageBytes()
+			room += r.slots.bytes()
+			slots := max(min(cmp.Or(g.fewerSlots, 3*mostRunning+2), r.slots.mostPages(dev.MaxAlloc()), room/slotsShare/each), fewestSlots)
+			g.scheduler.Pool.SlotLimit, growing, least = slots, room-slots*each, room-fewestSlots*each
+		}
 		// A tenth is left for larger steps, and a pool's worth for growing.
-		limit = min(limit, most, room/10*9/(len(c.infos)+1)*len(c.infos)/c.pageBytes())
-		ceiling = min(ceiling, most, (room+r.lane.ScratchBytes()+r.logits.Bytes())/c.pageBytes())
+		limit = min(limit, most, growing/10*9/(len(c.infos)+1)*len(c.infos)/c.pageBytes())
+		ceiling = min(ceiling, most, (least+r.lane.ScratchBytes()+r.logits.Bytes())/c.pageBytes())
 	}
 	g.scheduler.Pool.Limit = limit
 	longest := (ceiling - 1) * state.PageTokens
@@ -75,6 +85,9 @@ func (g *Generator) reservePages(ctx context.Context, s *step) error {
 	wanted, needed := g.pagesWanted(s), g.scheduler.Pool.Size()
 	for _, r := range g.runners() {
 		if err := r.lane.Begin(ctx); err != nil {
+			return err
+		}
+		if err := r.reserveSlots(g.scheduler.Pool.Slots()); err != nil {
 			return err
 		}
 		c, shares := &r.cache, 1
@@ -132,6 +145,9 @@ func (g *Generator) makeDoWithLess(failed *step) bool {
 	lowered := false
 	if pages > needed {
 		g.fewerPages, lowered = max(needed, pages*3/4), true
+	}
+	if slots := s.Pool.Slots(); slots > fewestSlots {
+		g.fewerSlots, lowered = max(fewestSlots, slots*3/4), true
 	}
 	if failed.Rows > ir.LongestRun || failed.Rows > 1 && !lowered {
 		s.Rows, lowered = failed.Rows/2, true

@@ -17,7 +17,8 @@ type runner struct {
 	*decoder
 	session *session.Session
 	lane    *session.Lane
-	cache   cache
+	// slots is the memory of the recurrent states.
+	cache, slots cache
 
 	program *session.Program
 	// unshared, if not empty, says why each step holds one sequence. window is 0 until the model has been traced.
@@ -45,7 +46,7 @@ func newRunner(s *session.Session, config Config) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{decoder: model, session: s, lane: lane, cache: cache{infos: model.caches}, samplers: map[samplerKind]*session.Program{}}
+	r := &runner{decoder: model, session: s, lane: lane, cache: cache{infos: model.caches}, slots: cache{infos: model.states}, samplers: map[samplerKind]*session.Program{}}
 	r.sizes.Tensor, r.choicesAt.Tensor = *tensor.New(tensor.Int32, batchSizes), *tensor.New(tensor.Int32)
 	r.program = model.newProgram(func(t *session.Trace, in []ir.Value) ([]ir.Value, error) {
 		outputs, window, err := model.traceShared(t, in)
@@ -66,6 +67,7 @@ func (r *runner) stopSharing(reason error) {
 func (r *runner) releaseMemory() {
 	r.lane.ReleaseScratch()
 	r.cache.release()
+	r.slots.release()
 	for _, b := range []*buffer{&r.words, &r.tokens, &r.logits, &r.ranks} {
 		b.release()
 	}
@@ -104,7 +106,7 @@ func bytesOf[T any](items []T) []byte {
 
 // describe makes spans the step that the next calls are about.
 func (r *runner) describe(spans []span, regime int) {
-	r.batch.fill(spans, regime, r.context, r.unshared != "")
+	r.batch.fill(spans, regime, r.context, r.unshared != "", r.recurs())
 }
 
 // queue adds the whole step to the device's work, and returns the number to collect it by. revise, unless it is nil, is
@@ -131,7 +133,21 @@ func (r *runner) queue(revise func() bool) (int, error) {
 	return r.post()
 }
 
+func (d *decoder) recurs() bool { return len(d.states) > 0 }
+
+// reserveSlots gives the recurrent states at least so many.
+func (r *runner) reserveSlots(count int) error {
+	if !r.recurs() || count <= r.slots.pages {
+		return nil
+	}
+	r.slots.target, r.slots.grown = count, 0
+	return r.slots.grow(r.session, r.lane, 1)
+}
+
 func (r *runner) reserveInputs() error {
+	if err := r.reserveSlots(fewestSlots); err != nil {
+		return err
+	}
 	// With room for a long context's pages, the buffer seldom moves.
 	const fewestWords = 1 << 12
 	if err := r.words.resize(r.session, tensor.Int32, max(len(r.batch.words), fewestWords)); err != nil {
@@ -158,10 +174,11 @@ type runFunc func(*session.Program, []*session.Value, []session.Output) error
 func (r *runner) runModel(run runFunc) error {
 	copy(r.sizes.Data, bytesOf(r.batch.sizes[:]))
 	r.inputs = append(append(r.inputs[:0], &r.sizes, &r.words.Value, &r.tokens.Value), r.cache.pools...)
+	r.inputs = append(r.inputs, r.slots.pools...)
 	r.outputs = append(r.outputs[:0], session.Output{Name: "logits", Place: func(shape []int) (*session.Value, error) {
 		return &r.logits.Value, r.logits.resize(r.session, tensor.Float32, shape...)
 	}})
-	for i, pool := range r.cache.pools {
+	for i, pool := range r.inputs[inPools:] {
 		r.outputs = append(r.outputs, session.Output{Name: r.decoder.outputs[1+i], Into: pool})
 	}
 	return run(r.program, r.inputs, r.outputs)

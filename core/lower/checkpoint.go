@@ -9,6 +9,7 @@ import (
 // These let the graph of a checkpoint read its weights where they lie.
 var checkpointOps = operators{
 	"ort_cl.DequantizeWords": one(dequantizeWords, "bits=4|8 first layout=awq|compressed-tensors|gptq|gptq_v2 output_dtype shape").takes(4),
+	"ort_cl.DequantizeMXFP4": one(dequantizeMXFP4, "output_dtype").takes(2),
 	"ort_cl.MergeAdapter":    one(mergeAdapter, "output_dtype").takes(3),
 	"ort_cl.ReorderColumns":  one(reorderColumns).takes(2),
 }
@@ -21,6 +22,13 @@ func reorderColumns(n *Node) ir.Value {
 	return ir.Map(x.Type, x.Shape, func(at []ir.Expr) ir.Expr {
 		return x.At(ir.With(at, last, order.At(at[last]).Cast(ir.Coordinate).Clamp(0, x.Dim(-1).Sub(1)))...)
 	}).WithOp(ir.MapOp{Stored: true})
+}
+
+// dequantizeMXFP4 takes a matrix's codes, with the first in a byte's low half, and the exponents of its blocks.
+func dequantizeMXFP4(n *Node) ir.Value {
+	scales := n.Ranked(1, 2)
+	codes := n.Shaped(0, scales.Dim(0), scales.Dim(1).Mul(float4.Block/2))
+	return ir.Quantised{Format: float4, Codes: codes, Scales: scales}.Dequantise(n.Type("output_dtype", tensor.Float32), codes.Dim(1).Mul(2))
 }
 
 // mergeAdapter gives weights + up times down. As one sum it needs no room for the product.

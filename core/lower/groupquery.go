@@ -8,15 +8,19 @@ import (
 
 var groupQueryOps = operators{
 	"com.microsoft.GroupQueryAttention": many(groupQueryAttention,
-		"causal=1 do_rotary kv_num_heads local_window_size num_heads qk_output=0 rotary_interleaved scale smooth_softmax=-1|0 softcap",
+		"causal=1 do_rotary kv_num_heads local_window_size num_heads qk_output=0 rotary_interleaved scale smooth_softmax softcap",
+		"k_norm_epsilon q_norm_epsilon qk_norm_epsilon sliding_window_cache=0|1",
 		// These belong to features that are refused below. ONNX Runtime and some exporters spell their defaults out.
-		"k_norm_epsilon k_quant_type=NONE q_norm_epsilon qk_norm_epsilon sliding_window_cache=0 v_quant_type=NONE",
-	).takes(17).gives(4).without("input 11: head_sink", "input 12: k_scale", "input 13: v_scale", "input 14: q_norm_weight",
-		"input 15: k_norm_weight", "input 16: query_seqlens", "output 3: output_qk"),
+		"k_quant_type=NONE v_quant_type=NONE",
+	).takes(17).gives(4).without("input 12: k_scale", "input 13: v_scale", "input 16: query_seqlens", "output 3: output_qk"),
 }
 
 func groupQueryAttention(n *Node) []ir.Value {
 	q, k, v := n.groupedHeads()
+	if n.Has(14) || n.Has(15) {
+		q, k = n.normaliseHeads(q, 14, "q_norm_epsilon"), n.normaliseHeads(k, 15, "k_norm_epsilon")
+	}
+	slides := n.Flag("sliding_window_cache", false)
 	batch, length, total := q.Dim(0), q.Dim(2), n.Size(6)
 	if !total.AtLeast(length) {
 		invalid("total_sequence_length is %d, but there are %d new tokens", total.Example(), length.Example())
@@ -38,7 +42,10 @@ func groupQueryAttention(n *Node) []ir.Value {
 	if !isPrompt {
 		start = n.Input(5).Reshape(batch).Each(func(last ir.Expr) ir.Expr {
 			first := last.Sub(length.Sub(1))
-			valid := first.Within(total.Sub(length).Add(1)).And(first.AtMost(pastK.Dim(2)))
+			valid := first.Within(total.Sub(length).Add(1))
+			if !slides {
+				valid = valid.And(first.AtMost(pastK.Dim(2)))
+			}
 			return n.Checked(first, valid, "seqlens_k doesn't fit total_sequence_length and the past")
 		})
 	}
@@ -56,7 +63,17 @@ func groupQueryAttention(n *Node) []ir.Value {
 		q, k = rotate(q, width, interleaved, angles), rotate(k, width, interleaved, angles)
 	}
 
-	capacity := pastK.Dim(2).Max(total)
+	var capacity sym.Dim
+	present := func(cache ir.Value) ir.Value { return cache }
+	if slides {
+		if borrows || n.Has(10) {
+			unsupported("sliding_window_cache with a bias, or without keys,")
+		}
+		capacity = pastK.Dim(2).Add(length)
+		start, present = n.slideCache(start, pastK.Dim(2), length)
+	} else {
+		capacity = pastK.Dim(2).Max(total)
+	}
 	if borrows {
 		k, v = pastK, pastV
 	} else {
@@ -71,7 +88,40 @@ func groupQueryAttention(n *Node) []ir.Value {
 		given := n.Ranked(10, 4)
 		bias = ir.Concat(3, given, ir.Full(given.Type, given.Shape.With(3, capacity.Sub(given.Dim(3))), 0))
 	}
-	return []ir.Value{joinHeads(ir.Attention(op, q, k, v, start, bias)), k, v}
+	var sink ir.Value
+	if n.Has(11) {
+		sink = n.Shaped(11, q.Dim(1))
+	} else if n.Int("smooth_softmax", 0) == 1 {
+		sink = ir.Full(q.Type, q.Shape[1:2], 0)
+	}
+	return []ir.Value{joinHeads(ir.Attention(op, q, k, v, start, bias).WithSink(sink)), present(k), present(v)}
+}
+
+func (n *Node) normaliseHeads(x ir.Value, gains int, epsilon string) ir.Value {
+	op := ir.NormOp{Epsilon: n.Float(epsilon, n.Float("qk_norm_epsilon", 1e-6))}
+	return x.Swap(1, 2).Norm(op).Mul(n.Shaped(gains, x.Dim(3))).Swap(1, 2)
+}
+
+// slideCache serves a cache that drops its oldest rows whenever it is full, as many as the window can spare. It returns
+// the row at which each sequence's new tokens go, and what makes the present from the past with those appended.
+func (n *Node) slideCache(start ir.Value, capacity, length sym.Dim) (ir.Value, func(ir.Value) ir.Value) {
+	window := n.Positive("local_window_size")
+	if !capacity.AtLeast(window) {
+		invalid("with sliding_window_cache the past needs room for local_window_size, %d tokens, but has %d", window, capacity.Example())
+	}
+	spare := capacity.Sub(window - 1)
+	dropped := func(tokens ir.Expr) ir.Expr {
+		return tokens.Sub(capacity).Max(0).Add(spare.Sub(1)).Div(spare).Mul(spare)
+	}
+	present := func(cache ir.Value) ir.Value {
+		return ir.Map(cache.Type, cache.Shape.With(2, capacity), func(at []ir.Expr) ir.Expr {
+			before := start.At(at[0])
+			after := n.Input(5).Reshape(start.Shape).At(at[0]).Add(1).Clamp(before, before.Add(length))
+			position := at[2].Add(dropped(after))
+			return ir.Select(position.Less(after), cache.At(ir.With(at, 2, position.Sub(dropped(before)))...), 0)
+		})
+	}
+	return start.Each(func(tokens ir.Expr) ir.Expr { return tokens.Sub(dropped(tokens)) }), present
 }
 
 // groupedHeads returns Q, K and V by heads, whether they come apart or packed in the first input.

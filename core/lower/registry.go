@@ -30,6 +30,7 @@ var registry = operators{}
 func init() {
 	for _, family := range []operators{
 		activationOps, attentionOps, blockQuantisedOps, castOps, checkpointOps, compareOps, controlOps, convOps, elementwiseOps,
+		expertOps,
 		fillOps, gatherOps, ggufOps, groupQueryOps, lossOps, matrixOps, mlOps, multiHeadOps, normOps, orderOps, packingOps,
 		poolOps, qlinearOps, quantiseOps, randomOps, recurrentOps, reduceOps, resizeOps, roiOps, rotaryOps, sampleOps,
 		scatterOps, sequenceOps, shapeOps, signalOps, sliceOps, softmaxOps, statefulOps, stringOps, suppressionOps,

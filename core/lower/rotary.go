@@ -10,8 +10,11 @@ import (
 var rotaryOps = operators{
 	"RotaryEmbedding": one(rotaryEmbedding, "interleaved num_heads rotary_embedding_dim").takes(4),
 
-	"com.microsoft.RotaryEmbedding": one(contribRotaryEmbedding, "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale=1").takes(4),
+	"com.microsoft.MRotaryEmbedding": one(contribRotaryEmbedding, contribRotaryAttributes, "mrope_layout=0|1 mrope_section").takes(4),
+	"com.microsoft.RotaryEmbedding":  one(contribRotaryEmbedding, contribRotaryAttributes).takes(4),
 }
+
+const contribRotaryAttributes = "interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale=1"
 
 func rotaryEmbedding(n *Node) ir.Value {
 	x := n.byHeads(0, "num_heads")
@@ -46,11 +49,34 @@ func contribRotaryEmbedding(n *Node) ir.Value {
 		}
 		byHeads = splitHeads(x, heads)
 	}
-	angles := n.rotaryTable(2, tokenPositions(n.Input(1), byHeads.Dim(0), byHeads.Dim(2)))
+	var angles rotation
+	if tokens := (sym.Shape{byHeads.Dim(0), byHeads.Dim(2)}); n.HasAttribute("mrope_section") {
+		angles = n.anglesBySection(n.Shaped(1, 3, tokens), width/2)
+	} else {
+		angles = n.rotaryTable(2, tokenPositions(n.Input(1), tokens[0], tokens[1]))
+	}
 	if !n.Input(2).Dim(1).AtLeast(width / 2) {
 		invalid("the cosine table %v is too narrow to rotate %d elements", n.Input(2).Shape, width)
 	}
 	return n.likeInput(rotate(byHeads, width, n.Flag("interleaved", false), angles))
+}
+
+// anglesBySection turns each pair by one of a token's three positions: in time, height and width.
+func (n *Node) anglesBySection(ids ir.Value, pairs int) rotation {
+	sections := checkLength("mrope_section", n.Ints("mrope_section"), 3)
+	if min(sections[0], sections[1], sections[2]) < 0 || sections[0]+sections[1]+sections[2] != pairs {
+		invalid("mrope_section is %v, want sizes that add up to %d", sections, pairs)
+	}
+	return func(row, token, pair ir.Expr) (ir.Expr, ir.Expr) {
+		isHeight, isWidth := pair.AtLeast(sections[0]), pair.AtLeast(sections[0]+sections[1])
+		if n.Int("mrope_layout", 0) == 1 {
+			isHeight, isWidth = pair.Rem(3).Equal(1).And(pair.Less(3*sections[1])), pair.Rem(3).Equal(2).And(pair.Less(3*sections[2]))
+		}
+		along := func(axis int) ir.Expr { return ids.At(ir.Coord(axis), row, token) }
+		return n.rotaryTable(2, func(_, _ ir.Expr) ir.Expr {
+			return ir.Select(isWidth, along(2), ir.Select(isHeight, along(1), along(0)))
+		})(row, token, pair)
+	}
 }
 
 // tokenPositions reads ids, which has a position for each token, or just the first token's.

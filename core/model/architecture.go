@@ -36,6 +36,10 @@ type architecture struct {
 	centredNorms, learnedPositions bool
 	// ungated says that the feed-forward block has only an up projection before its activation.
 	ungated bool
+	// sinks gives each head a score that competes with its keys'. gatedAttention has a gate after each head's queries.
+	sinks, gatedAttention bool
+	mixture               mixture
+	recurrence
 	// gainOffset is added to the norms' stored gains.
 	gainOffset float32
 	// storedStacked says that Q, K and V are one tensor, and so are the gate and up projections.
@@ -54,11 +58,15 @@ type architecture struct {
 type layer struct {
 	window int
 	rope   *rope
+	mixer  mixer
+	// routed gives it experts.
+	routed bool
 }
 
 const (
 	tanhGELU                = "gelu_pytorch_tanh"
 	fullLayer, slidingLayer = "full_attention", "sliding_attention"
+	convLayer, linearLayer  = "conv", "linear_attention"
 )
 
 // config is transformers' config.json. A pointer is for a key whose null differs from its absence.
@@ -75,9 +83,10 @@ type config struct {
 	Activation string  `json:"hidden_act"`
 	Tied       bool    `json:"tie_word_embeddings"`
 
-	AttentionBias bool `json:"attention_bias"`
-	MLPBias       bool `json:"mlp_bias"`
-	Bidirectional bool `json:"use_bidirectional_attention"`
+	AttentionBias bool  `json:"attention_bias"`
+	MLPBias       bool  `json:"mlp_bias"`
+	Bidirectional bool  `json:"use_bidirectional_attention"`
+	Causal        *bool `json:"is_causal"`
 
 	RopeTheta      float64    `json:"rope_theta"`
 	RopeScaling    *ropeKeys  `json:"rope_scaling"`
@@ -104,6 +113,8 @@ type config struct {
 	LogitsScaling       float64  `json:"logits_scaling"`
 
 	gpt2Keys
+	expertKeys
+	hybridKeys
 }
 
 // gpt2Keys are those of that family's config.
@@ -133,12 +144,13 @@ func (m *Model) readArchitecture() *architecture {
 	var outer struct {
 		Type    string          `json:"model_type"`
 		Text    json.RawMessage `json:"text_config"`
+		Tied    *bool           `json:"tie_word_embeddings"`
 		Classes []string        `json:"architectures"`
 	}
 	m.parse(configFile, &outer)
 	text := m.small[configFile]
-	if outer.Type == "gemma3" {
-		outer.Type, text = "gemma3_text", outer.Text
+	if outer.Type == "gemma3" || outer.Type == "qwen3_5" {
+		outer.Type, text = outer.Type+"_text", outer.Text
 	}
 	f, known := families[outer.Type]
 	if !known {
@@ -151,13 +163,19 @@ func (m *Model) readArchitecture() *architecture {
 		}
 	}
 	c := f.config()
-	parseJSON(file, text, c)
+	if parseJSON(file, text, c); outer.Tied != nil && outer.Type == "qwen3_5_text" {
+		c.Tied = *outer.Tied
+	}
+	packing := m.readPacking()
+	defer onnx.Locate(func() string { return file })
 	if f.translate != nil {
 		f.translate(c)
 	}
-	m.readPacking()
-	defer onnx.Locate(func() string { return file })
-	return c.architecture(outer.Type)
+	a := c.architecture(outer.Type)
+	if a.mixture.mxfp4 = packing.layout == "mxfp4"; a.mixture.mxfp4 && (!a.mixture.takeTurns || a.hidden%blockLength != 0 || a.mixture.width%blockLength != 0) {
+		unsupported("quantization_config has the quant_method mxfp4, which is supported only for gpt_oss's experts, in blocks of %d", blockLength)
+	}
+	return a
 }
 
 // architecture refuses any setting that the graph would get wrong.
@@ -171,7 +189,9 @@ func (c *config) architecture(family string) *architecture {
 	a.kvHeads = size("num_key_value_heads", valueOr(c.KVHeads, a.heads), maxSize)
 	a.headSize = size("head_dim", cmp.Or(c.HeadSize, a.hidden/a.heads), 1<<12)
 	a.attentionScale = 1 / math.Sqrt(float64(a.headSize))
-	unknownType := slices.IndexFunc(c.LayerTypes, func(kind string) bool { return kind != fullLayer && kind != slidingLayer })
+	unknownType := slices.IndexFunc(c.LayerTypes, func(kind string) bool {
+		return kind != fullLayer && kind != cmp.Or(families[family].otherLayers, slidingLayer)
+	})
 	switch {
 	case a.heads%a.kvHeads != 0:
 		invalid("num_key_value_heads %d must divide num_attention_heads %d", a.kvHeads, a.heads)
@@ -185,10 +205,15 @@ func (c *config) architecture(family string) *architecture {
 		unsupported("layer_types has %q, which isn't supported", c.LayerTypes[unknownType])
 	case c.Bidirectional:
 		unsupported("use_bidirectional_attention is set, and only causal attention is supported")
+	case !valueOr(c.Causal, true):
+		unsupported("is_causal is false, and only causal attention is supported")
 	}
 	global := c.rope(cmp.Or(c.RopeParameters.Full, &c.RopeParameters.ropeKeys), c.RopeScaling, c.RopeTheta, a)
 	a.byLayer = slices.Repeat([]layer{{rope: global}}, a.layers)
 	families[family].describe(c, a)
+	if !slices.ContainsFunc(a.byLayer, func(l layer) bool { return l.mixer == attends }) {
+		unsupported("layer_types has no %s, and at least one such layer is needed", fullLayer)
+	}
 	if !slices.Contains([]string{"silu", "swish", "gelu_new", tanhGELU}, a.activation) {
 		unsupported("hidden_act is %q, and only silu and %s are supported", a.activation, tanhGELU)
 	}

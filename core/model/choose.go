@@ -128,7 +128,7 @@ func (l listing) ggufModels() listing {
 
 // onnxModel picks among the files of dir. The second name is what older versions of optimum wrote.
 func (l listing) onnxModel(dir, suffix string) listing {
-	named := l.in(dir, path.Join(dir, "onnx")).named("model"+suffix+".onnx", "decoder_model_merged"+suffix+".onnx")
+	named := l.in(dir, path.Join(dir, "onnx")).named("model"+suffix+".onnx", mergedDecoder+suffix+".onnx")
 	return named[:min(len(named), 1)]
 }
 
@@ -221,7 +221,9 @@ func (l listing) folders(name string) (dirs []string) {
 
 func (l listing) selection(main string) Selection {
 	s, dir := Selection{Kind: kindOf(main), Main: main, Settings: []string{}}, path.Dir(main)
-	belongs := func(name string) bool { return strings.HasPrefix(name, main) }
+	belongs := func(name string) bool {
+		return strings.HasPrefix(name, main) || embeddingBeside(main) != "" && strings.HasPrefix(name, embeddingBeside(main))
+	}
 	switch s.Kind {
 	case GGUF:
 		s.Architectures = ggufArchitectures()

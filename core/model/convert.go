@@ -59,7 +59,7 @@ func (m *Model) convertedGraph(ctx context.Context, model *onnx.Model, how Conve
 	s := &converted{precision: precisionNamed(name), hidden: m.arch.hidden, filler: checkpointFiller{source: m.source}}
 	switch {
 	case how.Random:
-		model.Metadata["ort_cl.random_seed"], s.filler = fmt.Sprint(how.Seed), randomFiller{how.Seed, m.arch.gainOffset}
+		model.Metadata["ort_cl.random_seed"], s.filler = fmt.Sprint(how.Seed), randomFiller{how.Seed, m.arch.gainOffset, m.arch.mixture.count > 0}
 	case how.Observe != nil:
 		s.filler = checkpointFiller{m.source, m.calibrate(ctx, how.Observe)}
 	}

@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
@@ -20,7 +21,10 @@ type filler interface {
 	floats(m matrix, t tensor.DType, transposed bool) func(first, count int, into [][]byte)
 	// blocks fills codes, scales and perhaps zero points, by rows.
 	blocks(m matrix, q quantiser) func(first, count int, into [][]byte)
+	// float4 fills MXFP4's codes and scales, by experts.
+	float4(of stack) func(first, count int, into [][]byte)
 	vector(name, suffix string, parts ...part) []float32
+	array(name string, count int) []float32
 }
 
 // converted is the store whose weights are in the forms that stock ONNX Runtime runs. Its tensors have no data until
@@ -44,8 +48,8 @@ func (s *converted) add(g nodes, names []string, units int, fill func(first, cou
 
 func (s *converted) matrix(g nodes, m matrix) weight {
 	name, rows := m.scope+".weight", rowsOf(m.parts)
-	if bits := s.bitsFor(m.role, s.hidden); bits > 0 {
-		return s.quantised(g, m, quantiser{bits: bits, zeros: s.mixed && bits == 4, plain: s.plain})
+	if q := s.quantiser(m.role); q.bits > 0 {
+		return s.quantised(g, m, q)
 	}
 	if m.role == table || s.weights != s.real {
 		s.add(g, []string{g.initialiser(name, s.weights, nil, rows, m.columns)}, rows, s.floats(m, s.weights, false))
@@ -58,19 +62,32 @@ func (s *converted) matrix(g nodes, m matrix) weight {
 	}
 }
 
-func (s *converted) quantised(g nodes, m matrix, q quantiser) weight {
-	name, rows, blocks := m.scope+".weight", rowsOf(m.parts), m.columns/blockLength
+func (s *converted) quantiser(r role) quantiser {
+	bits := s.bitsFor(r, s.hidden)
+	return quantiser{bits: bits, zeros: s.mixed && bits == 4, plain: s.plain}
+}
+
+// codes adds a matrix's codes, scales and any zero points. Their shapes begin with rows, which may be several axes.
+func (s *converted) codes(g nodes, m matrix, q quantiser, rows ...int) []string {
+	name, blocks := m.scope+".weight", m.columns/blockLength
+	shape := func(row ...int) []int { return slices.Concat(rows, row) }
 	if m.columns%blockLength != 0 {
 		invalid("%s: quantising needs a multiple of %d columns, got %d; use fp16", name, blockLength, m.columns)
 	}
 	names := []string{
-		g.initialiser(fmt.Sprint(name, "_Q", q.bits), tensor.Uint8, nil, rows, blocks, blockLength*q.bits/8),
-		g.initialiser(name+"_scales", s.real, nil, rows, blocks),
+		g.initialiser(fmt.Sprint(name, "_Q", q.bits), tensor.Uint8, nil, shape(blocks, blockLength*q.bits/8)...),
+		g.initialiser(name+"_scales", s.real, nil, shape(blocks)...),
 	}
 	if q.zeros {
-		names = append(names, g.initialiser(name+"_zeros", tensor.Uint8, nil, rows, (blocks+1)/2))
+		names = append(names, g.initialiser(name+"_zeros", tensor.Uint8, nil, shape((blocks+1)/2)...))
 	}
-	s.add(g, names, rows, s.blocks(m, q))
+	s.add(g, names, rowsOf(m.parts), s.blocks(m, q))
+	return names
+}
+
+func (s *converted) quantised(g nodes, m matrix, q quantiser) weight {
+	rows := rowsOf(m.parts)
+	names := s.codes(g, m, q, rows)
 	bits, block := integer("bits", q.bits), integer("block_size", blockLength)
 	return weight{
 		multiply: func(scope, x string) string {
@@ -95,6 +112,9 @@ func (f checkpointFiller) vector(_, suffix string, parts ...part) []float32 {
 
 // reader returns a function that fills values from a place in a matrix.
 func (f checkpointFiller) reader(m matrix) func(row, column int, values []float32) {
+	if m.stack != nil {
+		return f.expertReader(*m.stack)
+	}
 	var dense []denseMatrix
 	for _, p := range m.parts {
 		dense = append(dense, f.dense(p, m.columns))

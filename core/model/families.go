@@ -18,6 +18,8 @@ type family struct {
 	translate func(c *config)
 	names     *naming
 	describe  func(c *config, a *architecture)
+	// otherLayers is what layer_types may have beside full attention, if that isn't a sliding window.
+	otherLayers string
 }
 
 const gemmaDefaults = `"head_dim": 256, "tie_word_embeddings": true, "hidden_act": "gelu_pytorch_tanh"`
@@ -62,6 +64,30 @@ var families = map[string]family{
 		gguf: "gpt2", translate: translateGPT2, names: gpt2Names, describe: gpt2,
 		defaults: `"tie_word_embeddings": true, "layer_norm_epsilon": 1e-5, "activation_function": "gelu_new", "scale_attn_weights": true`,
 	},
+	"mixtral": {
+		pairsAdjacent: true, names: mixtralNames, describe: mixtral,
+		defaults: `"num_key_value_heads": 8, "rms_norm_eps": 1e-5, "rope_theta": 1e6, "num_experts_per_tok": 2`,
+	},
+	"qwen3_moe": {
+		gguf: "qwen3moe", describe: qwen3MoE,
+		defaults: `"num_key_value_heads": 4, "sliding_window": 4096, "moe_intermediate_size": 768, "num_experts_per_tok": 8`,
+	},
+	"gpt_oss": {
+		gguf: "gpt-oss", translate: translateGPTOSS, names: gptOSSNames, describe: gptOSS,
+		defaults: `"head_dim": 64, "num_key_value_heads": 8, "rms_norm_eps": 1e-5, "rope_theta": 150000, "sliding_window": 128,
+			"attention_bias": true, "num_experts_per_tok": 4, "swiglu_limit": 7`,
+	},
+	"lfm2": {
+		gguf: "lfm2", translate: translateLFM2, names: lfm2Names, describe: lfm2, otherLayers: convLayer,
+		defaults: `"num_key_value_heads": 8, "norm_eps": 1e-5, "rope_theta": 1e6, "tie_word_embeddings": true, "conv_L_cache": 3,
+			"block_auto_adjust_ff_dim": true, "block_ffn_dim_multiplier": 1, "block_multiple_of": 256`,
+	},
+	"qwen3_5_text": {
+		gguf: "qwen35", describe: qwen35, otherLayers: linearLayer,
+		defaults: `"head_dim": 256, "num_key_value_heads": 4, "partial_rotary_factor": 0.25, "attn_output_gate": true,
+			"full_attention_interval": 4, "linear_conv_kernel_dim": 4, "linear_num_key_heads": 16, "linear_num_value_heads": 32,
+			"linear_key_head_dim": 128, "linear_value_head_dim": 128`,
+	},
 }
 
 var gpt2Names = &naming{"h.", map[string]string{
@@ -89,7 +115,7 @@ func llama(c *config, a *architecture) {
 	a.qkvBias, a.outputBias, a.mlpBias = c.AttentionBias, c.AttentionBias, c.MLPBias
 }
 
-func windowed(c *config, a *architecture) { c.slide(a, func(int) bool { return true }) }
+func windowed(c *config, a *architecture) { c.slide(a, everyLayer) }
 
 func qwen(c *config, a *architecture) {
 	const usualFullLayers = 28

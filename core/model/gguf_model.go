@@ -19,11 +19,24 @@ var ggufNames = &naming{"blk.", map[string]string{
 	"self_attn.q_norm": "attn_q_norm", "self_attn.k_norm": "attn_k_norm",
 	"post_attention_layernorm": "ffn_norm", "pre_feedforward_layernorm": "ffn_norm", "post_feedforward_layernorm": "post_ffw_norm",
 	"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.gate_up_proj": "ffn_up", "mlp.down_proj": "ffn_down",
+
+	"self_attn.sinks": "attn_sinks.weight", "mlp.gate": "ffn_gate_inp",
+	"mlp.experts.gate_proj.weight": "ffn_gate_exps.weight", "mlp.experts.gate_proj.bias": "ffn_gate_exps.bias",
+	"mlp.experts.up_proj.weight": "ffn_up_exps.weight", "mlp.experts.up_proj.bias": "ffn_up_exps.bias",
+	"mlp.experts.down_proj.weight": "ffn_down_exps.weight", "mlp.experts.down_proj.bias": "ffn_down_exps.bias",
+
+	"conv.in_proj": "shortconv.in_proj", "conv.conv": "shortconv.conv", "conv.out_proj": "shortconv.out_proj",
+	"linear_attn.in_proj_qkv": "attn_qkv", "linear_attn.in_proj_z": "attn_gate", "linear_attn.in_proj_a": "ssm_alpha",
+	"linear_attn.in_proj_b": "ssm_beta", "linear_attn.conv1d": "ssm_conv1d", "linear_attn.A_log": "ssm_a",
+	"linear_attn.dt_bias": "ssm_dt.bias", "linear_attn.norm": "ssm_norm", "linear_attn.out_proj": "ssm_out",
 }}
 
-func (a *architecture) ggufName(name string) string {
-	if a.postNorms { // Without those, it is the norm before the feed-forward block that has this name.
-		name = strings.Replace(name, "post_attention_layernorm", "post_attention_norm", 1)
+// otherGGUFNames are those that some architectures use in place of the usual ones.
+var otherGGUFNames = &naming{"blk.", map[string]string{"post_attention_layernorm": "post_attention_norm", "model.norm": "token_embd_norm"}}
+
+func (s *source) ggufName(name string) string {
+	if other := otherGGUFNames.spell(name); s.tensors[other] != nil {
+		return other
 	}
 	return ggufNames.spell(name)
 }
@@ -83,6 +96,11 @@ func (g *ggufFile) family() (string, family) {
 	if kind := g.text("general.type"); kind != "" && kind != "model" {
 		unsupported("general.type is %q, not a model", kind)
 	}
+	if given == "llama" && g.integer("llama.expert_count", 0) > 0 {
+		f := families["mixtral"]
+		f.gguf = given
+		return "mixtral", f
+	}
 	for name, f := range families {
 		if f.gguf == given && given != "" {
 			return name, f
@@ -99,7 +117,7 @@ func (g *ggufFile) architecture(s *source) *architecture {
 	c.Layers, c.Hidden = required("block_count", maxLayers), required("embedding_length", maxSize)
 	c.MLP, c.Heads = required("feed_forward_length", maxSize), required("attention.head_count", maxSize)
 	c.Context, c.HeadSize = required("context_length", maxSize), g.integer(prefix+"attention.key_length", c.Hidden/c.Heads)
-	kvHeads, window := g.integer(prefix+"attention.head_count_kv", c.Heads), g.integer(prefix+"attention.sliding_window", valueOr(c.SlidingWindow, 0))
+	kvHeads, window := g.kvHeads(prefix+"attention.head_count_kv", c.Heads), g.integer(prefix+"attention.sliding_window", valueOr(c.SlidingWindow, 0))
 	c.KVHeads, c.SlidingWindow = &kvHeads, &window
 	c.SlidingPattern = g.integer(prefix+"attention.sliding_window_pattern", c.SlidingPattern)
 	attentionCap, logitCap := g.real(prefix+"attn_logit_softcapping", valueOr(c.AttentionCap, 0)), g.real(prefix+"final_logit_softcapping", valueOr(c.LogitCap, 0))
@@ -115,10 +133,11 @@ func (g *ggufFile) architecture(s *source) *architecture {
 	} {
 		*field = g.real(prefix+key, *field)
 	}
-	for key, usual := range map[string]int{"expert_count": 0, "attention.value_length": c.HeadSize} {
-		if value := g.integer(prefix+key, usual); value != usual {
-			unsupported("%s is %d, and only %d is supported", prefix+key, value, usual)
-		}
+	if value := g.integer(prefix+"attention.value_length", c.HeadSize); value != c.HeadSize {
+		unsupported("%sattention.value_length is %d, and only %d is supported", prefix, value, c.HeadSize)
+	}
+	if g.readExperts(c, prefix); f.otherLayers != "" {
+		g.readRecurrence(c, prefix, s)
 	}
 	// The files don't say that the two Gemmas of 27B scale their queries by another size.
 	if c.QueryScalar = float64(c.HeadSize); name == "gemma2" && c.Layers == 46 || name == "gemma3_text" && c.Layers == 62 {
@@ -130,15 +149,22 @@ func (g *ggufFile) architecture(s *source) *architecture {
 	}
 	c.Vocabulary, c.Tied = embedding.Shape[0], s.tensors["output.weight"] == nil
 	g.readRope(c, prefix, s)
+	if name == "gpt_oss" && c.RopeScaling != nil {
+		c.RopeScaling.Truncate = new(bool) // Nor do they say this.
+	}
 
 	a := c.architecture(name)
-	if factors := s.takeFactors("rope_freqs.weight"); factors != nil {
+	if *c.LocalExperts != a.mixture.count {
+		unsupported("%sexpert_count is %d, and only 0 is supported", prefix, *c.LocalExperts)
+	}
+	if a.byLayer[0].rope != nil && s.tensors["rope_freqs.weight"] != nil {
+		factors := s.takeFactors("rope_freqs.weight")
 		a.byLayer[0].rope.divide("rope_freqs.weight", factors)
 	}
-	s.spell, s.strict = a.ggufName, true
+	s.spell, s.strict = s.ggufName, true
 	has := func(module string) bool { return s.find("model.layers.0."+module+".bias") != nil }
 	a.qkvBias, a.outputBias, a.mlpBias = has("self_attn.q_proj") || has("self_attn.qkv_proj"), has("self_attn.o_proj"), has("mlp.down_proj")
-	a.pairsAdjacent, a.gainOffset = f.pairsAdjacent, 0
+	a.pairsAdjacent, a.gainOffset, a.keysCycle = f.pairsAdjacent, 0, a.keyHeads != a.valueHeads
 	return a
 }
 
@@ -149,9 +175,9 @@ func (g *ggufFile) readRope(c *config, prefix string, s *source) {
 		Type: g.text(prefix + "type"), Factor: g.real(prefix+"factor", g.real(strings.Replace(prefix, "scaling.", "scale_linear", 1), 0)),
 		Trained: g.integer(prefix+"original_context_length", 0), Gain: g.real(prefix+"yarn_attn_factor", 0),
 		FastTurns: g.real(prefix+"yarn_beta_fast", 0), SlowTurns: g.real(prefix+"yarn_beta_slow", 0),
-		ShortFactors: s.takeFactors("rope_factors_short.weight"),
+		ShortFactors: s.takeFactors("rope_factors_short.weight"), LongFactors: s.takeFactors("rope_factors_long.weight"),
 	}
-	switch s.takeFactors("rope_factors_long.weight"); {
+	switch {
 	case keys.ShortFactors != nil:
 		keys.Type, keys.Gain = "longrope", g.real(prefix+"attn_factor", 0)
 	case keys.Type == "none", keys.Factor == 0:
@@ -189,6 +215,9 @@ func (g *ggufFile) sampling() Settings {
 // endTexts are the control tokens that end a turn or a text. A file names only one of those that a chat model has.
 var endTexts = []string{"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<eos>"}
 
+// harmonyEnds are those of gpt-oss, whose <|end|> only comes between its reasoning and its answer.
+var harmonyEnds = []string{"<|return|>", "<|call|>", "<|endoftext|>"}
+
 func (g *ggufFile) endTokens(vocabulary int) (ends []int32) {
 	const prefix, control = "tokenizer.ggml.", 3
 	for _, kind := range []string{"eos", "eot", "eom"} {
@@ -207,8 +236,12 @@ func (g *ggufFile) endTokens(vocabulary int) (ends []int32) {
 	if tokens.Type != tensor.String || !types.Type.IsInteger() || tokens.Len() != types.Len() || tokens.Len() > vocabulary {
 		damaged("%stokens has %d of %v and token_type %d of %v, for %d embeddings", prefix, tokens.Len(), tokens.Type, types.Len(), types.Type, vocabulary)
 	}
-	for id, text := range texts(tokens) {
-		if types.Int(id) == control && slices.Contains(endTexts, text) {
+	all, known := texts(tokens), endTexts
+	if slices.Contains(all, harmonyEnds[0]) {
+		known = harmonyEnds
+	}
+	for id, text := range all {
+		if types.Int(id) == control && slices.Contains(known, text) {
 			ends = append(ends, int32(id))
 		}
 	}

@@ -13,6 +13,8 @@ type role int
 const (
 	projection role = iota
 	values
+	// routes scores the experts. A small change in it can choose others.
+	routes
 	// A table is only looked up in. A head gives the logits, and may be the table too.
 	table
 	head
@@ -26,6 +28,8 @@ type matrix struct {
 	role    role
 	// input names what it multiplies.
 	input string
+	// stack is set if it is that of many experts.
+	stack *stack
 }
 
 // A weight is a matrix that has been put in the graph.
@@ -39,7 +43,10 @@ type store interface {
 	matrix(g nodes, m matrix) weight
 	// stacks reports whether matrices of two roles may be one.
 	stacks(a, b role) bool
+	// experts takes the stacks of the gates with the up projections, and of the down projections.
+	experts(g nodes, stacks [2]stack, bias func(stack) string) expertWeights
 	vector(name, suffix string, parts ...part) []float32
+	array(name string, count int) []float32
 }
 
 // A builder puts a decoder together from its parts, in the operators that ONNX Runtime's own model builder uses.
@@ -86,9 +93,13 @@ func (b *builder) build(model *onnx.Model) {
 			beforeMLP = ".pre_feedforward_layernorm"
 		}
 		x := b.addAndNormalise(scope+".input_layernorm", &residual, update)
-		update = b.finishBlock(scope+".post_attention_layernorm", b.attention(scope+".self_attn", i, x))
+		update = b.finishBlock(scope+".post_attention_layernorm", b.mix(scope, i, x))
 		x = b.addAndNormalise(scope+beforeMLP, &residual, update)
-		update = b.finishBlock(scope+".post_feedforward_layernorm", b.feedForward(scope+".mlp", x))
+		feedForward := b.feedForward
+		if b.byLayer[i].routed {
+			feedForward = b.mixExperts
+		}
+		update = b.finishBlock(scope+".post_feedforward_layernorm", feedForward(scope+".mlp", x))
 	}
 	x := b.addAndNormalise("model.norm", &residual, update)
 	b.name(x)
@@ -99,18 +110,33 @@ func (b *builder) build(model *onnx.Model) {
 	b.name("logits")
 }
 
+func (b *builder) mix(scope string, layer int, x string) string {
+	switch b.byLayer[layer].mixer {
+	case convolves:
+		return b.shortConvolution(scope+".conv", layer, x)
+	case recalls:
+		return b.gatedDeltaNet(scope+".linear_attn", layer, x)
+	}
+	return b.attention(scope+".self_attn", layer, x)
+}
+
+const batchSize = "batch_size"
+
 func cacheNames(prefix string, layer int) []string {
 	return []string{fmt.Sprintf("%s.%d.key", prefix, layer), fmt.Sprintf("%s.%d.value", prefix, layer)}
 }
 
 func (b *builder) declare() {
-	const batch, length, past, total = "batch_size", "sequence_length", "past_sequence_length", "total_sequence_length"
+	const batch, length, past, total = batchSize, "sequence_length", "past_sequence_length", "total_sequence_length"
 	b.Inputs = []onnx.ValueInfo{declared("input_ids", tensor.Int64, batch, length), declared("attention_mask", tensor.Int64, batch, total)}
 	if b.learnedPositions {
 		b.Inputs = append(b.Inputs, declared("position_ids", tensor.Int64, batch, length))
 	}
 	b.Outputs = []onnx.ValueInfo{declared("logits", b.real, batch, length, b.vocabulary)}
 	for layer := range b.layers {
+		if b.byLayer[layer].mixer != attends {
+			continue
+		}
 		for i, name := range cacheNames("past_key_values", layer) {
 			b.Inputs = append(b.Inputs, declared(name, b.real, batch, b.kvHeads, past, b.headSize))
 			b.Outputs = append(b.Outputs, declared(cacheNames("present", layer)[i], b.real, batch, b.kvHeads, total, b.headSize))
@@ -215,55 +241,13 @@ func (b *builder) projections(scope, stacked string, names []string, rows ...int
 	return matrices
 }
 
+// project multiplies the residual stream, once it is normalised, by a module.
+func (b *builder) project(scope, x string, rows int, r role, bias bool) string {
+	return b.linear(matrix{scope: scope, parts: []part{whole(scope, rows)}, columns: b.hidden, role: r}, x, bias)
+}
+
 func (b *builder) output(scope, x string, columns int, bias bool) string {
 	return b.linear(matrix{scope: scope, parts: []part{whole(scope, b.hidden)}, columns: columns}, x, bias)
-}
-
-// queriesKeysAndValues returns the three, or all in the first.
-func (b *builder) queriesKeysAndValues(scope, x string) []string {
-	keys := b.kvHeads * b.headSize
-	matrices := b.projections(scope, ".qkv_proj", []string{".q_proj", ".k_proj", ".v_proj"}, b.heads*b.headSize, keys, keys)
-	if matrices[2].role = values; !b.headNorms && b.stacks(projection, values) {
-		parts := []part{matrices[0].parts[0], matrices[1].parts[0], matrices[2].parts[0]}
-		return []string{b.linear(matrix{scope: scope + ".qkv_proj", parts: parts, columns: b.hidden}, x, b.qkvBias), "", ""}
-	}
-	qkv := make([]string, len(matrices))
-	for i, m := range matrices {
-		qkv[i] = b.linear(m, x, b.qkvBias)
-		if norm := scope + []string{".q_norm", ".k_norm", ""}[i]; b.headNorms && m.role != values {
-			byHead := b.reshape(norm+"/split", qkv[i], 0, 0, rowsOf(m.parts)/b.headSize, b.headSize)
-			qkv[i] = b.reshape(norm+"/join", b.normalise(norm, byHead, b.headSize), 0, 0, rowsOf(m.parts))
-		}
-	}
-	return qkv
-}
-
-func (b *builder) rotaryTables(r *rope) []string {
-	if r != nil && b.tables[r] == nil {
-		suffix := ""
-		if len(b.tables) > 0 {
-			suffix = fmt.Sprint("_", len(b.tables))
-		}
-		cosines, sines := r.tables(b.context)
-		shape := []int{b.context, len(r.frequencies)}
-		b.tables[r] = []string{b.floats("cos_cache"+suffix, cosines, shape...), b.floats("sin_cache"+suffix, sines, shape...)}
-	}
-	return b.tables[r]
-}
-
-func (b *builder) attention(scope string, index int, x string) string {
-	layer := b.byLayer[index]
-	arguments := []any{
-		b.queriesKeysAndValues(scope, x), cacheNames("past_key_values", index), b.lengths, b.rotaryTables(layer.rope),
-		integer("num_heads", b.heads), integer("kv_num_heads", b.kvHeads), number("scale", b.attentionScale),
-		number("softcap", b.attentionCap), flag("do_rotary", layer.rope != nil), flag("rotary_interleaved", b.pairsAdjacent),
-	}
-	if layer.window > 0 && layer.window < b.context {
-		arguments = append(arguments, integer("local_window_size", layer.window))
-	}
-	attended := b.node("GroupQueryAttention", scope, arguments...)
-	b.name(append([]string{attended}, cacheNames("present", index)...)...)
-	return b.output(scope+".o_proj", attended, b.heads*b.headSize, b.outputBias)
 }
 
 func (b *builder) activate(scope, x string) string {

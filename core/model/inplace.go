@@ -61,14 +61,10 @@ func (s *inPlace) matrix(g nodes, m matrix) weight {
 	}
 	t := s.get(p.module + ".weight")
 	if t.blocks != "" {
-		data := p.rowsIn(t.want(true, "weights", p.total, m.columns))
-		return g.byRows(g.node("DequantizePacked", name, g.initialiser(name, tensor.Uint8, data, len(data)),
-			word("format", t.blocks), integers("shape", p.rows, m.columns), integer("output_dtype", int(s.real))), s.real, s.real)
+		return g.byRows(s.blocks(g, name, t.blocks, p.rowsIn(t.want(true, "weights", p.total, m.columns)), p.rows, m.columns), s.real, s.real)
 	}
 	dense := s.dense(p, m.columns)
-	if s.weights == tensor.Float16 && (t.Type == tensor.BFloat16 || t.Type == tensor.Float32) {
-		s.narrowed = append(s.narrowed, t)
-	}
+	s.checkRange(t)
 	w := g.initialiser(name, t.Type, p.rowsIn(t), p.rows, m.columns)
 	if dense.byColumns {
 		g.initialiser(name, t.Type, t.Data, t.Shape...)
@@ -85,20 +81,43 @@ func (s *inPlace) matrix(g nodes, m matrix) weight {
 	return g.byRows(w, s.weights, s.real)
 }
 
+func (s *inPlace) checkRange(t *stored) {
+	if s.weights == tensor.Float16 && (t.Type == tensor.BFloat16 || t.Type == tensor.Float32) {
+		s.narrowed = append(s.narrowed, t)
+	}
+}
+
+// mapped puts a whole tensor of weights in the graph.
+func (s *inPlace) mapped(g nodes, t *stored) string {
+	s.checkRange(t)
+	return g.initialiser(t.name, t.Type, t.Data, t.Shape...)
+}
+
+// widened returns weights of some type as the precision holds them, and then as products read them.
+func (s *inPlace) widened(g nodes, scope, w string, t tensor.DType) string {
+	return g.converting(scope+"/read", g.converting(scope, w, t, s.weights), s.weights, s.real)
+}
+
+// blocks returns a matrix in one of GGUF's formats.
+func (s *inPlace) blocks(g nodes, name, format string, data []byte, rows, columns int) string {
+	return g.node("DequantizePacked", name, g.initialiser(name, tensor.Uint8, data, len(data)),
+		word("format", format), integers("shape", rows, columns), integer("output_dtype", int(s.real)))
+}
+
 // byRows returns the weight that is a value w [rows, columns] of type held, which products widen as they read it.
 func (g nodes) byRows(w string, held, real tensor.DType) weight {
-	widened := func(scope, x string) string {
-		if held == real {
-			return x
-		}
-		return g.cast(scope, x, real)
-	}
+	widened := func(scope, x string) string { return g.converting(scope, x, held, real) }
 	return weight{
 		multiply: func(scope, x string) string {
 			return g.node("MatMul", scope, x, g.transpose(scope, widened(scope, w), 1, 0))
 		},
 		lookUp: func(scope, ids string) string { return widened(scope, g.node("Gather", scope, w, ids)) },
 	}
+}
+
+func (s *inPlace) fromWords(g nodes, scope string, inputs []string, first, rows, columns int) string {
+	return g.node("DequantizeWords", scope, inputs, word("layout", s.packing.layout), integer("bits", s.packing.bits),
+		integer("first", first), integers("shape", rows, columns), integer("output_dtype", int(s.real)))
 }
 
 func (s *inPlace) words(g nodes, m matrix, packed *packedMatrix) weight {
@@ -112,8 +131,7 @@ func (s *inPlace) words(g nodes, m matrix, packed *packedMatrix) weight {
 		inputs[3] = m.scope + "/order"
 		g.Initializers[inputs[3]] = tensor.Of(tensor.Int32, []int{m.columns}, packed.order...)
 	}
-	w := g.byRows(g.node("DequantizeWords", m.scope, inputs, word("layout", s.packing.layout), integer("bits", s.packing.bits),
-		integer("first", m.parts[0].first), integers("shape", m.parts[0].rows, m.columns), integer("output_dtype", int(s.real))), s.real, s.real)
+	w := g.byRows(s.fromWords(g, m.scope, inputs, m.parts[0].first, m.parts[0].rows, m.columns), s.real, s.real)
 	if packed.order == nil {
 		return w
 	}

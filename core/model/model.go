@@ -98,7 +98,9 @@ func (m *Model) open(where, dir string) {
 	m.readCompanions()
 	m.Settings = m.readSettings()
 	if m.Kind == ONNX {
-		m.Files = append(m.Files, m.Path)
+		if m.Files = append(m.Files, m.Path); exists(embeddingBeside(m.Path)) {
+			m.Files = append(m.Files, embeddingBeside(m.Path))
+		}
 		return
 	}
 	m.arch = m.readArchitecture()
@@ -119,7 +121,7 @@ func (m *Model) Graph(ctx context.Context, cacheDir string) (graph *onnx.Model, 
 		case m.Kind == Config:
 			status.Throw(status.NoSuchFile, "%s is a configuration, not a model; give its folder", m.Path)
 		case m.Kind == ONNX:
-			graph = must(onnx.Open(m.Path))
+			graph = openDecoder(m.Path)
 		case m.quantises() && cacheDir != "":
 			graph = must(onnx.Open(m.cached(ctx, cacheDir)))
 		case m.quantises():

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/onnx"
@@ -16,7 +17,8 @@ const (
 var domains = map[string]string{
 	"FastGelu": contribDomain, "GatherBlockQuantized": contribDomain, "GroupQueryAttention": contribDomain,
 	"MatMulNBits": contribDomain, "SkipSimplifiedLayerNormalization": contribDomain,
-	"DequantizeWords": ownDomain, "MergeAdapter": ownDomain, "ReorderColumns": ownDomain,
+	"CausalConvWithState": contribDomain, "GatedDeltaNet": contribDomain, "GatedRMSNorm": contribDomain, "MoE": contribDomain, "QMoE": contribDomain,
+	"DequantizeMXFP4": ownDomain, "DequantizeWords": ownDomain, "MergeAdapter": ownDomain, "ReorderColumns": ownDomain,
 }
 
 // nodes writes a graph. Each node is named for its operator and the module that it belongs to.
@@ -56,6 +58,24 @@ func (g nodes) reshape(scope, x string, shape ...int) string {
 
 func (g nodes) cast(scope, x string, t tensor.DType) string {
 	return g.node("Cast", scope+"/"+t.String(), x, integer("to", int(t)))
+}
+
+// converting is cast for a value whose type may be right already.
+func (g nodes) converting(scope, x string, from, to tensor.DType) string {
+	if from == to {
+		return x
+	}
+	return g.cast(scope, x, to)
+}
+
+// split cuts the last axis.
+func (g nodes) split(scope, x string, lengths ...int) []string {
+	first, parts := g.node("Split", scope, x, g.integers(scope+"/lengths", lengths...), integer("axis", -1)), make([]string, len(lengths))
+	for i := range parts {
+		parts[i] = fmt.Sprint(first, i)
+	}
+	g.name(slices.Clone(parts)...)
+	return parts
 }
 
 func (g nodes) transpose(scope, x string, order ...int) string {

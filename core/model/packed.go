@@ -48,6 +48,8 @@ func (m *Model) readPacking() packing {
 	}
 	p := packing{q.Method, q.Bits}
 	switch q.Method {
+	case "mxfp4":
+		return packing{layout: q.Method}
 	case "awq":
 		if version := cmp.Or(q.Version, any(cmp.Or(q.Format, "gemm"))); version != "gemm" && version != "GEMM" || q.Bits != 4 {
 			refuse("version", version, "gemm in 4 bits")
@@ -67,7 +69,7 @@ func (m *Model) readPacking() packing {
 			p.bits = group.Weights.Bits
 		}
 	default:
-		refuse("quant_method", q.Method, "awq, gptq or compressed-tensors")
+		refuse("quant_method", q.Method, "awq, gptq, compressed-tensors or mxfp4")
 	}
 	if p.bits != 4 && p.bits != 8 {
 		refuse("bits", p.bits, "4 or 8")

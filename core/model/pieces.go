@@ -68,7 +68,11 @@ func (p piece) span(t *tensor.Tensor) (offset, length int) {
 
 func piecesOf(jobs []job) (pieces []piece) {
 	for _, j := range jobs {
-		step := max(pieceBytes/(sizeOf(j.tensors[0])/j.units), fewestUnits)
+		unit := sizeOf(j.tensors[0]) / j.units
+		step := max(pieceBytes/unit, fewestUnits)
+		if unit > pieceBytes {
+			step = 1 // A unit may be a whole expert.
+		}
 		for first := 0; first < j.units; first += step {
 			pieces = append(pieces, piece{j, first, min(step, j.units-first)})
 		}

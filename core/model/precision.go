@@ -46,7 +46,7 @@ const narrowModel = 2048
 // bitsFor returns 0 for a matrix that stays floats.
 func (p precision) bitsFor(r role, hidden int) int {
 	switch {
-	case p.plain && r == table:
+	case p.plain && r == table, r == routes:
 		return 0
 	case p.mixed && (r == table || r == head || r == values && hidden < narrowModel):
 		return 8

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"strings"
 
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
@@ -16,6 +17,8 @@ import (
 type randomFiller struct {
 	seed       uint64
 	gainOffset float32
+	// spreads keeps a sequence's tokens unlike each other at any depth, so that they choose different experts.
+	spreads bool
 }
 
 const (
@@ -23,6 +26,8 @@ const (
 	keptBits, rmsOverSmallest = 0x8fff, 7.04
 	// attentionGain sharpens attention enough that a mistake in positions or in the cache shows in the logits.
 	attentionGain = 1.3
+	// Attention adds much the same to every token, and at full strength that comes to outweigh the rest.
+	spreadingGain = 0.25
 	eachHalf      = 0x0001000100010001
 )
 
@@ -60,8 +65,30 @@ func (f randomFiller) vector(name, suffix string, parts ...part) []float32 {
 	return values
 }
 
-func deviationOf(m matrix) float64 {
-	if len(m.parts) > 1 {
+func (f randomFiller) array(name string, count int) []float32 {
+	values := f.numbers(name, 0, count, 0.3)
+	for i := 0; strings.HasSuffix(name, "norm.weight") && i < count; i++ {
+		values[i]++
+	}
+	return values
+}
+
+func (f randomFiller) float4(of stack) func(first, count int, into [][]byte) {
+	const levelRMS, exponentBias, eachByte = 2.93, 127, 0x0101010101010101
+	exponent := uint64(exponentBias - math.Round(math.Log2(levelRMS*math.Sqrt(float64(of.columns)))))
+	return func(first, _ int, into [][]byte) {
+		f.scramble(of.module(), first, into[0], math.MaxUint64, 0)
+		f.scramble(of.module()+"/scales", first, into[1], eachByte, (exponent-1)*eachByte)
+	}
+}
+
+func (f randomFiller) deviationOf(m matrix) float64 {
+	switch {
+	case f.spreads && m.role == table:
+		return 1
+	case f.spreads && strings.HasSuffix(m.scope, ".o_proj"):
+		return spreadingGain / math.Sqrt(float64(m.columns))
+	case len(m.parts) > 1:
 		return attentionGain / math.Sqrt(float64(m.columns))
 	}
 	return 1 / math.Sqrt(float64(m.columns))
@@ -70,9 +97,9 @@ func deviationOf(m matrix) float64 {
 func (f randomFiller) floats(m matrix, t tensor.DType, _ bool) func(first, count int, into [][]byte) {
 	return func(first, _ int, into [][]byte) {
 		if t == tensor.Float16 {
-			f.halves(m.scope, first, into[0], deviationOf(m))
+			f.halves(m.scope, first, into[0], f.deviationOf(m))
 		} else {
-			encodeFloats(t, f.numbers(m.scope, first, len(into[0])/t.Bytes(1), deviationOf(m)), into[0], 1)
+			encodeFloats(t, f.numbers(m.scope, first, len(into[0])/t.Bytes(1), f.deviationOf(m)), into[0], 1)
 		}
 	}
 }
@@ -82,7 +109,7 @@ func (f randomFiller) blocks(m matrix, q quantiser) func(first, count int, into 
 	levelRMS := math.Sqrt((math.Pow(4, float64(q.bits)) + 2) / 12)
 	return func(first, _ int, into [][]byte) {
 		f.scramble(m.scope, first, into[0], math.MaxUint64, 0)
-		f.halves(m.scope+"/scales", first, into[1], deviationOf(m)/levelRMS)
+		f.halves(m.scope+"/scales", first, into[1], f.deviationOf(m)/levelRMS)
 		if q.zeros {
 			f.scramble(m.scope+"/zeros", first, into[2], 0x1111*eachHalf, 0x7777*eachHalf)
 		}

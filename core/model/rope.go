@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"math"
+	"slices"
 )
 
 // ropeKeys are those of a config's rope_scaling, and of rope_parameters, which replaced it in transformers 5.
@@ -25,6 +26,7 @@ type ropeKeys struct {
 	MScaleAll float64 `json:"mscale_all_dim"`
 
 	ShortFactors []float64 `json:"short_factor"`
+	LongFactors  []float64 `json:"long_factor"`
 }
 
 // ropeByKind holds the keys themselves, or a set for each kind of layer.
@@ -40,6 +42,9 @@ func (k ropeKeys) kind() string { return cmp.Or(k.Type, k.OldType, "default") }
 type rope struct {
 	frequencies []float64
 	gain        float64
+	// longer, if set, takes over for the whole of a sequence that has more than trained tokens.
+	longer  *rope
+	trained int
 }
 
 // rope follows whichever of the two sections scales. People add rope_scaling to configs that have rope_parameters.
@@ -53,7 +58,7 @@ func (c *config) rope(parameters, scaling *ropeKeys, theta float64, a *architect
 	if !(keys.Theta > 1) || width < 2 || width > a.headSize || width%2 != 0 {
 		invalid("RoPE can't turn %d of a head's %d elements with a rope_theta of %v", width, a.headSize, keys.Theta)
 	}
-	r := &rope{make([]float64, width/2), 1}
+	r := &rope{frequencies: make([]float64, width/2), gain: 1}
 	for i := range r.frequencies {
 		r.frequencies[i] = math.Pow(keys.Theta, -2*float64(i)/float64(width))
 	}
@@ -74,11 +79,13 @@ func (c *config) rope(parameters, scaling *ropeKeys, theta float64, a *architect
 	case "yarn":
 		r.yarn(keys, need("factor", keys.Factor), cmp.Or(keys.Trained, c.Context))
 	case "longrope", "su":
-		// Past the trained length every position takes other angles, so the context ends there.
 		trained := need("original_max_position_embeddings", float64(keys.Trained))
-		r.divide("short_factor", keys.ShortFactors)
 		r.gain = cmp.Or(keys.Gain, math.Sqrt(1+math.Log(max(cmp.Or(keys.Factor, float64(c.Context)/trained), 1))/math.Log(max(trained, 2))))
-		a.context = min(a.context, keys.Trained)
+		if a.context > keys.Trained {
+			r.longer, r.trained = &rope{frequencies: slices.Clone(r.frequencies), gain: r.gain}, keys.Trained
+			r.longer.divide("long_factor", keys.LongFactors)
+		}
+		r.divide("short_factor", keys.ShortFactors)
 	default:
 		unsupported("rope scaling of type %q isn't supported; the supported types are linear, dynamic, llama3, yarn and longrope", keys.kind())
 	}

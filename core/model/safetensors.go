@@ -112,11 +112,16 @@ func (m *Model) openCheckpoint() {
 		}
 	}
 	if names := families[m.arch.family].names; names != nil {
+		prefixed := s.spell
 		s.spell = func(name string) string {
-			if nested := "transformer." + names.spell(name); s.tensors[nested] != nil {
-				return nested
+			own := prefixed(names.spell(name))
+			// Lately transformers can also save a family under Llama's names.
+			for _, other := range []string{"transformer." + own, prefixed(name)} {
+				if s.tensors[own] == nil && s.tensors[other] != nil {
+					return other
+				}
 			}
-			return names.spell(name)
+			return own
 		}
 	}
 	m.source = s

@@ -181,11 +181,17 @@ func (m *Model) describe() []byte {
 	if a.learnedPositions {
 		inputs["position_ids"] = "position_ids"
 	}
+	outputs := object{"logits": "logits", "present_key_names": "present.%d.key", "present_value_names": "present.%d.value"}
+	for kind, present := range map[string]bool{"conv": a.taps > 0, "recurrent": a.valueHeads > 0} {
+		if present {
+			inputs["past_"+kind+"_names"], outputs["present_"+kind+"_names"] = "past.%d."+kind, "present.%d."+kind
+		}
+	}
 	model := object{"type": a.family, "vocab_size": a.vocabulary, "context_length": a.context, "decoder": object{
 		"filename": onnxFile, "head_size": a.headSize, "hidden_size": a.hidden, "num_attention_heads": a.heads,
 		"num_key_value_heads": a.kvHeads, "num_hidden_layers": a.layers,
 		"inputs":  inputs,
-		"outputs": object{"logits": "logits", "present_key_names": "present.%d.key", "present_value_names": "present.%d.value"},
+		"outputs": outputs,
 	}}
 	search := object{"do_sample": false, "temperature": 1, "top_k": usualTopK, "top_p": 1, "repetition_penalty": 1}
 	m.parse(configFile, &given)

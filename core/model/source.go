@@ -40,17 +40,25 @@ func (s *stored) floats(shape ...int) []float32 {
 	return values
 }
 
-// A naming gives a family's or a format's names for Llama's layers and modules.
+// A naming gives a family's or a format's names for Llama's layers, and for its modules or single tensors. An expert's
+// number is written *.
 type naming struct {
 	layers  string
 	modules map[string]string
 }
 
-var tensorName = regexp.MustCompile(`^(?:model\.layers\.(\d+\.))?(.*)(\.\w+)$`)
+// renaming returns a naming that keeps Llama's name for the layers.
+func renaming(modules map[string]string) *naming { return &naming{"model.layers.", modules} }
+
+var (
+	tensorName   = regexp.MustCompile(`^(?:model\.layers\.(\d+\.))?(.*)(\.\w+)$`)
+	expertNumber = regexp.MustCompile(`\.\d+\.`)
+)
 
 func (n *naming) spell(name string) string {
 	parts := tensorName.FindStringSubmatch(name)
-	layer, spelt := parts[1], cmp.Or(n.modules[parts[2]], parts[2])+parts[3]
+	layer, number, module := parts[1], expertNumber.FindString(parts[2]), expertNumber.ReplaceAllString(parts[2], ".*.")
+	spelt := strings.Replace(cmp.Or(n.modules[module+parts[3]], cmp.Or(n.modules[module], module)+parts[3]), ".*.", number, 1)
 	if layer == "" {
 		return spelt
 	}
@@ -116,6 +124,15 @@ func (s *source) vector(suffix string, parts ...part) (values []float32) {
 		values = append(values, s.get(p.module + suffix).floats(p.total)[p.first:][:p.rows]...)
 	}
 	return values
+}
+
+// array returns the elements of a small tensor, whose shape differs between formats.
+func (s *source) array(name string, count int) []float32 {
+	t := s.get(name)
+	if t.Len() == count {
+		return t.floats(t.Shape...)
+	}
+	return t.floats(count)
 }
 
 // A denseMatrix is a part of a matrix of floats, and of the change that an adapter makes to it.

@@ -51,6 +51,11 @@ func (m *Model) MapFile(path string) ([]byte, error) {
 	return data, err
 }
 
+// TakeFiles makes another model's mapped files this one's, to check and to close.
+func (m *Model) TakeFiles(other *Model) {
+	m.files.mappings, other.files.mappings = append(m.files.mappings, other.files.mappings...), nil
+}
+
 // DetachSmall copies the small initialisers out of the mapped files, as the reader does.
 func (m *Model) DetachSmall() {
 	for _, t := range m.Graph.Initializers {

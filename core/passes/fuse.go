@@ -35,6 +35,9 @@ func fuseMaps(outputs []ir.Value) []ir.Value {
 // worthInlining judges v by its fused body, and by the readers of old, which it replaces.
 func worthInlining(old, v ir.Value, uses ir.Uses) bool {
 	readers, cost := uses.Readers(old), v.Body.Cost()
+	if others := slices.DeleteFunc(slices.Clone(readers), ir.Value.IsFinal); len(others) > 0 {
+		readers = others // A recurrence's results and its slots are one kernel.
+	}
 	if uses.IsOutput(old) || cost > kernelCost || len(v.Inputs()) > kernelInputs {
 		return false
 	}

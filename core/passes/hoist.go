@@ -27,7 +27,9 @@ func hasLongRecipe(v ir.Value) bool {
 	const longestRecipe = 4 * kernelCost
 	cost := 0
 	for _, part := range ir.Sorted(spelled([]ir.Value{v})...) {
-		cost += part.Body.Cost()
+		if !concatenates(part) { // Hundreds of experts may be joined.
+			cost += part.Body.Cost()
+		}
 	}
 	return cost > longestRecipe
 }

@@ -48,7 +48,7 @@ func (s *Scheduler) ready(r *Request) bool {
 	if r.awaited == 0 {
 		return !r.Held
 	}
-	return r.running && !r.Lockstep && !r.checking && r.length() < r.Limit && r.regime == s.regimeOf(r.length())
+	return r.running && !r.Lockstep && !(r.Tentative && s.recurs()) && !r.checking && r.length() < r.Limit && r.regime == s.regimeOf(r.length())
 }
 
 func (s *Scheduler) fill(step *Step, joins func(*Request) bool) {
@@ -62,7 +62,7 @@ func (s *Scheduler) fill(step *Step, joins func(*Request) bool) {
 		rows = min(rows, step.Rows+s.BusyRows)
 	}
 	s.prefill(step, rows, joins)
-	if len(step.Parts) == decoding && !s.Alone {
+	if len(step.Parts) == decoding && !s.Alone && !s.recurs() {
 		s.draft(step)
 	}
 	slices.SortStableFunc(step.Parts, func(a, b Part) int { return cmp.Compare(min(a.Count, 2), min(b.Count, 2)) })
@@ -97,7 +97,7 @@ func (s *Scheduler) admit(r *Request) bool {
 	}
 	r.regime = s.regimeOf(r.length())
 	r.table.SetKind(r.regime)
-	if !r.Private {
+	if s.shares(r) {
 		// The last token is computed in any case, for its logits.
 		reused, ready := s.Pool.Reuse(&r.table, r.Tokens[:len(r.Tokens)-1], s.Window, s.steps)
 		if !ready {
@@ -109,6 +109,10 @@ func (s *Scheduler) admit(r *Request) bool {
 	s.running++
 	// With a page to spare for each running request, a new one isn't at once made to give way.
 	if needed := s.PagesHeld(len(r.Tokens)-r.computed) + s.running - 1; s.running > 1 && needed > s.Pool.Available() {
+		s.stop(r)
+		return false
+	}
+	if s.recurs() && !s.Pool.Begin(&r.table, len(r.Tokens)-1, s.steps) {
 		s.stop(r)
 		return false
 	}
@@ -161,6 +165,9 @@ func (s *Scheduler) victimFor(r *Request) *Request {
 
 func (s *Scheduler) add(step *Step, r *Request, count int) {
 	part := Part{Request: r, Start: r.computed, Count: count, Awaited: r.awaited > 0, Samples: r.computed+count == r.length()}
+	if s.recurs() {
+		part.Carry = s.Pool.Advance(&r.table, r.computed, r.computed+count, s.steps, s.shares(r))
+	}
 	step.Parts, step.Rows = append(step.Parts, part), step.Rows+count
 	r.computed, r.lastStep = r.computed+count, s.steps
 	if part.Samples {

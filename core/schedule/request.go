@@ -45,6 +45,8 @@ type Part struct {
 	Samples bool
 	// Pages is the request's page table. It is valid until the next call of the Scheduler.
 	Pages []int32
+	// Carry is for a model with recurrent state.
+	Carry state.Carry
 }
 
 // Rows counts its tokens and its drafts.

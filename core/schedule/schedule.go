@@ -45,6 +45,12 @@ type Scheduler struct {
 // New returns a scheduler with an empty pool.
 func New(config Config) *Scheduler { return &Scheduler{Config: config, Pool: state.NewPool()} }
 
+// recurs reports a model with recurrent state, in which no row can be taken back.
+func (s *Scheduler) recurs() bool { return s.Pool.SlotLimit > 0 }
+
+// shares reports whether a request may use what others have computed. A model that runs alone takes no snapshots.
+func (s *Scheduler) shares(r *Request) bool { return !r.Private && !(s.recurs() && s.Alone) }
+
 // Active counts the requests that hold pages.
 func (s *Scheduler) Active() int { return s.running }
 
@@ -106,7 +112,7 @@ func (s *Scheduler) Withdraw(p *Part) {
 
 // publish offers others the pages of a request's first tokens, as far as they are computed.
 func (s *Scheduler) publish(r *Request, tokens int) {
-	if !r.Private {
+	if s.shares(r) {
 		s.Pool.Publish(&r.table, r.Tokens[:min(r.computed, tokens)], s.steps)
 	}
 }

@@ -16,6 +16,8 @@ type simulation struct {
 	*Scheduler
 	random *rand.Rand
 	cache  map[[2]int]uint64
+	// slots holds the last of those hashes, as a recurrent state does.
+	slots map[int32]uint64
 	// inFlight is the step that has run and has yet to be committed, with what each of its parts chose.
 	inFlight Step
 	chosen   [][]int32
@@ -26,6 +28,7 @@ type simulation struct {
 func newSimulation(t *testing.T, config Config, seed uint64) *simulation {
 	return &simulation{
 		T: t, Scheduler: New(config), random: rand.New(rand.NewPCG(seed, 1)), cache: map[[2]int]uint64{}, prompts: map[*Request][]int32{},
+		slots: map[int32]uint64{},
 	}
 }
 
@@ -108,6 +111,9 @@ func (s *simulation) run(step Step) (chosen [][]int32) {
 	}
 	for i, part := range step.Parts {
 		s.checkReads(part, hashes(sequences[i], step.Regime))
+		if s.recurs() {
+			s.carry(step, part, hashes(sequences[i], step.Regime))
+		}
 		var tokens []int32
 		for length := part.Start + part.Count; part.Samples && length <= len(sequences[i]); length++ {
 			if s.regimeOf(length) != step.Regime {
@@ -121,6 +127,26 @@ func (s *simulation) run(step Step) (chosen [][]int32) {
 		chosen = append(chosen, tokens)
 	}
 	return chosen
+}
+
+// carry checks the state that a part finds, and leaves its new ones.
+func (s *simulation) carry(step Step, part Part, hashes []uint64) {
+	c := part.Carry
+	if part.Drafts > 0 || (part.Start == 0) != (c.From == state.Zeros) || part.Start > 0 && s.slots[c.From] != hashes[part.Start-1] {
+		s.Fatalf("%d rows from %d on find the wrong state in slot %d", part.Rows(), part.Start, c.From)
+	}
+	write := func(slot int32, after int) {
+		uses := func(p Part) bool {
+			return p.Request != part.Request && (p.Carry.From == slot || p.Carry.To == slot || p.Carry.KeptIn == slot)
+		}
+		if slot <= state.Spare || int(slot) >= s.Pool.SlotLimit || slices.ContainsFunc(step.Parts, uses) {
+			s.Fatalf("slot %d isn't the part's to write", slot)
+		}
+		s.slots[slot] = hashes[part.Start+after-1]
+	}
+	if write(c.To, part.Count); c.Kept > 0 {
+		write(c.KeptIn, int(c.Kept))
+	}
 }
 
 // tokensOf returns a part's sequence, up to its last draft.
@@ -185,6 +211,8 @@ func (s *simulation) disturb(beginnings [][]int32) {
 	}
 	if s.random.IntN(200) == 0 {
 		for _, part := range s.inFlight.Parts {
+			delete(s.slots, part.Carry.To)
+			delete(s.slots, part.Carry.KeptIn)
 			for position := part.Start; position < part.Start+part.Rows() && position/state.PageTokens < len(part.table.Pages); position++ {
 				delete(s.cache, [2]int{int(part.table.Pages[position/state.PageTokens]), position % state.PageTokens})
 			}
@@ -204,7 +232,7 @@ func TestRandomLoads(t *testing.T) {
 			}
 			s := newSimulation(t, config, seed)
 			limit := []int{10, 14, 1000}[seed/12%3]
-			s.Pool.Limit = limit
+			s.Pool.Limit, s.Pool.SlotLimit = limit, []int{0, 2, 0, 4, 0, 9, 100}[seed/5%7]
 			beginnings := [][]int32{s.tokens(70), s.tokens(70)}
 			var oldest *Request
 			length, since := 0, 0
@@ -237,6 +265,19 @@ func TestRandomLoads(t *testing.T) {
 }
 
 var roomy = Config{Rows: 1024, BusyRows: 512, DraftRows: 16, Running: 64}
+
+func TestARecurrentStateIsReusedFromSnapshots(t *testing.T) {
+	s := newSimulation(t, roomy, 0)
+	s.Pool.SlotLimit = 100
+	first := s.submit(s.tokens(1100), 70)
+	s.drain()
+	for _, c := range []struct{ shared, want int }{{1170, 1168}, {1100, 1088}, {1150, 1088}, {1080, 0}} {
+		r := s.submit(append(slices.Clone(first.Tokens[:c.shared]), 3), 1)
+		if s.drain(); r.Reused != c.want {
+			t.Errorf("of %d tokens that are the same, %d were reused, want %d", c.shared, r.Reused, c.want)
+		}
+	}
+}
 
 func TestPromptsAreNotPadded(t *testing.T) {
 	s := newSimulation(t, roomy, 0)

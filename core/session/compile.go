@@ -107,7 +107,7 @@ func (s *Session) newWork(ctx context.Context, outputs []ir.Value, aliases []int
 			h.input = input.Index
 		}
 		// An output that would overwrite an input while it is being read is made in scratch, and copied afterwards.
-		if h.output >= 0 && aliases != nil && aliases[h.output] >= 0 && t.Value.Op != (ir.CacheAppendOp{InPlace: true}) {
+		if h.output >= 0 && aliases != nil && aliases[h.output] >= 0 && !t.Value.IsInPlace() {
 			h.output = -1
 		}
 		w.homes = append(w.homes, h)

@@ -1,5 +1,5 @@
-// Package state accounts for the pages of a KV cache: which sequences use each, and which tokens it holds. It knows no
-// device, and doesn't schedule.
+// Package state accounts for the pages of a KV cache and the slots of recurrent state: which sequences use each, and
+// which tokens it holds. It knows no device, and doesn't schedule.
 package state
 
 import (
@@ -24,6 +24,8 @@ const keptFactor, fewestKept = 2, 8192 / PageTokens
 type Pool struct {
 	// Limit bounds Size. Lowering it takes no page away.
 	Limit int
+	// SlotLimit bounds Slots likewise. It is 0 for a model with no recurrent state.
+	SlotLimit int
 
 	pages []page
 	// free pages hold nothing. idle ones hold tokens that no sequence uses, with the least recently used first.
@@ -31,6 +33,10 @@ type Pool struct {
 	idle       list.List
 	byKey      map[key]int32
 	used, peak int
+
+	slots []slot
+	// carriers counts the tables that have a slot.
+	carriers, peakCarriers int
 }
 
 type page struct {
@@ -43,7 +49,7 @@ type page struct {
 
 // NewPool returns a pool that has only the Spare page.
 func NewPool() *Pool {
-	return &Pool{Limit: math.MaxInt32, pages: make([]page, 1), byKey: map[key]int32{}}
+	return &Pool{Limit: math.MaxInt32, pages: make([]page, 1), byKey: map[key]int32{}, slots: make([]slot, 1)}
 }
 
 // Size is above every page's number.
@@ -118,11 +124,16 @@ func (p *Pool) ForgetSince(step int) {
 			p.forget(int32(number))
 		}
 	}
+	for number, s := range p.slots {
+		if s.written >= step {
+			p.slots[number].key = key{}
+		}
+	}
 }
 
 // Empty takes the pool back to its first size. No page may be in use.
 func (p *Pool) Empty() {
-	limit := p.Limit
+	limit, slotLimit := p.Limit, p.SlotLimit
 	*p = *NewPool()
-	p.Limit = limit
+	p.Limit, p.SlotLimit = limit, slotLimit
 }

@@ -18,6 +18,7 @@ type Table struct {
 	keys  []key
 	// passed counts the pages that are Spare, and offered those that Publish has seen.
 	passed, offered int
+	carried
 }
 
 // SetKind keeps apart sequences whose tokens give different keys and values. The table must have no pages.
@@ -62,9 +63,13 @@ func (p *Pool) Reuse(t *Table, tokens []int32, window, step int) (length int, re
 			missing = i
 		case p.pages[number].written == step:
 			return 0, false
-		case missing < firstSeen((i+1)*PageTokens, window):
+		case missing < firstSeen((i+1)*PageTokens, window) && (p.SlotLimit == 0 || p.findSnapshot(t.keys[i], step) != Spare):
 			longest = i + 1
 		}
+	}
+	if p.SlotLimit > 0 && longest > 0 {
+		t.from = p.findSnapshot(t.keys[longest-1], step)
+		p.slots[t.from].users++
 	}
 	t.passed, t.offered = firstSeen(longest*PageTokens, window), longest
 	t.Pages = make([]int32, longest)
@@ -94,6 +99,7 @@ func (p *Pool) Publish(t *Table, tokens []int32, step int) {
 			p.byKey[key], p.pages[number].key, p.pages[number].written = number, key, step
 		}
 	}
+	p.nameSnapshots(t, tokens)
 }
 
 // Slide gives up the pages that no token from a position on reads.
@@ -104,10 +110,11 @@ func (p *Pool) Slide(t *Table, position, window int) {
 	}
 }
 
-// Release gives up all of a table's pages. The last go first, so that a beginning outlasts what follows it.
+// Release gives up all of a table's pages and slots. The last go first, so that a beginning outlasts what follows it.
 func (p *Pool) Release(t *Table) {
 	for _, number := range slices.Backward(t.Pages[t.passed:]) {
 		p.drop(number)
 	}
 	t.Pages, t.passed, t.offered = nil, 0, 0
+	p.releaseSlots(t)
 }

@@ -1,0 +1,35 @@
+// A work-item computes WIDTH channels of a row. That of a run's first row also takes the others that reach back into
+// the state, and then leaves the new states, so no work-item reads what another writes.
+
+#define HISTORY ((TAPS - 1) * DILATION)
+
+typedef FLOATS(WIDTH) Vector;
+
+// A run's ith row, where those before 0 are the state's.
+INLINE Vector input(const Args *a, int from, int first, int i, int channel) {
+  if (i < 0) return load_state(a, from, HISTORY + i, channel);
+  return load_x(a, first + i, channel);
+}
+
+INLINE void run(const Args *a, int group, local Shared *shared) {
+  int across = CEIL_DIV(CHANNELS / WIDTH, LOCAL), row = group / across, channel = (group % across * LOCAL + ITEM) * WIDTH;
+  int which = find_run(a, row), first = load_run(a, which, RUN_FIRST), count = load_run(a, which, RUN_COUNT);
+  int from = load_run(a, which, RUN_FROM), begin = row - first;
+  if (channel < CHANNELS && (begin == 0 || begin >= HISTORY)) {
+#if RESULTS
+    for (int i = begin; i < (begin == 0 ? min(count, HISTORY) : begin + 1); i++) {
+      Vector sum = 0;
+      EACH(tap, TAPS) sum += load_weight(a, tap, channel) * input(a, from, first, i - HISTORY + tap * DILATION, channel);
+      store(a, first + i, channel, sum);
+    }
+#endif
+#if FINAL
+    // In rising order, each row of the state is read before it is overwritten.
+    int kept = load_run(a, which, RUN_KEPT);
+    for (int stage = kept == 0; stage < 2 && begin == 0; stage++) {
+      int slot = load_run(a, which, stage ? RUN_TO : RUN_KEPT_IN), end = stage ? count : kept;
+      for (int i = 0; i < HISTORY; i++) store_state(a, slot, i, channel, input(a, from, first, end - HISTORY + i, channel));
+    }
+#endif
+  }
+}

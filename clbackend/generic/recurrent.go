@@ -1,0 +1,83 @@
+package generic
+
+import (
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
+)
+
+func planCausalConv(p impl.Problem[ir.CausalConvOp], dev impl.Device) (impl.Plan, error) {
+	x, weights, state := p.Operands[ir.CausalConvX], p.Operands[ir.CausalConvWeights], p.Op.State(p.Value)
+	if x.Type.Compute() != impl.Float || state[0].Is(0) || x.Dim(0).Equal(0) {
+		return impl.Decline("it needs rows of float32, and more than one tap")
+	}
+	local, width := 1, emit.Width(x.Dim(1), 16)
+	if !dev.CPU {
+		local, width = dev.WorkGroup(groupSize), min(width, 4)
+	}
+	k := templates.Kernel(local, x.Dim(0).Mul(x.Dim(1).Div(width).CeilDiv(local)), "causal_conv")
+	k.Define(emit.Macros{"CHANNELS": x.Dim(1), "TAPS": weights.Dim(1).Fix(), "DILATION": p.Op.Dilation, "WIDTH": width})
+	impl.DescribeRuns(k, p.Value, p.Uses, state, width)
+	k.Load("find_run", p.Operands[ir.RecurrentRunOf], 1)
+	k.Load("load_x", x, width)
+	at := ir.Axes(sym.Shape{weights.Dim(1), weights.Dim(0)})
+	k.Function("load_weight", 2, width, weights.Load(at[1], at[0]))
+	return impl.Plan{k}, nil
+}
+
+const (
+	// A wave's work-items then read the same elements of a key, and each keeps few enough of the state for its registers.
+	linearColumns, linearParts = 32, 8
+	// Loading this many rows at once spreads the wait for memory over them.
+	linearRows = 32
+)
+
+func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) (impl.Plan, error) {
+	o, state := p.Operands, p.Op.State(p.Value)
+	if o[ir.LinearV].Type.Compute() != impl.Float || o[ir.LinearV].Dim(0).Equal(0) || state.Count().Equal(0) {
+		return impl.Decline("it needs rows of float32")
+	}
+	heads, size, columns, parts, width := state[0].Fix(), state[1].Fix(), 1, 1, emit.Width(state[2], 16)
+	if !dev.CPU {
+		parts, width = dev.WorkGroup(linearParts), 1
+		columns = dev.WorkGroup(linearColumns*parts) / parts
+	}
+	own, decays, rows := impl.CeilDiv(size, parts), 1, linearRows
+	decodes := !dev.CPU && o[ir.LinearV].Dim(0).AtMost(ir.LongestRun)
+	if decodes {
+		rows = 1
+	}
+	if o[ir.LinearDecay].Exists() && !o[ir.LinearDecay].Dim(2).Is(1) {
+		decays = own * parts
+	}
+	bytes := func() int { return 4 * (rows*(2*own*parts+decays+columns*width+4*parts+4) + 4*parts*columns*width) }
+	for rows > 1 && bytes() > dev.LocalMem {
+		rows /= 2
+	}
+	if bytes() > dev.LocalMem {
+		return impl.Decline("it needs %d bytes of local memory", bytes())
+	}
+	k := templates.Kernel(columns*parts, o[ir.RecurrentRuns].Dim(0).Mul(heads).Mul(state[2].CeilDiv(columns*width)), "share", "linear_attention")
+	k.Light = decodes
+	k.Define(emit.Macros{
+		"HEADS": heads, "SIZE": size, "VALUE_SIZE": state[2], "COLUMNS": columns, "PARTS": parts, "OWN": own, "WIDTH": width, "ROWS": rows,
+		"DECAYS": decays, "DELTA": o[ir.LinearBeta].Exists(), "SCALE": p.Op.Scale, "EPSILON": p.Op.Epsilon,
+	})
+	impl.DescribeRuns(k, p.Value, p.Uses, state, width)
+	row, head, element := ir.Axis(0), ir.Axis(1), ir.Axis(2)
+	shared := func(x ir.Value) ir.Expr { return x.Load(row, head.Div(state[0].Div(x.Dim(1))), element) }
+	decay, beta := ir.Literal(impl.Float, 1), ir.Literal(impl.Float, 1)
+	if given := o[ir.LinearDecay]; given.Exists() {
+		decay = given.Load(ir.Axes(given.Shape)...).Apply(ir.Exp)
+	}
+	if given := o[ir.LinearBeta]; given.Exists() {
+		beta = given.Load(row, head)
+	}
+	k.Function("load_q", 3, 1, shared(o[ir.LinearQ]))
+	k.Function("load_k", 3, 1, shared(o[ir.LinearK]))
+	k.Load("load_v", o[ir.LinearV], width)
+	k.Function("load_decay", 3, 1, decay)
+	k.Function("load_beta", 2, 1, beta)
+	return impl.Plan{k}, nil
+}

@@ -1,0 +1,114 @@
+"""Each family gives transformers' logits, from a prompt to past its window: where it lies, converted, and as GGUF."""
+
+import numpy as np
+import pytest
+from as_gguf import write_as_gguf
+from originals import FAMILIES, IDS, PROMPT, VOCABULARY, WITH_VISION, logits_in, logits_of, make_model, save_as_mxfp4
+
+import ort_cl
+from graphs import reference
+from matching import FP16_MODEL, FP32_MODEL, INT8_MODEL, assert_matches
+from ort_cl.convert import convert
+
+MIXED = ["mixtral", "qwen3_moe", "gpt_oss", "lfm2", "qwen3_5_text"]
+# GGUF files can't say these.
+AS_GGUF_HAS_IT = {
+    "llama": {"rope_scaling": None},
+    "mistral": {"sliding_window": None},
+    "mixtral": {"sliding_window": None},
+    "qwen2": {"use_sliding_window": False},
+    "qwen3_moe": {"mlp_only_layers": [], "norm_topk_prob": True},
+    "gemma2": {"query_pre_attn_scalar": 256},
+    "gemma3_text": {"query_pre_attn_scalar": 256, "layer_types": None},
+    "smollm3": {"no_rope_layer_interval": 4},
+}
+
+
+def assert_runs_as(model, path, precision="fp32", tolerance=FP32_MODEL):
+    with ort_cl.Generator(path, precision=precision) as generator:
+        assert_matches(generator.logits(IDS[:PROMPT], IDS[PROMPT:]), logits_of(model, IDS, PROMPT), tolerance)
+        assert "unshared" not in generator.stats()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_alone_and_beside_other_streams(tmp_path, family):
+    model = make_model(family)
+    model.save_pretrained(tmp_path)
+    assert_runs_as(model, tmp_path)
+
+    prompts, new = [IDS[:1], IDS[3:21], IDS[::-1][:25]], 6
+    with ort_cl.Generator(tmp_path, precision="fp32", speculate=0) as generator:
+        answers = [list(answer) for answer in generator.batch(prompts, new, ignore_eos=True).answers]
+        assert generator.stats()["steps"] < 2 * new
+    for prompt, answer in zip(prompts, answers, strict=True):
+        want = logits_of(model, [*prompt, *answer[:-1]], len(prompt))
+        assert_matches(want[range(new), answer], want.max(axis=1), FP32_MODEL, "the chosen tokens' logits")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_converted(tmp_path, family):
+    model = make_model(family)
+    model.save_pretrained(tmp_path)
+    converted = convert(tmp_path, tmp_path / "converted", "fp32")
+    assert_runs_as(model, converted, None)
+    assert_matches(
+        logits_in(reference(converted), converted.parent, len(IDS)), logits_of(model, IDS, len(IDS)), FP32_MODEL
+    )
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_gguf(tmp_path, family):
+    model = make_model(family, **AS_GGUF_HAS_IT.get(family, {}))
+    assert_runs_as(model, write_as_gguf(model, tmp_path / "model.gguf", "MXFP4" if family == "gpt_oss" else None))
+
+
+@pytest.mark.parametrize("family", WITH_VISION)
+def test_the_text_half_of_a_model_with_vision(tmp_path, family):
+    model = make_model(family, vision=True)
+    model.save_pretrained(tmp_path)
+    assert_runs_as(model, tmp_path)
+
+
+def test_experts_that_are_saved_as_one_tensor(tmp_path):
+    model = make_model("mixtral")
+    model.save_pretrained(tmp_path, save_original_format=False)
+    assert_runs_as(model, tmp_path)
+    assert_runs_as(model, convert(tmp_path, tmp_path / "converted", "fp32"), None)
+
+
+def test_mxfp4_experts(tmp_path):
+    model = make_model("gpt_oss")
+    save_as_mxfp4(model, tmp_path)
+    assert_runs_as(model, tmp_path)
+    assert_runs_as(model, convert(tmp_path, tmp_path / "converted", "fp32"), None)
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", FP16_MODEL), ("bf16", INT8_MODEL), ("int8", INT8_MODEL)])
+@pytest.mark.parametrize("family", ["qwen3_moe", "qwen3_5_text"])
+def test_other_precisions(tmp_path, family, precision, tolerance):
+    # With every expert chosen, rounding can't change the choice.
+    model = make_model(family, **{"num_experts": 3} if family == "qwen3_moe" else {})
+    model.save_pretrained(tmp_path)
+    assert_runs_as(model, tmp_path, precision, tolerance)
+
+
+def test_int4_experts_run_as_in_onnxruntime(tmp_path):
+    make_model("qwen3_moe", num_experts=3).save_pretrained(tmp_path)
+    converted = convert(tmp_path, tmp_path / "converted", "int4")
+    with ort_cl.Generator(converted) as generator:
+        assert_matches(generator.logits(IDS), logits_in(reference(converted), converted.parent, len(IDS)), FP16_MODEL)
+
+
+@pytest.mark.parametrize("family", ["lfm2", "qwen3_5_text"])
+def test_a_hybrid_goes_on_from_where_a_prompt_or_an_answer_ended(tmp_path, family):
+    model, rng = make_model(family), np.random.default_rng(1)
+    model.save_pretrained(tmp_path)
+    first, more = rng.integers(VOCABULARY, size=37).tolist(), rng.integers(VOCABULARY, size=20).tolist()
+    with ort_cl.Generator(tmp_path, precision="fp32") as generator:
+        answer = list(generator.tokens(first, 30, ignore_eos=True))
+        for prompt, reused in (first, 32), (first + answer + more, 64), (first[:33] + more, 32), (first[:31] + more, 0):
+            before = generator.stats()["tokens_reused"]
+            tokens = list(generator.tokens(prompt, 3, ignore_eos=True))
+            assert generator.stats()["tokens_reused"] - before == reused
+            want = logits_of(model, prompt + tokens[:-1], len(prompt))
+            assert_matches(want[range(3), tokens], want.max(axis=1), FP32_MODEL, "the chosen tokens' logits")

@@ -51,7 +51,8 @@ def main() -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
-    add("--model", choices=[name for name in SHAPES if "rope_scaling" not in SHAPES[name]], default="qwen2.5-0.5b")
+    plain = [n for n, c in SHAPES.items() if c["model_type"] in ("llama", "qwen2") and "rope_scaling" not in c]
+    add("--model", choices=plain, default="qwen2.5-0.5b")
     add("--layers", type=int, help="keep only this many layers")
     add("--prompt", type=int, default=128, help="each prompt's length (default: %(default)s)")
     add("--batch", type=int, default=16, help="prompts decoded together (default: %(default)s)")

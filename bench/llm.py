@@ -17,11 +17,9 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import ort_cl
 from measuring import TOLERANCE, add_work_argument
-from models import Model
+from models import Model, logit_errors
 from ort_cl import timing
 from ort_cl.cli.arguments import add_option_argument
 from ort_cl.formats import PRECISIONS
@@ -30,7 +28,7 @@ from shapes import H100_BANDWIDTH, LLAMA_CPP_ON_H100, SHAPES
 
 CHECKED_STEPS = 4
 CONTEXT = 4096
-COLUMNS = "{:<19} {:<19} {:>9} {:>10} {:>7} {:>7} {:>6} {:>9}"
+COLUMNS = "{:<22} {:<19} {:>9} {:>10} {:>7} {:>7} {:>6} {:>9}"
 
 
 def main() -> int:
@@ -99,11 +97,11 @@ def build_and_check(models: list[Model], args: argparse.Namespace) -> dict[Model
 def check(model: Model, ids: list[int], want: Array, args: argparse.Namespace) -> dict[str, Any]:
     with load(model, args) as generator:
         got = generator.logits(ids[:-CHECKED_STEPS], ids[-CHECKED_STEPS:])
-    errors = np.abs(got - want).max(axis=1) / np.abs(want).max()
+    errors = logit_errors(got, want)
     match = bool((errors <= TOLERANCE[model.precision]).all())  # NaN fails too
     note(
-        f"{model.shape} {model.precision}, {model.layers} layers: logit error {errors[0]:.1e} after the prompt and "
-        f"{errors[1:].max():.1e} in steps: {'ok' if match else 'WRONG'}"
+        f"{model.shape} {model.precision}, {model.layers} layers: logit error {errors.max():.1e} "
+        f"in {len(errors)} rows: {'ok' if match else 'WRONG'}"
     )
     return {"logit_error": float(errors.max()), "logits_match": match}
 
@@ -170,7 +168,7 @@ def print_result(result: dict[str, Any], heading: bool) -> None:
 
 
 def print_summary(results: list[dict[str, Any]]) -> None:
-    columns = "{:<19} {:>7} {:>10} {:>10} {:>18} {:>6} {:>8} {:>12}"
+    columns = "{:<22} {:>7} {:>10} {:>10} {:>18} {:>6} {:>8} {:>12}"
     headings = "Model", "Load s", "llama.cpp", "Device MB", "Weights+cache MB", "Ratio", "Host MB", "Logit error"
     print("\n" + columns.format(*headings))
     for result in results:

@@ -20,7 +20,7 @@ import numpy as np
 
 import ort_cl
 from measuring import TOLERANCE, add_work_argument
-from models import Model
+from models import Model, logit_errors
 from ort_cl import timing
 from ort_cl.cli.arguments import add_option_argument
 from shapes import SHAPES
@@ -127,6 +127,8 @@ ROWS: dict[str, tuple[str, str, Work]] = {
     "fp16-clients": ("llama-3.1-8b", "fp16", clients),
     "int4-interruption": ("llama-3.1-8b", "int4", interruption),
     "int4-clients": ("llama-3.1-8b", "int4", clients),
+    "experts-32": ("qwen3-30b-a3b", "int4", streams(32)),
+    "hybrid-32": ("qwen3.5-4b", "int4", streams(32)),
     "greedy": ("qwen2.5-0.5b", "int4", streams(1)),
     "sampling": ("qwen2.5-0.5b", "int4", streams(1, temperature=0.7, top_p=0.9, top_k=0, repetition_penalty=1.1)),
 }
@@ -168,7 +170,7 @@ def shared_error(generator: ort_cl.Generator, ids: list[int], want: np.typing.ND
     for others in (7, 31, 63, 127):
         crowd = generator.batch([timing.fresh_prompt(8) for _ in range(others)], 4000, **GREEDY)
         next(crowd)
-        errors.append(np.abs(generator.logits(ids[:-steps], ids[-steps:]) - want).max() / np.abs(want).max())
+        errors.append(logit_errors(generator.logits(ids[:-steps], ids[-steps:]), want).max())
         crowd.close()
     return float(np.max(errors))
 

@@ -15,8 +15,8 @@ _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)
 _LEAD, _UPPER, _LOWER = r"[^\r\n\p{L}\p{N}]?", r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 
 
-def _pattern(words: str, digits: int, after_signs: str = "") -> str:
-    return rf"{words}|\p{{N}}{{1,{digits}}}| ?[^\s\p{{L}}\p{{N}}]+[\r\n{after_signs}]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+def _pattern(words: str, digits: int, after_signs: str = "", letters: str = r"\p{L}") -> str:
+    return rf"{words}|\p{{N}}{{1,{digits}}}| ?[^\s{letters}\p{{N}}]+[\r\n{after_signs}]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 
 
 def _cased(ending: str) -> str:
@@ -37,9 +37,10 @@ _SPLITTINGS = {
         "default": _Splitting([r"[\p{P}\$\+<=>\^~\|]+", _GPT2, r"\p{N}+", "[0-9][0-9][0-9]"]),
         "gpt-2 phi-2 mpt olmo": _Splitting([_GPT2]),
         "smollm starcoder refact command-r codeshell exaone minerva-7b": _Splitting([r"\p{N}", _GPT2]),
-        "llama3 llama-v3 llama-bpe falcon3 pixtral": _Splitting([_pattern(_WORDS, 3)], whole_words=True),
+        "llama3 llama-v3 llama-bpe falcon3 pixtral lfm2": _Splitting([_pattern(_WORDS, 3)], whole_words=True),
         "dbrx smaug-bpe": _Splitting([_pattern(_WORDS, 3)]),
         "qwen2 deepseek-r1-qwen stablelm2": _Splitting([_pattern(_WORDS, 1)]),
+        "qwen35": _Splitting([_pattern(rf"{_ENDINGS}|{_LEAD}[\p{{L}}\p{{M}}]+", 1, letters=r"\p{L}\p{M}")]),
         "tekken": _Splitting([_pattern(_cased(""), 1, "/")], whole_words=True),
         "gpt-4o": _Splitting([_pattern(_cased(f"{_ENDINGS}?"), 3, "/")]),
     }.items()

@@ -46,7 +46,7 @@ func Report(opts Options, selfTest bool) (DeviceReport, error) {
 	}
 	report := clbackend.Describe(chosen, parsed)
 	if selfTest {
-		report.Checks = clbackend.SelfTest(chosen, parsed)
+		report.Checks, report.Rates = clbackend.SelfTest(chosen, parsed)
 	}
 	return report, nil
 }

@@ -30,6 +30,7 @@ type entry struct {
 type order struct {
 	source, implementation string
 	local                  int
+	arguments              []emit.Argument
 	done                   chan struct{}
 	entry
 	// err is an *unfit if the kernel is to blame.
@@ -127,7 +128,7 @@ func (b *Backend) orderSingles(kernels []*emit.Kernel, results []*compiled, stor
 		}
 		source := k.Source(storage)
 		if b.entries[source] == nil {
-			b.entries[source] = &order{source: source, implementation: results[i].implementation, local: k.Local, done: make(chan struct{})}
+			b.entries[source] = &order{source: source, implementation: results[i].implementation, local: k.Local, arguments: results[i].arguments, done: make(chan struct{})}
 			flags := b.flags(results[i].standard)
 			at := slices.IndexFunc(batches, func(b batch) bool { return b.edit == k.Edit && b.flags == flags })
 			if at < 0 {
@@ -221,7 +222,10 @@ func (b *Backend) buildBatch(ctx context.Context, all batch) error {
 			break
 		}
 		var misfit *unfit
-		if misfit, err = b.measure(o.entry, o.local); misfit != nil {
+		if misfit, err = b.measure(o.entry, o.local); misfit == nil && err == nil && b.capabilities.TryLaunches {
+			misfit, err = b.tryLaunch(o)
+		}
+		if misfit != nil {
 			o.err = misfit
 		}
 	}
@@ -284,6 +288,7 @@ func (b *Backend) flags(standard string) string {
 	add(dev.StandIn, unoptimised) // Optimised, the stand-ins take hours to compile.
 	add(dev.NoRequiredSize, "-D NO_REQUIRED_SIZE")
 	add(dev.NoPrivateCasts && dev.FP16, "-D NATIVE_HALF")
+	add(dev.TryLaunches, "-D TRY_LAUNCHES")
 	add(dev.LongestLaunch > 0, "-D LAUNCH_IN_PIECES")
 	add(dev.Bindless, "-cl-intel-use-bindless-images -cl-intel-use-bindless-advanced-mode")
 	return flags

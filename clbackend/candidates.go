@@ -14,6 +14,8 @@ type candidate struct {
 	standard string
 	// reserved keeps one that is probably slower here for those who ask for it.
 	reserved bool
+	// unproven marks an overlay's that is used only because it should be faster.
+	unproven bool
 	// workGroup, unless 0, is what its kernels have turned out to allow.
 	workGroup int
 	// dropped says why it can't be used, or is nil.
@@ -41,6 +43,7 @@ func (b *Backend) listImplementations(wanted string) {
 	var list []candidate
 	for _, overlay := range overlaysFor(b.capabilities, wanted) {
 		c := candidate{reserved: reserved(overlay, b.capabilities, wanted)}
+		c.unproven = !c.reserved && wanted != "all"
 		if overlay.Standard != nil {
 			c.standard = overlay.Standard(b.capabilities)
 		}

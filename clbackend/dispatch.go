@@ -37,6 +37,7 @@ func (b *Backend) planWith(c candidate, v ir.Value, uses ir.Uses, rank int) (imp
 	dev := b.capabilities
 	dev.MaxWorkGroup, dev.Rank = lowered(dev.MaxWorkGroup, c.workGroup), rank
 	plan, err := c.Plan(v, uses, dev)
+	room := b.context.Device.ArgumentBytes
 	switch {
 	case err != nil:
 		return nil, err
@@ -45,6 +46,8 @@ func (b *Backend) planWith(c candidate, v ir.Value, uses ir.Uses, rank int) (imp
 		return impl.Decline("it was withdrawn: %s", reason)
 	case slices.ContainsFunc(plan, func(k *emit.Kernel) bool { return k.Local > dev.MaxWorkGroup }):
 		return impl.Decline("it needs work-groups of more than %d", dev.MaxWorkGroup)
+	case slices.ContainsFunc(plan, func(k *emit.Kernel) bool { return k.ArgumentBytes() > room }):
+		return impl.Decline("it needs more than the device's %d bytes of arguments", room)
 	}
 	return plan, nil
 }

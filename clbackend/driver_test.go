@@ -214,7 +214,7 @@ func TestWorkaroundsReachTheDriver(t *testing.T) {
 	m, capabilities := misbehave(t, nil), cpuProfile.device
 	capabilities.Workarounds = impl.Workarounds{FlushEvery: 3, LongestLaunch: 600}
 	replayAtSizes(t, m.open(t, capabilities, options.Options{}), 3, 1300)
-	if launches, flushes := m.Count("clEnqueueNDRangeKernel"), m.Count("clFlush"); launches != 3*8*3 || flushes != 8 {
+	if launches, flushes := m.Count("clEnqueueNDRangeKernel"), m.Count("clFlush"); launches != 3*8*3 || flushes != launches+8 {
 		t.Errorf("24 steps of 3 pieces made %d launches and %d flushes", launches, flushes)
 	}
 }

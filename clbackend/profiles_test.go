@@ -56,8 +56,8 @@ func TestQuirksFindTheirDevices(t *testing.T) {
 		fp64     bool
 	}
 	for name, want := range map[string]effects{
-		"mali":   {impl.Workarounds{FlushEvery: 24}, 2 * gib, false},
-		"adreno": {impl.Workarounds{FlushEvery: 16, NoRequiredSize: true, NoPrivateCasts: true}, gib, false},
+		"mali":   {impl.Workarounds{FlushEvery: 24, LongestLaunch: 1 << 16, TryLaunches: true}, 2 * gib, false},
+		"adreno": {impl.Workarounds{FlushEvery: 16, LongestLaunch: 1 << 16, TryLaunches: true, NoRequiredSize: true, NoPrivateCasts: true}, gib, false},
 		"arc":    {impl.Workarounds{LongestLaunch: 1 << 20}, 4*gib - 1<<20, false},
 		"amd":    {impl.Workarounds{}, 20 * gib, true},
 		"apple":  {impl.Workarounds{}, 2 * gib, false},

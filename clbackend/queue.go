@@ -68,6 +68,15 @@ func (q *queue) Read(from device.Region, data []byte) error {
 	return q.stage.Read(bufferOf(from), from.Offset, data)
 }
 
+// Borrow implements device.Borrower.
+func (q *queue) Borrow(data []byte, write bool) (device.Buffer, error) {
+	slab, err := q.stage.Borrow(data, write)
+	if slab == nil {
+		return nil, err
+	}
+	return slab, nil
+}
+
 func (q *queue) Copy(to, from device.Region, bytes int) error {
 	return q.cl.Copy(bufferOf(to), to.Offset, bufferOf(from), from.Offset, bytes)
 }
@@ -82,7 +91,7 @@ func (q *queue) Finish() (int, error) {
 	if q.checked {
 		err = q.stage.Read(q.state.Buffer, 0, q.fault[:])
 	}
-	err = errors.Join(err, q.stage.Finish())
+	err = errors.Join(err, q.stage.Return())
 	q.checked = false
 	q.finishes++
 	for number := range q.events {

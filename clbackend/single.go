@@ -62,6 +62,10 @@ func (s *single) launch(q *cl.Queue, frame device.Frame) error {
 		if err := q.LaunchFrom(s.instance, first, min(s.piece, items-first), s.local); err != nil {
 			return err
 		}
+		// A watchdog times all that is submitted together.
+		if err := q.Flush(); err != nil {
+			return err
+		}
 	}
 	return nil
 }

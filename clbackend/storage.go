@@ -75,6 +75,7 @@ func (b *Backend) startImages(bindless bool) error {
 }
 
 // probeImages passes known pixels through several rows of images. One launch reads three images and writes a fourth.
+// It also reads buffers that lie in the same slabs, as real kernels do.
 func (b *Backend) probeImages() (err error) {
 	defer status.Catch(&err)
 	key := [3]any{b.context.Device, "images", b.capabilities}
@@ -92,7 +93,12 @@ func (b *Backend) probeImages() (err error) {
 		return ir.Constant(madeUp(t, 5, 4*mem.UsualWidth-4)).Cast(tensor.Float32)
 	}
 	x, y := data(tensor.Float32).Mul(2), data(tensor.Float16)
-	sum := ir.Zip(tensor.Float32, func(e ...ir.Expr) ir.Expr { return e[0].Mul(e[1]).Add(e[2]) }, x, y.Flip(0), data(tensor.Uint8)).Flip(1)
+	// Integers are never images.
+	given := ir.Constant(madeUp(tensor.Int8, x.Shape.Fix()...))
+	computed := given.Flip(1).Cast(tensor.Int32).WithOp(ir.MapOp{Stored: true})
+	sum := ir.Zip(tensor.Float32, func(e ...ir.Expr) ir.Expr {
+		return e[0].Mul(e[1]).Add(e[2].Cast(tensor.Float32)).Add(e[3].Cast(tensor.Float32)).Add(e[4].Cast(tensor.Float32))
+	}, x, y.Flip(0), ir.Constant(madeUp(tensor.Uint8, x.Shape.Fix()...)), given, computed).Flip(1)
 	t, err := b.favouring("generic/map").try(sum)
 	defer t.release()
 	if err != nil {

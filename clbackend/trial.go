@@ -19,8 +19,9 @@ type trial struct {
 	backend *Backend
 	plan    *plan.Plan
 	frame   device.Frame
-	// images holds the 2-D images, laid out as in a session. Every other tensor has a slab of its own.
-	images plan.Scratch
+	// As in a session, intermediate results share scratch, and small constants a slab. slabs holds the rest.
+	scratch plan.Scratch
+	slabs   []device.Buffer
 	// queue and recording are set by load.
 	queue     device.Queue
 	recording device.Recording
@@ -46,7 +47,7 @@ func (b *Backend) favouring(name string) *Backend {
 
 // try builds a graph's kernels, and puts data in its inputs. Release the trial even if this fails.
 func (b *Backend) try(outputs ...ir.Value) (t *trial, err error) {
-	t = &trial{backend: b, images: plan.Scratch{Device: b}}
+	t = &trial{backend: b, scratch: plan.Scratch{Device: b}}
 	t.plan, err = device.Reselecting(func() (*plan.Plan, error) {
 		return plan.Compile(context.Background(), b, outputs, new(plan.Checks))
 	})
@@ -56,33 +57,58 @@ func (b *Backend) try(outputs ...ir.Value) (t *trial, err error) {
 	return t, t.load()
 }
 
+// sharedConstants is as many bytes as a 1-D image is promised to reach.
+const sharedConstants = 4 << 16
+
+func (t *trial) alloc(bytes int) (device.Buffer, error) {
+	slab, err := t.backend.Alloc(bytes)
+	if err == nil {
+		t.slabs = append(t.slabs, slab)
+	}
+	return slab, err
+}
+
 func (t *trial) load() (err error) {
 	if t.queue, err = t.backend.NewQueue(); err != nil {
 		return err
 	}
-	needs := make([]int, len(t.plan.Tensors))
+	needs, sizes, constants := make([]int, len(t.plan.Tensors)), make([]int, len(t.plan.Tensors)), 0
 	t.frame.Places = make([]device.Region, len(needs))
 	for i, stored := range t.plan.Tensors {
-		bytes := stored.Storage.Bytes(stored.Count.Example())
-		if stored.Image && !stored.Value.IsGiven() {
-			needs[i] = max(bytes, 1)
-			continue
+		if sizes[i] = stored.Storage.Bytes(stored.Count.Example()); stored.Value.IsConstant() {
+			constants += plan.Align(sizes[i], device.Alignment)
 		}
-		slab, err := t.backend.Alloc(plan.Align(bytes, device.Alignment))
-		if err != nil {
+	}
+	var shared device.Region
+	if constants > 0 && constants <= sharedConstants {
+		if shared.Buffer, err = t.alloc(constants); err != nil {
 			return err
 		}
-		place := device.Region{Buffer: slab}
+	}
+	for i, stored := range t.plan.Tensors {
+		place, room := shared, plan.Align(sizes[i], device.Alignment)
+		switch {
+		case !stored.Value.IsGiven() && (stored.Image || !slices.Contains(t.plan.Outputs, i)):
+			needs[i] = max(sizes[i], 1)
+			continue
+		case stored.Value.IsConstant() && shared.Buffer != nil:
+			shared.Offset += room
+		default:
+			place.Offset = 0
+			if place.Buffer, err = t.alloc(room); err != nil {
+				return err
+			}
+		}
 		if t.frame.Places[i] = place; stored.Value.IsGiven() {
 			err = t.fill(place, stored.Value)
 		} else {
-			err = t.queue.Zero(place, bytes)
+			err = t.queue.Zero(place, sizes[i])
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if err := t.images.Place(t.plan, new(plan.Placement), needs, t.frame.Places); err != nil {
+	if err := t.scratch.Place(t.plan, new(plan.Placement), needs, t.frame.Places); err != nil {
 		return err
 	}
 	for _, dim := range t.plan.Params {
@@ -137,12 +163,10 @@ func (t *trial) release() {
 	if t.recording != nil {
 		t.recording.Release()
 	}
-	for _, place := range t.frame.Places {
-		if place.Buffer != nil {
-			place.Buffer.Release()
-		}
+	for _, slab := range t.slabs {
+		slab.Release()
 	}
-	t.images.Release()
+	t.scratch.Release()
 	t.backend.releasePrograms()
 }
 

@@ -20,13 +20,13 @@ import (
 // passed is the finding for an implementation that is right. Any other says what is wrong.
 const passed = "passed"
 
-// vet checks the implementations that an untested device is about to use for the first time.
+// vet checks the implementations that an untested device is about to use for the first time, and races the overlays'.
 func (b *Backend) vet(launches []device.Launch) error {
 	if b.capabilities.Tested || b.onTrial {
 		return nil
 	}
 	for _, l := range launches {
-		if _, done := b.vetted.Load(l.Name()); done || isBase(l.Name()) {
+		if _, done := b.vetted.Load(l.Name()); done {
 			continue
 		}
 		verdict, err := b.findings.Find(program.Checks, l.Name()+" "+b.sampleDigest(l.Name()), func() (string, error) {
@@ -36,8 +36,14 @@ func (b *Backend) vet(launches []device.Launch) error {
 		if err != nil {
 			return fmt.Errorf("checking %s: %w", l.Name(), err)
 		}
-		if verdict != passed {
+		if verdict != passed && isBase(l.Name()) {
+			return status.Errorf(status.DeviceError, "%s, which every model needs, doesn't work on %s; update its driver, or choose another "+
+				"device, and please report this with the output of `ort-cl devices --check`: %s", l.Name(), b.Name(), verdict)
+		} else if verdict != passed {
 			return &unfit{name: l.Name(), reason: errors.New(verdict)}
+		}
+		if err := b.race(l.(*launch)); err != nil {
+			return err
 		}
 		b.vetted.Store(l.Name(), true)
 	}

@@ -72,6 +72,9 @@ def test_a_missing_opencl_library_is_named():
 def test_the_self_test_passes():
     printed = ort_cl_command("devices", "--check", env={"ORT_CL_LIBRARY": RUNTIME}).stdout
     assert all(word in printed for word in (ort_cl.__version__, "Overlays", "Quirk", "passed   generic/attention"))
+    speeds = [line.split()[1:4] for line in printed.splitlines() if line.startswith("   Speed")]
+    units = {name: unit for name, _, unit in speeds}
+    assert [units[name] for name in ("memory", "generic/dot", "generic/panel")] == ["GB/s", "GB/s", "GFLOP/s"]
 
 
 def test_the_self_test_reports_a_miscompiled_kernel(standin):

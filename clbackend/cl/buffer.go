@@ -23,6 +23,8 @@ type Buffer struct {
 // Flags for clCreateBuffer.
 const (
 	memReadWrite    = 1 << 0
+	memReadOnly     = 1 << 2
+	memUseHostPtr   = 1 << 3
 	memAllocHostPtr = 1 << 4
 )
 
@@ -39,6 +41,29 @@ func (c *Context) newBuffer(flags uintptr, bytes int) (*Buffer, error) {
 	}
 	c.library.allocated.Add(int64(bytes))
 	return &Buffer{object: created, size: bytes, counted: int64(bytes)}, nil
+}
+
+// Borrow returns a buffer that is the host's memory. That must stay alive until the queued work that uses it has ended.
+func (c *Context) Borrow(data []byte, write bool) (*Buffer, error) {
+	flags := uintptr(memUseHostPtr | memReadOnly)
+	if write {
+		flags = memUseHostPtr | memReadWrite
+	}
+	created, err := c.create(createBuffer, c.handle, flags, uintptr(len(data)), uintptr(unsafe.Pointer(&data[0])))
+	if err != nil {
+		return nil, fmt.Errorf("sharing %d bytes with the device: %w", len(data), err)
+	}
+	return &Buffer{object: created, size: len(data)}, nil
+}
+
+// Publish queues what makes kernels' writes to a borrowed buffer show in the host's memory.
+func (q *Queue) Publish(b *Buffer) error {
+	const mapRead = 1
+	mapped, err := q.create(enqueueMapBuffer, q.handle, b.handle, 0, mapRead, 0, uintptr(b.size), 0, 0, 0)
+	if err != nil {
+		return err
+	}
+	return q.call(enqueueUnmapMemObject, b.handle, mapped.handle, 0, 0, 0)
 }
 
 // Whole returns the cl_mem whose memory the buffer is, and where in that it starts.

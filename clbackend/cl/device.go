@@ -24,6 +24,8 @@ type Device struct {
 	ImageReads, ImageWrites int
 	// ImagePitch is what the width of a 2-D image over a buffer must be a multiple of, and 0 if there are none.
 	ImagePitch int
+	// ArgumentBytes bounds a kernel's arguments together.
+	ArgumentBytes int
 	// ExactDivision says that float division and square roots can be rounded correctly.
 	ExactDivision bool
 	// Subnormals says that floats keep those, and are not flushed to zero.
@@ -68,6 +70,7 @@ const (
 	deviceImageWidth       = 0x1011
 	deviceImageHeight      = 0x1012
 	deviceImageSupport     = 0x1016
+	deviceArgumentBytes    = 0x1017
 	deviceFloatConfig      = 0x101B
 	deviceGlobalMem        = 0x101F
 	deviceLocalMemType     = 0x1022
@@ -135,6 +138,7 @@ func describe(owner *platform, handle uintptr) (*Device, error) {
 		GlobalMem:      p.ulong(deviceGlobalMem),
 		LocalMemIsReal: p.uint(deviceLocalMemType) == dedicatedLocalMem,
 		Images:         p.uint(deviceImageSupport) != 0,
+		ArgumentBytes:  p.size(deviceArgumentBytes),
 		ExactDivision:  p.ulong(deviceFloatConfig)&correctlyRounded != 0,
 		Subnormals:     p.ulong(deviceFloatConfig)&subnormals != 0,
 		// Launches are one-dimensional, so the first axis's limit applies too. Devices have three axes; 8 leaves room.

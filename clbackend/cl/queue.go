@@ -2,6 +2,7 @@ package cl
 
 import (
 	"fmt"
+	"runtime"
 	"unsafe"
 
 	"github.com/ort-cl/ort_cl/core/status"
@@ -130,8 +131,34 @@ func (q *Queue) run(k *Kernel, first, global, local int, wantEvent bool) (event 
 	return event, nil
 }
 
-// Flush submits the queued commands to the device.
-func (q *Queue) Flush() error { return q.callWords(flush, [10]uintptr{q.handle}) }
+// TryLaunch launches one work-group in two dimensions, by which a kernel can know it, and waits. It reports whether the
+// driver refused the kernel for lack of resources, which then doesn't count as losing the device.
+func (q *Queue) TryLaunch(k *Kernel, local int) (refused bool, err error) {
+	address := q.address(enqueueNDRangeKernel)
+	if address == 0 {
+		return false, q.unavailable(enqueueNDRangeKernel)
+	}
+	var pinner runtime.Pinner
+	defer pinner.Unpin()
+	size := &[2]uintptr{uintptr(local), 1}
+	pinner.Pin(size)
+	sizes := uintptr(unsafe.Pointer(size))
+	code := int32(callWords(address, [10]uintptr{q.handle, k.handle, uintptr(len(size)), 0, sizes, sizes}))
+	if code == outOfResources {
+		return true, nil
+	} else if code != 0 {
+		return false, q.check(enqueueNDRangeKernel, code)
+	}
+	return false, q.Finish()
+}
+
+// Flush submits the queued commands to the device. While they are being recorded, there are none.
+func (q *Queue) Flush() error {
+	if q.recording != nil {
+		return nil
+	}
+	return q.callWords(flush, [10]uintptr{q.handle})
+}
 
 // Finish waits for the queued commands.
 func (q *Queue) Finish() error { return q.callWords(finish, [10]uintptr{q.handle}) }

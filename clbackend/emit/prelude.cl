@@ -13,6 +13,11 @@
 #else
 #define REQUIRED_SIZE __attribute__((reqd_work_group_size(LOCAL, 1, 1)))
 #endif
+#ifdef TRY_LAUNCHES
+#define ONLY_TRIED (get_work_dim() > 1)
+#else
+#define ONLY_TRIED false
+#endif
 #ifdef LAUNCH_IN_PIECES
 #define GROUP_ID (get_global_offset(0) / LOCAL + get_group_id(0))
 #else

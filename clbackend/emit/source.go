@@ -33,6 +33,8 @@ type Argument struct {
 	Operand int
 	// Image, for a Slab that the kernel takes as an image, is the type of its elements.
 	Image tensor.DType
+	// Linear says that the image has one dimension.
+	Linear bool
 }
 
 // ArgumentKind says what an argument holds.
@@ -54,7 +56,7 @@ func (k *Kernel) Arguments(storage Storage) []Argument {
 	for i, operand := range k.Operands {
 		slab := Argument{Kind: Slab, Operand: i}
 		if stored, image := storage(operand.Value); image {
-			slab.Image = stored
+			slab.Image, slab.Linear = stored, operand.Value.IsConstant()
 		}
 		list = append(list, slab, Argument{Kind: Offset, Operand: i})
 	}
@@ -66,6 +68,9 @@ func (k *Kernel) Arguments(storage Storage) []Argument {
 	}
 	return list
 }
+
+// ArgumentBytes returns what the kernel's arguments take at most, with pointers of 64 bits and padding.
+func (k *Kernel) ArgumentBytes() int { return 8 * len(k.Arguments(AsDeclared)) }
 
 func (arg Argument) declaration(k *Kernel) string {
 	if arg.Image.Valid() {
@@ -97,7 +102,7 @@ func (k *Kernel) Source(storage Storage) string {
 		}
 	}
 	source := plainItem + "#define AWAIT_INPUTS(a)\ntypedef struct {\n" + fields + "} Args;\n" + k.body(storage) + k.entry(parameters) +
-		"  const Args a = {" + strings.Join(values, ", ") + "};\n  run(&a, GROUP_ID, shared);\n}\n"
+		"  if (ONLY_TRIED) return;\n  const Args a = {" + strings.Join(values, ", ") + "};\n  run(&a, GROUP_ID, shared);\n}\n"
 	return k.passImages(source, storage)
 }
 

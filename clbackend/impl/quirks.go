@@ -1,6 +1,7 @@
 package impl
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 )
@@ -24,6 +25,8 @@ type Workarounds struct {
 	LongestLaunch                           int
 	NoRequiredSize, NoPrivateCasts          bool
 	IgnoreKernelLimits, AvoidCommandBuffers bool
+	// TryLaunches has each new kernel launched once to do nothing, since only that shows whether it can be.
+	TryLaunches bool
 }
 
 // Quirks is the table. Of two entries that set the same thing, the later wins.
@@ -43,6 +46,10 @@ var Quirks = []Quirk{
 		func(d *Device) { d.NoPrivateCasts = true }},
 	{`Adreno`, "reqd_work_group_size is slower", "Kernels leave it out", "CLBlast",
 		func(d *Device) { d.NoRequiredSize = true }},
+	{`Mali|Adreno`, "The GPU is reset after a kernel of about half a second", "Launches are split at 2^16 work-items",
+		"Arm's and Qualcomm's OpenCL guides", splitAt(1 << 16)},
+	{`Mali|Adreno`, "Launching a kernel that needs too many registers gives CL_OUT_OF_RESOURCES", "Each kernel is tried, and one that is refused gives way",
+		"Arm's and Qualcomm's OpenCL guides", func(d *Device) { d.TryLaunches = true }},
 	{`Mali|Adreno|PowerVR`, "On Android the library's name and place vary", "Each is tried", "MNN's loader", nil},
 	{`^gpu Intel`, "Buffers above 4 GB need opting in", "Slabs are smaller", "compute-runtime's programmer's guide",
 		func(d *Device) { d.MaxAlloc = min(d.MaxAlloc, 1<<32-1<<20) }},
@@ -50,14 +57,16 @@ var Quirks = []Quirk{
 	{`^gpu Intel`, "Calls hang after CL_OUT_OF_RESOURCES", "The context counts as lost", "github.com/openvinotoolkit/openvino/issues/16724", nil},
 	// A product's work-items then make about 2^38 multiplications at most, which is a second or two on a laptop.
 	{`^gpu Intel`, "A GPU that drives a display is reset during a long kernel", "Launches are split at 2^20 work-items",
-		"github.com/intel/compute-runtime/issues/904", func(d *Device) { d.LongestLaunch = 1 << 20 }},
+		"github.com/intel/compute-runtime/issues/904", splitAt(1 << 20)},
 	{`^gpu .*; windows$`, "Windows resets a GPU after a kernel of two seconds", "Launches are split at 2^20 work-items",
-		"Microsoft's documentation of timeout detection and recovery", func(d *Device) { d.LongestLaunch = 1 << 20 }},
+		"Microsoft's documentation of timeout detection and recovery", splitAt(1 << 20)},
 	{`^cpu .*; Intel\(R\) OpenCL`, "A kernel that one work-item of a group runs makes later ones miscompile", "Such a group has one work-item",
 		"Measured on Intel's CPU runtime 2026.2", nil},
 	{`^cpu .*; Intel\(R\) OpenCL`, "Each replay of a command buffer leaks about 2 KB a launch", "replay=auto uses the launch list",
 		"Measured on Intel's CPU runtime 2026.2", func(d *Device) { d.AvoidCommandBuffers = true }},
 	{`rusticl`, "No devices without RUSTICL_ENABLE", "The error for no device says so", "Mesa's documentation", nil},
+	{`llvmpipe`, "It runs work-items in step, as a GPU does, and takes minutes to compile a CPU's kernels", "It gets a GPU's kernels",
+		"Measured on Mesa 25.0", func(d *Device) { d.CPU, d.LocalMemIsReal = false, true }},
 	{`^gpu NVIDIA`, "A kernel's work-group limit may read below a size that it can run", "Only the device's limit counts",
 		"A precaution: every kernel runs on an H100 without the query", func(d *Device) { d.IgnoreKernelLimits = true }},
 	{`Portable Computing Language`, "Command buffers are slower than launching", "replay=auto uses the launch list",
@@ -68,6 +77,11 @@ var Quirks = []Quirk{
 		"Arm's OpenCL developer guide", nil},
 	{``, "Only 65,536 pixels are promised in a 1-D buffer image", "The limit is queried, and larger weights stay in buffers",
 		"The OpenCL specification", nil},
+}
+
+// splitAt keeps a shorter limit that another entry has set.
+func splitAt(items int) func(*Device) {
+	return func(d *Device) { d.LongestLaunch = min(cmp.Or(d.LongestLaunch, items), items) }
 }
 
 // QuirksOf returns the quirks of the device with an identity.

@@ -20,6 +20,7 @@ type Stage struct {
 	pinned  *cl.Pinned
 	used    int
 	waiting []delivery
+	loans   []loan
 }
 
 type delivery struct{ to, from []byte }

@@ -126,6 +126,12 @@ type Queue interface {
 	Release()
 }
 
+// Borrower is a Queue whose device may share the host's memory.
+type Borrower interface {
+	// Borrow returns a buffer that is data itself until Finish, or nil if data should be copied.
+	Borrow(data []byte, write bool) (Buffer, error)
+}
+
 // Limits of Queue.Post.
 const (
 	MaxPost   = 48 << 10

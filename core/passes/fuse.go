@@ -11,14 +11,17 @@ const (
 	repeatableCost = 32  // a Map with one load and this cost is cheaper to compute again than to store
 	twiceCost      = 64  // a rotary embedding loads its input twice
 	kernelCost     = 512 // bounds compile time
-	kernelInputs   = 12  // OpenCL promises only 1024 bytes of arguments
+	kernelInputs   = 12  // of a Map that moves into its reader
+	mostInputs     = 60  // at 16 bytes each, these and a kernel's own fit the 1024 bytes of arguments that OpenCL promises
 )
 
 // fuseMaps moves Maps into the expressions that load them, and marks those that composites may compute as they load.
 func fuseMaps(outputs []ir.Value) []ir.Value {
 	uses := ir.UsesOf(outputs)
 	return ir.Rewrite(outputs, func(old, v ir.Value) ir.Value {
-		v = v.WithLoads(func(source ir.Value, at []ir.Expr) ir.Expr { return source.Load(at...) })
+		if fused := v.WithLoads(func(source ir.Value, at []ir.Expr) ir.Expr { return source.Load(at...) }); fitsArguments(fused) {
+			v = fused
+		}
 		if !old.IsMap() {
 			return v
 		}
@@ -30,6 +33,17 @@ func fuseMaps(outputs []ir.Value) []ir.Value {
 		}
 		return v.WithOp(ir.MapOp{Inline: worthInlining(old, v, uses)})
 	})
+}
+
+// fitsArguments reports whether one kernel can take all that v reads, through the Maps that it may compute as it loads.
+func fitsArguments(v ir.Value) bool {
+	count := 0
+	for _, input := range v.Inputs() {
+		if count++; input.Base().Op == (ir.MapOp{Inline: true}) && !v.IsMap() {
+			count += len(input.Base().Inputs())
+		}
+	}
+	return count <= mostInputs
 }
 
 // worthInlining judges v by its fused body, and by the readers of old, which it replaces.
@@ -94,7 +108,9 @@ func fuseEpilogues(outputs []ir.Value) []ir.Value {
 		if old.IsMap() {
 			for _, input := range slices.Backward(v.Inputs()) {
 				if producer := input.Base(); private[producer] && couldFinish(v, producer) {
-					v = finish(producer, v, map[ir.Value]ir.Expr{producer: producer.Epilogue})
+					if finished := finish(producer, v, map[ir.Value]ir.Expr{producer: producer.Epilogue}); fitsArguments(finished.Base()) {
+						v = finished
+					}
 					break
 				}
 			}

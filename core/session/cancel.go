@@ -74,6 +74,13 @@ type timing struct {
 	size           footprint
 }
 
+// isTimed reports whether an instance has been paced at about its present size, and isQuick whether that took little time.
+func (in *instance) isTimed() bool {
+	return in.timed.total > 0 && in.size.scratch <= 2*in.timed.size.scratch && in.size.given <= 2*in.timed.size.given
+}
+
+func (in *instance) isQuick() bool { return in.isTimed() && in.timed.total < MostAhead }
+
 // launchCancellably queues work that isn't known to be quick a launch at a time. That also times it, so on a GPU only
 // the first run at about each size pays for the waits.
 func (l *Lane) launchCancellably(in *instance) error {
@@ -85,8 +92,7 @@ func (l *Lane) launchCancellably(in *instance) error {
 		}
 		return l.Wait() // Some drivers finish compiling a kernel at its first launch.
 	}
-	known := in.timed.total > 0 && size.scratch <= 2*in.timed.size.scratch && size.given <= 2*in.timed.size.given
-	quick := known && in.timed.total < MostAhead
+	known, quick := in.isTimed(), in.isQuick()
 	if !quick || l.ahead > MostAhead {
 		if err := l.Finish(); err != nil {
 			return err

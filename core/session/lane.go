@@ -30,6 +30,8 @@ type Lane struct {
 	ctx context.Context //nolint:containedctx // It spans one run.
 	// abandoned says that a cancelled run has left launches in the queue.
 	abandoned bool
+	// lends says that the caller keeps its host values as they are until Finish, and hasLent that queued work uses some.
+	lends, hasLent bool
 	// ahead is how long the work that has been queued since the last wait is expected to take.
 	ahead time.Duration
 	// calls counts the functions that have been queued.
@@ -111,7 +113,7 @@ func (l *Lane) Finish() error {
 		return nil
 	}
 	fault, err := l.Queue.Finish()
-	l.ahead = 0
+	l.ahead, l.hasLent = 0, false
 	if err != nil || fault == 0 {
 		return err
 	}

@@ -20,6 +20,9 @@ type instance struct {
 	placement plan.Placement
 	// needs holds the scratch that each tensor takes in this run.
 	needs []int
+	// lent marks the tensors that are in the host's memory in this run. None is, if the work appends to a cache.
+	lent    []bool
+	appends bool
 
 	// These decide whether a run that may be cancelled is paced.
 	weightBytes int
@@ -30,6 +33,11 @@ type instance struct {
 
 // replay queues a segment's work: it writes the inputs that are on the host, launches, and delivers the outputs.
 func (l *Lane) replay(w *work, env sym.Env, inputs []*Value, outputs []Output) error {
+	if l.hasLent { // This work may be abandoned, and that mustn't.
+		if err := l.Finish(); err != nil {
+			return err
+		}
+	}
 	in, err := l.instanceOf(w)
 	if err != nil {
 		return err
@@ -42,8 +50,11 @@ func (l *Lane) replay(w *work, env sym.Env, inputs []*Value, outputs []Output) e
 	if err := l.place(in, env, inputs, outputs); err != nil {
 		return err
 	}
+	if err := l.lend(in, inputs, outputs); err != nil {
+		return err
+	}
 	for i, h := range w.homes {
-		if h.input >= 0 && !inputs[h.input].OnDevice() {
+		if h.input >= 0 && !inputs[h.input].OnDevice() && !in.lent[i] {
 			if err := l.Queue.Write(in.frame.Places[i], inputs[h.input].Data); err != nil {
 				return err
 			}
@@ -59,9 +70,22 @@ func (l *Lane) replay(w *work, env sym.Env, inputs []*Value, outputs []Output) e
 		l.images += w.plan.Images
 	}
 	for i, output := range outputs {
+		if at := w.plan.Outputs[i]; in.lent[at] && w.homes[at].input < 0 && w.homes[at].output == i {
+			continue
+		}
 		if err := l.deliver(output.Into, in.frame.Places[w.plan.Outputs[i]]); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// given returns the run's input or output that a tensor is, or nil.
+func (h home) given(inputs []*Value, outputs []Output) *Value {
+	if h.input >= 0 {
+		return inputs[h.input]
+	} else if h.output >= 0 {
+		return outputs[h.output].Into
 	}
 	return nil
 }
@@ -70,12 +94,7 @@ func (l *Lane) replay(w *work, env sym.Env, inputs []*Value, outputs []Output) e
 func (l *Lane) place(in *instance, env sym.Env, inputs []*Value, outputs []Output) error {
 	in.size = footprint{}
 	for i, h := range in.homes {
-		var given *Value
-		if h.input >= 0 {
-			given = inputs[h.input]
-		} else if h.output >= 0 {
-			given = outputs[h.output].Into
-		}
+		given := h.given(inputs, outputs)
 		in.frame.Places[i], in.needs[i] = h.constant, 0
 		if given != nil && given.OnDevice() {
 			in.frame.Places[i] = given.Region
@@ -117,7 +136,7 @@ func (l *Lane) instanceOf(w *work) (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := &instance{work: w, recording: recording, needs: make([]int, len(w.homes))}
+	in := &instance{work: w, recording: recording, needs: make([]int, len(w.homes)), lent: make([]bool, len(w.homes)), appends: appendsInPlace(w.plan)}
 	in.frame = device.Frame{Places: make([]device.Region, len(w.homes)), Params: make([]int64, len(w.plan.Params))}
 	for _, t := range w.plan.Tensors {
 		if t.Value.IsConstant() {

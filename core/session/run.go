@@ -71,6 +71,7 @@ func (s *Session) withLane(ctx context.Context, use func(*Lane) error) (err erro
 		if lane, err = s.NewLane(); err != nil {
 			return err
 		}
+		lane.lends = true
 	}
 	defer func() {
 		s.lock.Lock()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,14 +12,16 @@ from . import errors
 from .device import Device, devices
 from .native import Options
 
-# The variables that Ray sets: part of the vendor's name, and whether its OpenCL driver hides the other GPUs itself.
+# The variables that Ray sets: a pattern in the vendor's name, and whether its driver hides the other GPUs itself.
 _VARIABLES = {
-    "ROCR_VISIBLE_DEVICES": ("advanced micro devices", True),
-    "HIP_VISIBLE_DEVICES": ("advanced micro devices", False),
+    "ROCR_VISIBLE_DEVICES": (r"advanced micro devices|\bamd\b", True),
+    "HIP_VISIBLE_DEVICES": (r"advanced micro devices|\bamd\b", False),
     "ZE_AFFINITY_MASK": ("intel", True),
     "ONEAPI_DEVICE_SELECTOR": ("intel", False),
     "CUDA_VISIBLE_DEVICES": ("nvidia", True),
 }
+# These platforms read none of them.
+_MESA = ("rusticl", "Clover")
 
 
 def with_assigned_gpu(options: Options) -> Options:
@@ -44,8 +47,8 @@ def assigned_gpus(promised: Sequence[str], found: Sequence[Device], variables: M
     gpus = [device for device in found if device.type == "gpu"]
     for name, (vendor, hides_others) in _VARIABLES.items():
         if variables.get(name, "").removeprefix("level_zero:").split(",") == list(promised):
-            gpus = [gpu for gpu in gpus if vendor in gpu.vendor.lower()]
-            if hides_others:
+            gpus = [gpu for gpu in gpus if re.search(vendor, gpu.vendor.lower())]
+            if hides_others and not any(gpu.platform in _MESA for gpu in gpus):
                 return gpus
             break
     return [gpu for name in promised for i, gpu in enumerate(gpus) if name in (str(i), f"GPU-{gpu.uuid}")]

@@ -58,7 +58,13 @@ def has_device() -> bool:
 
 def self_test(device: Device, options: Options | None = None) -> dict[str, str]:
     """Builds and runs every kind of kernel. Returns each one's problem, which is empty if it passed."""
-    return {check["name"]: check["problem"] for check in _report(device.index, options or {}, test=True)["checks"]}
+    return checks_and_rates(device, options or {})[0]
+
+
+def checks_and_rates(device: Device, options: Options) -> tuple[dict[str, str], list[dict[str, Any]]]:
+    """Returns what self_test does, and the measured speeds."""
+    report = _report(device.index, options, test=True)
+    return {check["name"]: check["problem"] for check in report["checks"]}, report.get("rates", [])
 
 
 def _report(index: int, options: Options, *, test: bool) -> dict[str, Any]:

@@ -43,7 +43,7 @@ static word marking(word object, int bindless) {
 static int behaves(const char *how) { return setting("bindless") && !strcmp(setting("bindless"), how); }
 
 OVERRIDE(clCreateBuffer) { return marking(real(id_clCreateBuffer, a), 0); }
-OVERRIDE(clCreateImage) { return marking(real(id_clCreateImage, a), 0); }
+OVERRIDE(clCreateImage) { return marking(noting_image(a, real(id_clCreateImage, a)), 0); }
 OVERRIDE(clCreateKernel) { return marking(real(id_clCreateKernel, a), is_marked(a[0])); }
 
 OVERRIDE(clCreateImageWithPropertiesINTEL) {
@@ -65,7 +65,7 @@ static int erase(char *options, const char *option) {
   return at && memset(at, ' ', strlen(option));
 }
 
-OVERRIDE(clBuildProgram) {
+word build_for_images(const word *a) {
   char *options = strdup((char *)a[3]);
   mark(a[0], erase(options, "-cl-intel-use-bindless-images") & erase(options, "-cl-intel-use-bindless-advanced-mode"));
   word status = REAL(clBuildProgram, a[0], a[1], a[2], (word)options, a[4], a[5]);
@@ -75,5 +75,6 @@ OVERRIDE(clBuildProgram) {
 
 OVERRIDE(clSetKernelArg) {
   if (a[2] == sizeof(word) && is_marked(*(word *)a[3]) && !is_marked(a[0])) return INVALID_ARG_VALUE;
-  return real(id_clSetKernelArg, a);
+  int32_t fault = argument_fault(a);
+  return fault ? (word)fault : real(id_clSetKernelArg, a);
 }

@@ -2,6 +2,7 @@
 //
 //   find, replace  the source is compiled with each find overwritten by replace, which is no longer
 //   work_group     the limit of every kernel
+//   registers      a larger work-group runs out of them, which shows only when it is launched
 //
 // With the variable STANDIN_CRASH_ON or STANDIN_HANG_ON, its optimiser does that on a source that holds the text.
 
@@ -34,6 +35,7 @@ OVERRIDE(clGetKernelWorkGroupInfo) {
 
 OVERRIDE(clEnqueueNDRangeKernel) {
   if (setting("work_group") && *(long *)a[5] > atol(setting("work_group"))) return INVALID_WORK_GROUP_SIZE;
+  if (setting("registers") && *(long *)a[5] > atol(setting("registers"))) return OUT_OF_RESOURCES;
   return real(id_clEnqueueNDRangeKernel, a);
 }
 
@@ -53,5 +55,5 @@ OVERRIDE(clBuildProgram) {
   if (optimises && holds(source, "STANDIN_CRASH_ON")) raise(SIGSEGV);
   while (optimises && holds(source, "STANDIN_HANG_ON")) pause();
   free(source);
-  return real(id_clBuildProgram, a);
+  return build_for_images(a);
 }

@@ -7,9 +7,10 @@
 #include "standin.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { FLOAT_CONFIG = 0x101B, CORRECTLY_ROUNDED = 1 << 7 };
+enum { ARGUMENT_BYTES = 0x1017, FLOAT_CONFIG = 0x101B, CORRECTLY_ROUNDED = 1 << 7 };
 enum { NAME = 0x102B, DRIVER = 0x102D, EXTENSION_NAMES = 0x1030, VERSIONS = 0x1060, CAPABILITIES = 0x12A9, REQUIRED_QUEUE };
 
 static word text(const word *a, const char *value) { return answer(a + 2, value, strlen(value) + 1); }
@@ -42,6 +43,7 @@ OVERRIDE(clGetDeviceInfo) {
   switch ((uint32_t)a[1]) {
     case NAME: return setting("name") ? text(a, setting("name")) : real(id_clGetDeviceInfo, a);
     case DRIVER: return setting("driver") ? text(a, setting("driver")) : real(id_clGetDeviceInfo, a);
+    case ARGUMENT_BYTES: return setting("argument_bytes") ? answer(a + 2, &(size_t){atol(setting("argument_bytes"))}, sizeof(size_t)) : real(id_clGetDeviceInfo, a);
     case FLOAT_CONFIG: return float_config(a);
     case EXTENSION_NAMES: return extensions(a);
     case VERSIONS: return answer(a + 2, versions, sizeof versions);

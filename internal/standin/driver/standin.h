@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 typedef uintptr_t word;
-enum { ARGUMENTS = 12, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
+enum { ARGUMENTS = 12, OUT_OF_RESOURCES = -5, INVALID_VALUE = -30, INVALID_OPERATION = -59 };
 
 // Every function that the driver has: its name, what it does to the count of objects, and for one that returns a
 // handle, the position of its status argument.
@@ -51,3 +51,9 @@ word answer(const word *a, const void *value, size_t size);
 uint32_t revision(void);
 // Applies the setting division_error to a program's source, which it may free and replace.
 char *with_inexact_division(char *source);
+// Remembers what a new image lies over, and returns it. a are the arguments of clCreateImage.
+word noting_image(const word *a, word image);
+// Returns the error for a call of clSetKernelArg, or 0.
+int32_t argument_fault(const word *a);
+// Does clBuildProgram, without the options for bindless images where the settings say that it has them.
+word build_for_images(const word *a);

@@ -8,7 +8,7 @@ import json
 import platform
 import textwrap
 
-from ..device import Device, devices, self_test
+from ..device import Device, checks_and_rates, devices
 from ..errors import DeviceError
 from ..progress import working
 from ..version import __version__
@@ -18,7 +18,7 @@ from .terminal import size
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print every detail as JSON")
-    parser.add_argument("--check", action="store_true", help="test every kind of kernel, for a bug report")
+    parser.add_argument("--check", action="store_true", help="test and time the kernels, for a bug report")
     add_option_argument(parser)
 
 
@@ -33,10 +33,13 @@ def run(args: argparse.Namespace) -> None:
             _print_device(device)  # before the test, which a driver may crash in
         if args.check:
             with working(f"Testing {device.name}"):
-                checks = described[-1]["checks"] = self_test(device, options)
+                checks, rates = checks_and_rates(device, options)
+            described[-1] |= {"checks": checks, "rates": rates}
             failed += sum(map(bool, checks.values()))
             if not args.json:
                 _print_checks(device, checks)
+                for rate in rates:
+                    print(f"   Speed    {rate['name']:18}{rate['value']:9.1f} {rate['unit']:8} {rate['work']}")
     if args.json:
         print(json.dumps(described, indent=2))
     if failed:

@@ -155,5 +155,6 @@ func TestAttention(t *testing.T) {
 	runCases(t, []profile{gpuProfile}, []testCase{
 		attention{dtype: f32, batch: 2, heads: 2, kvHeads: 1, size: 36, queries: 70, past: 60, capacity: 133, window: 70, biased: true}.test("generic/tiled_attention"),
 		attention{dtype: f16, batch: 1, heads: 1, kvHeads: 1, size: 8, queries: 33}.test("generic/tiled_attention"),
+		attention{dtype: f32, batch: 1, heads: 1, kvHeads: 1, size: 256, queries: 19, sinks: true}.test("generic/tiled_attention"),
 	}, testCase.interpret)
 }

@@ -1,16 +1,16 @@
-// A work-group attends for TILE queries of one head, KEYS keys at a time, as two register-tiled products. A team of 8
-// work-items shares 4 queries. Each takes every 8th key for the scores, and then every 8th vector of the values.
+// A work-group attends for TILE queries of one head, KEYS keys at a time, as two register-tiled products. TEAM
+// work-items share 4 queries. They take turns at the keys for the scores, and then at the vectors of the values.
 
-#define TEAMS (LOCAL / 8)
+#define TEAMS (LOCAL / TEAM)
 #define TILE (TEAMS * 4)
-#define KEYS 32
-#define OWN CEIL_DIV(VALUE_SIZE, 32)
+#define OWN_KEYS (KEYS / TEAM)
+#define OWN CEIL_DIV(VALUE_SIZE, 4 * TEAM)
 #define LONGER (SIZE > VALUE_SIZE ? SIZE : VALUE_SIZE)
 
 // Keys and values take turns in rows. A weight or a top is a vector over a team's queries. Padding spreads the banks.
 typedef struct {
   float4 queries[TILE][SIZE / 4 + 1], rows[KEYS][LONGER / 4 + 1];
-  float4 weights[KEYS][TEAMS + 1], tops[8][TEAMS + 1];
+  float4 weights[KEYS][TEAMS + 1], tops[TEAM][TEAMS + 1];
 } Shared;
 
 // Rows past the end repeat the last one, and are masked.
@@ -27,7 +27,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   int batch = find_batch(a, task), cache = find_cache(a, batch), queries = count_queries(a, task), start = load_start(a, batch);
   int oldest = WINDOW ? max(start + first_query - WINDOW + 1, 0) : 0, live = CAUSAL ? start + min(first_query + TILE, queries) : CAPACITY;
   if (first_query >= queries) live = 0;
-  int team = ITEM / 8, lane = ITEM % 8;
+  int team = ITEM / TEAM, lane = ITEM % TEAM;
 #define QUERY(q) (first_query + (q) * TEAMS + team)
   BRING(shared->queries, TILE, SIZE, load_q, batch, head, first_query, queries);
 
@@ -36,18 +36,18 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   for (int first = oldest; first < live; first += KEYS) {
     BRING(shared->rows, KEYS, SIZE, load_k, cache, head / GROUP, first, live);
     barrier(CLK_LOCAL_MEM_FENCE);
-    float scores[4][4] = {0};
+    float scores[OWN_KEYS][4] = {0};
     _Pragma("unroll 4") for (int d = 0; d < SIZE / 4; d++) {
-      float4 keys[4];
-      EACH(j, 4) keys[j] = shared->rows[j * 8 + lane][d];
+      float4 keys[OWN_KEYS];
+      EACH(j, OWN_KEYS) keys[j] = shared->rows[j * TEAM + lane][d];
       EACH(q, 4) {
         float4 query = shared->queries[q * TEAMS + team][d];
-        EACH(j, 4) scores[j][q] = lane_dot4(scores[j][q], query, keys[j]);
+        EACH(j, OWN_KEYS) scores[j][q] = lane_dot4(scores[j][q], query, keys[j]);
       }
     }
     float4 highest = top;
-    EACH(j, 4) {
-      int key = first + j * 8 + lane;
+    EACH(j, OWN_KEYS) {
+      int key = first + j * TEAM + lane;
       EACH(q, 4) {
         int own = min(QUERY(q), queries - 1), newest = CAUSAL ? start + own : live - 1;
         float given = score(a, batch, head, own, min(key, live - 1), scores[j][q]);
@@ -59,17 +59,17 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     barrier(CLK_LOCAL_MEM_FENCE);
 
     BRING(shared->rows, KEYS, VALUE_SIZE, load_v, cache, head / GROUP, first, live);
-    EACH(other, 8) highest = fmax(highest, shared->tops[other][team]);
+    EACH(other, TEAM) highest = fmax(highest, shared->tops[other][team]);
     float4 base = highest == -INFINITY ? 0 : highest, fade = exp(top - base);
     top = highest, total *= fade;
     EACH(c, OWN) sums[0][c] *= fade.x, sums[1][c] *= fade.y, sums[2][c] *= fade.z, sums[3][c] *= fade.w;
-    EACH(j, 4) total += shared->weights[j * 8 + lane][team] = exp(vload4(0, scores[j]) - base);
+    EACH(j, OWN_KEYS) total += shared->weights[j * TEAM + lane][team] = exp(vload4(0, scores[j]) - base);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     _Pragma("unroll 8") for (int key = 0; key < min(KEYS, live - first); key++) {
       float4 weight = shared->weights[key][team];
       EACH(c, OWN) {
-        float4 value = shared->rows[key][min(c * 8 + lane, VALUE_SIZE / 4 - 1)];
+        float4 value = shared->rows[key][min(c * TEAM + lane, VALUE_SIZE / 4 - 1)];
         sums[0][c] += weight.x * value, sums[1][c] += weight.y * value, sums[2][c] += weight.z * value, sums[3][c] += weight.w * value;
       }
     }
@@ -79,10 +79,10 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   shared->tops[lane][team] = total;
   barrier(CLK_LOCAL_MEM_FENCE);
   total = 0;
-  EACH(other, 8) total += shared->tops[other][team];
+  EACH(other, TEAM) total += shared->tops[other][team];
   float scales[4] = {normaliser(a, head, total.x, top.x), normaliser(a, head, total.y, top.y),
                      normaliser(a, head, total.z, top.z), normaliser(a, head, total.w, top.w)};
   EACH(q, 4) EACH(c, OWN) {
-    if (QUERY(q) < queries && c * 8 + lane < VALUE_SIZE / 4) store(a, batch, QUERY(q), head, (c * 8 + lane) * 4, sums[q][c] * scales[q]);
+    if (QUERY(q) < queries && c * TEAM + lane < VALUE_SIZE / 4) store(a, batch, QUERY(q), head, (c * TEAM + lane) * 4, sums[q][c] * scales[q]);
   }
 }

@@ -1,9 +1,16 @@
 package generic
 
-import "github.com/ort-cl/ort_cl/clbackend/impl"
+import (
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
+)
 
-// A tile of more queries loads each key fewer times. Beyond this size of head, the sums don't fit in registers.
-const largestQueryTile, smallestQueryTile, largestTiledHead = 64, 16, 128
+const (
+	// A larger work-group takes more queries, and so loads each key fewer times.
+	largestAttentionGroup, smallestAttentionGroup = 128, 32
+	// A work-item has the registers for this much of a head, so larger heads get larger teams, and fewer keys at once.
+	ownOfHead, smallestTeam, largestTeam = 16, 8, 32
+)
 
 func planTiledAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	switch {
@@ -11,17 +18,23 @@ func planTiledAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		return impl.Decline("local memory is no faster than global memory here")
 	case p.Queries.AtMost(attentionRows):
 		return impl.Decline("too few queries to fill a tile")
-	case p.Size%4 != 0 || p.ValueSize%4 != 0 || p.ValueSize > largestTiledHead:
-		return impl.Decline("heads must be multiples of 4, up to %d", largestTiledHead)
+	case p.Size%4 != 0 || p.ValueSize%4 != 0 || p.ValueSize > ownOfHead*largestTeam:
+		return impl.Decline("heads must be multiples of 4, up to %d", ownOfHead*largestTeam)
+	}
+	team, keys := max(impl.PowerOfTwo(impl.CeilDiv(p.ValueSize, ownOfHead)), smallestTeam), 4*smallestTeam
+	if team > smallestTeam {
+		keys = team
 	}
 	heads := p.Batch.Mul(p.KVHeads * p.Group)
-	for tile := largestQueryTile; tile >= smallestQueryTile; tile /= 2 {
-		bytes := 4 * (tile*(p.Size+4) + 32*(max(p.Size, p.ValueSize)+4) + 40*(tile+4))
-		idle := tile > smallestQueryTile && impl.Typical(p.Tokens.Mul(p.KVHeads*p.Group)) < tile*dev.ComputeUnits
-		if bytes > dev.LocalMem || 2*tile > dev.MaxWorkGroup || idle {
+	for local := largestAttentionGroup; local >= smallestAttentionGroup; local /= 2 {
+		tile := 4 * local / team
+		bytes := 4 * (tile*(p.Size+4) + keys*(max(p.Size, p.ValueSize)+4) + (keys+team)*(tile+4))
+		idle := local > smallestAttentionGroup && impl.Typical(p.Tokens.Mul(p.KVHeads*p.Group)) < tile*dev.ComputeUnits
+		if bytes > dev.LocalMem || local > dev.MaxWorkGroup || idle {
 			continue
 		}
-		k := templates.Kernel(2*tile, heads.Mul(p.Queries.CeilDiv(tile)), "tiled_attention")
+		k := templates.Kernel(local, heads.Mul(p.Queries.CeilDiv(tile)), "tiled_attention")
+		k.Define(emit.Macros{"TEAM": team, "KEYS": keys})
 		p.Describe(k)
 		p.LoadQueries(k, 4)
 		k.Load("load_k", p.InOrder(p.K), 4)

@@ -70,6 +70,16 @@ func (m *Model) convertedGraph(ctx context.Context, model *onnx.Model, how Conve
 	return s.jobs
 }
 
+// Outline returns the graph that a Config would have with random weights. Its matrices have shapes and no data, which is
+// enough to see which kernels it needs.
+func (m *Model) Outline() (*onnx.Model, error) {
+	model, how := onnx.NewModel(""), Conversion{Random: true}
+	return model, status.Attempt(func() {
+		m.checkConvertible(how)
+		m.convertedGraph(context.Background(), model, how)
+	})
+}
+
 func (m *Model) convertInMemory(ctx context.Context) *onnx.Model {
 	m.checkConvertible(Conversion{})
 	model := onnx.NewModel("")

@@ -48,7 +48,8 @@ func (s *Scheduler) ready(r *Request) bool {
 	if r.awaited == 0 {
 		return !r.Held
 	}
-	return r.running && !r.Lockstep && !(r.Tentative && s.recurs()) && !r.checking && r.length() < r.Limit && r.regime == s.regimeOf(r.length())
+	waits := r.Lockstep || r.checking || r.Tentative && s.recurs()
+	return r.running && !waits && r.length() < r.Limit && r.regime == s.regimeOf(r.length())
 }
 
 func (s *Scheduler) fill(step *Step, joins func(*Request) bool) {

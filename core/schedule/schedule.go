@@ -49,7 +49,7 @@ func New(config Config) *Scheduler { return &Scheduler{Config: config, Pool: sta
 func (s *Scheduler) recurs() bool { return s.Pool.SlotLimit > 0 }
 
 // shares reports whether a request may use what others have computed. A model that runs alone takes no snapshots.
-func (s *Scheduler) shares(r *Request) bool { return !r.Private && !(s.recurs() && s.Alone) }
+func (s *Scheduler) shares(r *Request) bool { return !r.Private && (!s.recurs() || !s.Alone) }
 
 // Active counts the requests that hold pages.
 func (s *Scheduler) Active() int { return s.running }

@@ -117,7 +117,7 @@ def _describe(writer, config, tensors):
         writer.add_logit_scale: given("logits_scaling"),
         writer.add_expert_count: given("num_local_experts"),
         writer.add_expert_used_count: given("num_experts_per_tok"),
-        writer.add_expert_feed_forward_length: given("moe_intermediate_size"),
+        writer.add_expert_feed_forward_length: given("num_local_experts") and (given("moe_intermediate_size") or width),
         writer.add_shortconv_l_cache: given("conv_L_cache"),
         writer.add_ssm_conv_kernel: given("linear_conv_kernel_dim"),
         writer.add_ssm_group_count: given("linear_num_key_heads"),
@@ -127,6 +127,7 @@ def _describe(writer, config, tensors):
         if value is not None:
             add(value)
     if config.model_type == "qwen3_5_text":
+        writer.add_full_attention_interval(config.layer_types.index("full_attention") + 1)
         writer.add_ssm_inner_size(config.linear_num_value_heads * config.linear_value_head_dim)
     if rope := given("rope_parameters"):
         _describe_rope(writer, rope.get("full_attention", rope), size, tensors)

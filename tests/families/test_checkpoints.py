@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from as_gguf import write_as_gguf
-from originals import FAMILIES, IDS, PROMPT, VOCABULARY, WITH_VISION, logits_in, logits_of, make_model, save_as_mxfp4
 
 import ort_cl
+from as_gguf import write_as_gguf
 from graphs import reference
 from matching import FP16_MODEL, FP32_MODEL, INT8_MODEL, assert_matches
+from originals import FAMILIES, IDS, PROMPT, VOCABULARY, WITH_VISION, logits_in, logits_of, make_model, save_as_mxfp4
 from ort_cl.convert import convert
 
 MIXED = ["mixtral", "qwen3_moe", "gpt_oss", "lfm2", "qwen3_5_text"]

@@ -6,12 +6,12 @@ import shutil
 import numpy as np
 import onnx
 import pytest
-from originals import IDS, PROMPT, export_with_genai, logits_in, logits_of, make_model, save_as_mxfp4
 
 import ort_cl
 from decoding import reference_session
 from graphs import reference
 from matching import FP16_MODEL, FP32_MODEL, assert_matches
+from originals import IDS, PROMPT, export_with_genai, logits_in, logits_of, make_model, save_as_mxfp4
 from plugin_sessions import load_on_plugin
 
 # Its builder has no GPT-2, Mixtral or Qwen3-MoE, and fails on the layers of SmolLM3 that have no positions.

@@ -116,6 +116,9 @@ func (c Config) openModel(ctx context.Context, m *model.Model) (*Session, error)
 		m.Close()
 		return nil, err
 	}
+	if parsed.CompileFor != "" {
+		status.Logf(status.Warning, "a generator ignores compile_for: warm it up instead")
+	}
 	return c.open(func() (*onnx.Model, error) { return m.Graph(ctx, parsed.CacheDir) })
 }
 

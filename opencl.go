@@ -42,12 +42,24 @@ type Config struct {
 
 // Open is the function Open, with this configuration.
 func (c Config) Open(path string) (*Session, error) {
-	return c.open(func() (*onnx.Model, error) { return onnx.Open(path) })
+	return compiledAhead(c.open(func() (*onnx.Model, error) { return onnx.Open(path) }))
 }
 
 // OpenBytes is the function OpenBytes, with this configuration.
 func (c Config) OpenBytes(data []byte, externalDir string) (*Session, error) {
-	return c.open(func() (*onnx.Model, error) { return onnx.Parse(data, externalDir) })
+	return compiledAhead(c.open(func() (*onnx.Model, error) { return onnx.Parse(data, externalDir) }))
+}
+
+// compiledAhead applies the option compile_for to a session that has just been opened.
+func compiledAhead(s *Session, err error) (*Session, error) {
+	if err != nil {
+		return nil, err
+	}
+	if err := s.engine.CompileAhead(); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("compile_for: %w", err)
+	}
+	return s, nil
 }
 
 func (c Config) open(read func() (*onnx.Model, error)) (*Session, error) {

@@ -36,6 +36,8 @@ type Backend struct {
 	lock     sync.Mutex
 	programs []*cl.Program
 	entries  map[string]*order // by source
+	// loaded holds the programs that were found through the index of kernels, by key.
+	loaded sync.Map
 	// building counts the batches in the background, which are cancelled with open.
 	building sync.WaitGroup
 	open     context.Context //nolint:containedctx // It spans the back end's life.

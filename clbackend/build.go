@@ -3,6 +3,7 @@ package clbackend
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
@@ -118,6 +119,8 @@ type batch struct {
 	orders []*order
 	// program, if set, is the whole text of a batch of one.
 	program string
+	// kept, if set, has each kernel's place in one program that is on disk.
+	kept []program.Place
 }
 
 func (b *Backend) orderSingles(kernels []*emit.Kernel, results []*compiled, storage emit.Storage) {
@@ -130,20 +133,36 @@ func (b *Backend) orderSingles(kernels []*emit.Kernel, results []*compiled, stor
 		if b.entries[source] == nil {
 			b.entries[source] = &order{source: source, implementation: results[i].implementation, local: k.Local, arguments: results[i].arguments, done: make(chan struct{})}
 			flags := b.flags(results[i].standard)
-			at := slices.IndexFunc(batches, func(b batch) bool { return b.edit == k.Edit && b.flags == flags })
+			place, kept := b.cache.Find(alone(source), flags, (*program.Edit)(k.Edit))
+			kept = kept && (b.capabilities.FP64 || !emit.NeedsDouble(source)) // It may have been built without the limit.
+			at := slices.IndexFunc(batches, func(b batch) bool {
+				return b.edit == k.Edit && b.flags == flags && kept == (b.kept != nil) && (!kept || b.kept[0].Program == place.Program)
+			})
 			if at < 0 {
 				at, batches = len(batches), append(batches, batch{edit: k.Edit, flags: flags})
 			}
 			batches[at].orders = append(batches[at].orders, b.entries[source])
+			if kept {
+				batches[at].kept = append(batches[at].kept, place)
+			}
 		}
 		results[i].order = b.entries[source]
 	}
 	for _, all := range batches {
+		if all.kept != nil {
+			b.start(all)
+			continue
+		}
 		for _, part := range all.deal(b.programsFor(len(all.orders))) {
 			b.start(part)
 		}
 	}
 }
+
+// alone stands for a program of one kernel, at a fraction of its length.
+func alone(source string) string { return preludeDigest() + source }
+
+var preludeDigest = sync.OnceValue(func() string { return fmt.Sprintf("%x", sha256.Sum256([]byte(emit.Program([]string{""})))) })
 
 // programsFor weighs building side by side against what each program costs by itself, which on a CPU runtime is as much
 // as many kernels. It doesn't depend on the machine's cores, so that programs can be taken to another.
@@ -189,9 +208,15 @@ func (b *Backend) start(all batch) {
 
 // buildBatch builds the kernels of a batch that the compiler rejects one by one, to find those that are to blame.
 func (b *Backend) buildBatch(ctx context.Context, all batch) error {
-	var sources []string
+	if all.kept != nil {
+		if built := b.loadProgram(all.kept[0], all.flags); built != nil {
+			return b.deliver(built, all)
+		}
+		all.kept = nil
+	}
+	var sources, kernels []string
 	for _, o := range all.orders {
-		sources = append(sources, o.source)
+		sources, kernels = append(sources, o.source), append(kernels, alone(o.source))
 	}
 	source := all.program
 	if source == "" {
@@ -215,21 +240,52 @@ func (b *Backend) buildBatch(ctx context.Context, all batch) error {
 	case rejected(err):
 		first.err = &unfit{reason: err}
 		return nil
+	case err != nil:
+		return err
+	case all.program != "":
+		first.entry = entry{built, emit.EntryName(0)}
+		return nil
 	}
-	for i := 0; i < len(sources) && err == nil; i++ {
-		o := all.orders[i]
-		if o.entry = (entry{built, emit.EntryName(i)}); all.program != "" {
-			break
+	b.cache.Note(source, kernels, all.flags, (*program.Edit)(all.edit))
+	return b.deliver(built, all)
+}
+
+// deliver gives each order its function in a program.
+func (b *Backend) deliver(built *cl.Program, all batch) error {
+	for i, o := range all.orders {
+		if o.entry = (entry{built, emit.EntryName(i)}); all.kept != nil {
+			o.name = emit.EntryName(int(all.kept[i].Number))
 		}
-		var misfit *unfit
-		if misfit, err = b.measure(o.entry, o.local); misfit == nil && err == nil && b.capabilities.TryLaunches {
+		misfit, err := b.measure(o.entry, o.local)
+		if misfit == nil && err == nil && b.capabilities.TryLaunches {
 			misfit, err = b.tryLaunch(o)
 		}
-		if misfit != nil {
+		if err != nil {
+			return err
+		} else if misfit != nil {
 			o.err = misfit
 		}
 	}
-	return err
+	return nil
+}
+
+// loadProgram returns nil if a program is no longer on disk.
+func (b *Backend) loadProgram(place program.Place, flags string) *cl.Program {
+	if loaded, before := b.loaded.Load(place.Program); before {
+		return loaded.(*cl.Program)
+	}
+	built := b.cache.Load(place, flags)
+	if built != nil {
+		b.keep(built)
+		b.loaded.Store(place.Program, built)
+	}
+	return built
+}
+
+func (b *Backend) keep(built *cl.Program) {
+	b.lock.Lock()
+	defer b.lock.Unlock()
+	b.programs = append(b.programs, built)
 }
 
 const unoptimised = "-cl-opt-disable"
@@ -267,9 +323,7 @@ func (b *Backend) buildProgram(ctx context.Context, source, flags string, edit *
 	}
 	built, err := b.cache.Build(ctx, source, flags, (*program.Edit)(edit))
 	if err == nil {
-		b.lock.Lock()
-		defer b.lock.Unlock()
-		b.programs = append(b.programs, built)
+		b.keep(built)
 	}
 	return built, err
 }

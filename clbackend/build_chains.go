@@ -17,7 +17,8 @@ func (b *Backend) orderChains(kernels []*emit.Kernel, results []*compiled, stora
 		key := strings.Join(members, "")
 		if b.entries[key] == nil {
 			b.entries[key] = &order{source: key, implementation: chain.Name, done: make(chan struct{})}
-			b.start(batch{edit, b.flags(results[first].standard), []*order{b.entries[key]}, chain.Program(members, emit.Macros{"EDITED": edit != nil})})
+			source := chain.Program(members, emit.Macros{"EDITED": edit != nil})
+			b.start(batch{edit: edit, flags: b.flags(results[first].standard), orders: []*order{b.entries[key]}, program: source})
 		}
 		for i := first; i < end && !b.entries[key].failed(); i++ {
 			results[i].order, results[i].chain, results[i].member = b.entries[key], chain, steps.order[i-first]

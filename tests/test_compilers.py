@@ -7,7 +7,11 @@ import sys
 import time
 from pathlib import Path
 
+import onnx
 import pytest
+
+import ort_cl
+from graphs import assert_all_match
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere programs are built in place")
 
@@ -105,3 +109,14 @@ def test_a_hung_compiler_ends_with_its_host(start, tmp_path):
 @pytest.mark.long
 def test_with_no_compilers_the_host_builds(start):
     assert start(STANDIN_CRASH_ON=IN_SOFTMAX, ORT_CL_COMPILERS="0").wait(300) != 0
+
+
+@pytest.mark.long
+def test_a_case_that_crashes_intels_compiler(shared):
+    def tensors(pattern):
+        return [onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in sorted(case.glob(f"*/{pattern}"))]
+
+    case = shared / "cases" / "intel_compiler_crash"
+    session = ort_cl.InferenceSession(case / "model.onnx")
+    feeds = dict(zip((value.name for value in session.get_inputs()), tensors("input_*"), strict=True))
+    assert_all_match(session.run(None, feeds), tensors("output_*"))

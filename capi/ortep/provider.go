@@ -31,6 +31,9 @@ type provider struct {
 }
 
 func newProvider(m *memory, opts options.Options, sessionOptions ref, config map[string]string) *provider {
+	if opts.CompileFor != "" {
+		status.Logf(status.Warning, "the plugin ignores compile_for, since its partitions have inputs of their own")
+	}
 	backend := m.newBackend(opts)
 	return &provider{
 		options: opts, memory: m, backend: backend, users: refcount.New(backend.Close),

@@ -33,6 +33,8 @@ type Options struct {
 	MemoryLimit int
 	Limits      Limits
 	Dimensions  Dimensions
+	// CompileFor is empty unless a session is to compile as it loads.
+	CompileFor Ranges
 	// Profile times each kernel, and has Stats describe it.
 	Profile bool
 	// SmallIslands has the plugin take even the nodes that do too little to pay for their copies.
@@ -69,6 +71,7 @@ func (o *Options) setters() map[string]setter {
 		"limits":           o.Limits.set,
 		"profile":          boolean(&o.Profile),
 		"small_islands":    boolean(&o.SmallIslands),
+		"compile_for":      o.CompileFor.set,
 		"dimensions":       o.Dimensions.set,
 	}
 }

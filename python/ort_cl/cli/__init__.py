@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from ..errors import Error
 from ..version import __version__
-from . import bench, chat, convert, devices, execute, explain, generate, launch, perplexity, run, serve, tune
+from . import bench, chat, compile, convert, devices, execute, explain, generate, launch, perplexity, run, serve, tune
 
 _COMMANDS = {
     "devices": devices,
@@ -27,6 +27,7 @@ _COMMANDS = {
     "explain": explain,
     "bench": bench,
     "tune": tune,
+    "compile": compile,
     "launch": launch,
     "exec": execute,
 }

@@ -57,7 +57,7 @@ func warnings(t *testing.T, f func()) []string {
 }
 
 // These lines are in generic/rows.cl and generic/dot.cl.
-const inNorm, inDot = "/ LENGTH + EPSILON", "shared->sums[i][0], shared"
+const inNorm, inDot = "/ LENGTH + EPSILON", "shared->sums[i][0] * scale, shared"
 
 var (
 	normCase = one("norm", "", func(g *graph) ir.Value { return g.input(f32, varying(5), 72).Norm(ir.NormOp{Epsilon: 1e-5}) })

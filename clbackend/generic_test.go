@@ -30,6 +30,8 @@ func TestReductions(t *testing.T) {
 	runCases(t, genericProfiles, []testCase{
 		one("rows", "generic/reduce", func(g *graph) ir.Value { return g.input(f32, varying(7), 301).Reduce(ir.Add, 1).Mul(2) }),
 		one("columns", "generic/reduce", func(g *graph) ir.Value { return g.input(f32, varying(5000), 3).Reduce(ir.Max, 0) }),
+		one("long rows", "generic/reduce", func(g *graph) ir.Value { return g.input(f32, 2, varying(1300), 16).Add(1).Reduce(ir.Add, 1, 2) }),
+		one("long columns", "generic/reduce", func(g *graph) ir.Value { return g.input(f32, varying(4200), 12).Add(1).Reduce(ir.Add, 0) }),
 		one("first of ties", "generic/reduce", func(g *graph) ir.Value { return ties(g).ArgReduce(ir.Max, ir.First, 1) }),
 		one("last of ties", "generic/reduce", func(g *graph) ir.Value { return ties(g).ArgReduce(ir.Min, ir.Last, 1) }),
 		one("NaN wins", "generic/reduce", func(g *graph) ir.Value {
@@ -119,7 +121,8 @@ func TestConvolutions(t *testing.T) {
 		convolution{f32, 3, 10, 1, 9, 5, 2, 2}.test(""),
 		convolution{f32, 64, 12, 1, 4, 3, 1, 1}.test(""),
 		convolution{f32, 6, 18, 2, 5, 2, 1, 0}.test(""),
-		convolution{f16, 16, 16, 16, 7, 3, 2, 1}.test("generic/map"),
+		convolution{f16, 16, 16, 16, 7, 3, 2, 1}.test("generic/depthwise"),
+		convolution{f32, 6, 6, 6, 9, 5, 1, 2}.test("generic/depthwise"),
 	}, testCase.interpret)
 }
 

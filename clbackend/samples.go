@@ -46,9 +46,13 @@ var samples = sync.OnceValue(func() []sample {
 	convolved, _ := ir.CausalConv(ir.CausalConvOp{Dilation: 1}, data(f32, 2, 3, 12), data(f32, 10, 12), data(f32, 12, 4))
 	keys := data(f32, 6, 1, 11)
 	recalled, _ := ir.LinearAttention(ir.LinearAttentionOp{Scale: 2}, data(f32, 2, 2, 11, 5), keys, keys, data(f32, 6, 2, 5), data(f32, 6, 2, 1), data(f32, 6, 2))
+	window, corners := ir.Sliding{Stride: 1, Dilation: 1, Pad: sym.Const(1)}, data(f32, 1, 40, 2)
+	next := ir.Result(f32, ir.CellSums).Add(ir.Result(f32, ir.CellInputs)).Apply(ir.Tanh)
+	cell := ir.CellOp{Stages: [2]ir.CellStage{{Gates: 1, Next: [ir.CellSlots]ir.Expr{next}}}}
 	return []sample{
 		{"elementwise", data(f16, 5, 67).Mul(data(f16, 67)).Apply(ir.Tanh)},
 		{"sums", data(f32, 3, 301).Reduce(ir.Add, 1)},
+		{"long sums", data(f32, 2, 20004).Reduce(ir.Add, 1)},
 		{"positions of maxima", data(f32, 301, 3).ArgReduce(ir.Max, ir.First, 0)},
 		{"norm", data(f32, 3, 264).Norm(ir.NormOp{Epsilon: 1e-5, Center: true})},
 		{"softmax", data(f32, 3, 77).Softmax()},
@@ -67,6 +71,9 @@ var samples = sync.OnceValue(func() []sample {
 		{"grouping rows", ir.Route(data(f32, 37, 5).Choose(2), 5).Counts.Inputs()[0]},
 		{"causal convolution", convolved},
 		{"linear attention", recalled},
+		{"depthwise convolution", ir.Depthwise([2]ir.Sliding{window, window}, data(f32, 1, 3, 7, 8), data(f32, 3, 3, 8), sym.ShapeOf(3, 7))},
+		{"recurrent cell", ir.Cell(cell, data(f32, 1, 3, 2, 40), data(f32, 1, 40, 40), data(f32, 1, 1, 2, 40), data(f32, 1, 3, 40), ir.Value{})},
+		{"suppression", ir.Suppress(ir.Concat(2, corners, corners.Add(0.5)), data(f32, 1, 2, 40), corners.Like(0.25), sym.Const(6))},
 		{"sampling", ir.TopP(data(f32, 2, 70), pair(f32, 1, 3), pair(tensor.Int32, 20, 70), pair(f32, 0.8, 0.6), pair(f32, 9, 9))},
 	}
 })

@@ -64,6 +64,7 @@ def check(load, path, runs, tolerance=FP32_MODEL):
     ours, theirs = load(path), reference(path)
     for feeds in runs:
         assert_all_match(ours.run(None, feeds), theirs.run(None, feeds), tolerance)
+    return ours
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -90,7 +91,9 @@ def test_minilm(load, rng, file, tolerance):
         ids, mask = rng.integers(1000, 20000, (batch, length)), np.arange(length) < length - np.arange(batch)[:, None]
         return {"input_ids": ids, "attention_mask": mask.astype(np.int64), "token_type_ids": 0 * ids}
 
-    check(load, download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}.onnx"), [feeds(2, 9), feeds(3, 14)], tolerance)
+    path = download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}.onnx")
+    session = check(load, path, [feeds(2, 9), feeds(3, 14)], tolerance)
+    assert load is on_plugin or session.stats()["launches"] <= 100
 
 
 @pytest.mark.long

@@ -113,6 +113,9 @@ func (w *writer) compute(e ir.Expr, lanes []int) []string {
 	case ir.KindLoad:
 		return w.load(e, lanes)
 	case ir.KindSelect:
+		if stored, joins := w.joined(e, lanes); joins {
+			return w.loadJoined(e, stored, lanes)
+		}
 		if w.needsGuard(args[1], lanes[0]) || w.needsGuard(args[2], lanes[0]) {
 			return w.branch(e, lanes)
 		}

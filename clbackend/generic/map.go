@@ -15,7 +15,12 @@ func planMap(p impl.Problem[ir.MapOp], dev impl.Device) (impl.Plan, error) {
 
 // fill stores an expression of v's axes in each of its elements.
 func fill(v ir.Value, element ir.Expr, dev impl.Device) *emit.Kernel {
+	// In a search each element goes its own way, so vectors would only lengthen the kernel.
+	const searchCost = 128
 	k, at, width := forEach(v.Shape, v.Type.Bits(), dev)
+	if v.Type == ir.Coordinate && element.Cost() > searchCost {
+		k, width = mapKernel(v.Shape.Count(), 1, dev.WorkGroup(groupSize)), 1
+	}
 	k.Put("compute", 1, width, v, at, element.At(at...))
 	return k
 }
@@ -34,10 +39,14 @@ func forEach(shape sym.Shape, bits int, dev impl.Device) (k *emit.Kernel, at []i
 	} else if dev.UseImages {
 		width = emit.Width(count, emit.PixelWidth)
 	}
+	return mapKernel(count, width, local), ir.Unflatten(ir.Axis(0), shape), width
+}
+
+func mapKernel(count sym.Dim, width, local int) *emit.Kernel {
 	local = groupFor(count.CeilDiv(width), local)
-	k = templates.Kernel(local, count.CeilDiv(local*width), "map")
+	k := templates.Kernel(local, count.CeilDiv(local*width), "map")
 	k.Define(emit.Macros{"COUNT": count, "WIDTH": width})
-	return k, ir.Unflatten(ir.Axis(0), shape), width
+	return k
 }
 
 // groupFor gives a lone work-item a work-group of its own. Otherwise it would be picked by an equality on its id, after

@@ -1,9 +1,12 @@
-// LANES neighbouring work-items combine one of the PARTS of one output's terms. With POSITION, the winner's index is
-// kept as well. Each combines WIDTH neighbouring outputs at once, and OUTPUTS counts those vectors.
+// A work-group combines one of the PARTS of the terms of ACROSS outputs, with LANES work-items for each. Neighbouring
+// work-items take neighbouring terms if ALONG, and otherwise neighbouring outputs. So do the WIDTH elements of a T, and
+// TERMS or OUTPUTS counts those vectors. With POSITION, the winner's index is kept as well.
 
 typedef struct {
-  T value;
+  T value __attribute__((aligned(4)));
+#if POSITION
   int position;
+#endif
 } Best;
 
 typedef struct {
@@ -12,6 +15,22 @@ typedef struct {
 
 // Short runs are added up apart, so that a long sum loses little precision.
 #define RUN 64
+#define ACROSS (LOCAL / LANES)
+#define LANE (ALONG ? ITEM % LANES : ITEM / ACROSS)
+#define WORDS ((int)sizeof(Best) / 4)
+// These aren't variables, because Intel's CPU compiler can lose such a pointer across a barrier.
+#define OWN ((local int *)&shared->best[ITEM])
+#define ARRIVED (*(local int *)&shared->best[LOCAL - 1])
+#if ALONG
+#define TERM(output, i) term(a, output, (i) * WIDTH)
+#else
+#define TERM(output, i) term(a, i, (output) * WIDTH)
+#endif
+#if POSITION
+#define BEST(value, position) {value, position}
+#else
+#define BEST(value, position) {value}
+#endif
 
 // This works in place because Oclgrind can't run a function that returns a struct.
 INLINE void merge(const Args *a, Best *x, Best y) {
@@ -23,38 +42,64 @@ INLINE void merge(const Args *a, Best *x, Best y) {
 #endif
 }
 
+INLINE void merge_lanes(const Args *a, Best *best, local Shared *shared) {
+#if LANES > 1
+  for (int distance = LANES / 2; distance > 0; distance /= 2) {
+    if (LANE >= distance && LANE < 2 * distance) shared->best[ITEM] = *best;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (LANE < distance) merge(a, best, shared->best[ITEM + distance * (ALONG ? 1 : ACROSS)]);
+  }
+#endif
+}
+
 INLINE void run(const Args *a, int group, local Shared *shared) {
-  const Best nothing = {(T)(IDENTITY), LAST ? -1 : INT_MAX};
-  int lane = ITEM % LANES;
-  uint slot = (uint)group * (LOCAL / LANES) + ITEM / LANES;
-  int output = PARTS > 1 ? slot % OUTPUTS : slot, part = PARTS > 1 ? slot / OUTPUTS : 0;
-  bool active = slot < (uint)OUTPUTS * PARTS;
+  const Best nothing = BEST((T)(IDENTITY), LAST ? -1 : INT_MAX);
+  int tile = group / PARTS, part = group % PARTS;
+  uint output = (uint)tile * ACROSS + (ALONG ? ITEM / LANES : ITEM % ACROSS);
+  bool active = output < (uint)OUTPUTS;
   uint share = CEIL_DIV((uint)TERMS, PARTS), end = active ? min((part + 1) * share, (uint)TERMS) : 0;
 
   Best best = nothing;
-  for (uint first = part * share + lane; first < end; first += RUN * LANES) {
+  for (uint first = part * share + LANE; first < end; first += RUN * LANES) {
     Best recent = nothing;
     for (uint i = first; i < min(first + RUN * LANES, end); i += LANES) {
-      Best next = {term(a, i, output * WIDTH), position(a, output, i)};
+      Best next = BEST(TERM(output, i), i);
       merge(a, &recent, next);
     }
     merge(a, &best, recent);
   }
-#if LANES > 1
-  for (int distance = LANES / 2; distance > 0; distance /= 2) {
-    if (lane >= distance && lane < 2 * distance) shared->best[ITEM] = best;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (lane < distance) merge(a, &best, shared->best[ITEM + distance]);
-  }
-#endif
-  if (!active || lane != 0) return;
+  merge_lanes(a, &best, shared);
+
 #if PARTS > 1
-  keep(a, output, part, best.value);
-#if POSITION
-  keep_position(a, output, part, best.position);
+  // The last work-group to arrive merges the parts. Only atomics are sure to pass between work-groups, and using what
+  // each returns makes it finish before the count rises.
+  global int *parts = PARTIAL + output * PARTS * WORDS;
+  if (active && LANE == 0) {
+    shared->best[ITEM] = best;
+    EACH(w, WORDS) OWN[w] = atomic_xchg(parts + part * WORDS + w, OWN[w]);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  if (ITEM == 0) ARRIVED = atomic_inc(COUNTERS + tile);
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+  active = active && ARRIVED == PARTS - 1;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (active && ITEM == 0) atomic_xchg(COUNTERS + tile, 0);
+  best = nothing;
+  for (int i = LANE; i < (active ? PARTS : 0); i += LANES) {
+    EACH(w, WORDS) OWN[w] = atomic_or(parts + i * WORDS + w, 0);
+    merge(a, &best, shared->best[ITEM]);
+  }
+  merge_lanes(a, &best, shared);
 #endif
-#elif POSITION
+
+  if (!active || LANE != 0) return;
+#if POSITION
   store(a, output, best.position);
+#elif ALONG && WIDTH > 1
+  float elements[WIDTH];
+  PASTE(vstore, WIDTH)(best.value, 0, elements);
+  EACH(i, WIDTH - 1) elements[i + 1] = combine_elements(a, elements[i], elements[i + 1]);
+  store(a, output, elements[WIDTH - 1]);
 #else
   store(a, output * WIDTH, best.value);
 #endif

@@ -10,43 +10,85 @@ import (
 )
 
 const (
-	// A few long reductions are split into this many parts, which a second launch combines.
-	reduceParts = 64
-	// That pays from this many terms for each work-item, while there are fewer work-items than fill a large GPU.
-	longReduction, fullDevice = 64, 1 << 15
 	// A window of up to this many terms is written out, within a bound on the kernel's length, so that it is a Map.
 	largestWindow, unrolledCost = 25, 1024
+	// These fill a large GPU.
+	fullDevice, fullGroups = 1 << 17, 1 << 9
+	// Work-groups share an output if each work-item would have more loads than this, and are then left with about the second.
+	longReduction, shortReduction = 16, 4
+	// Unless the outputs are known to be few, that is the most parts.
+	reduceParts = 64
 )
 
+// A reduction says how outputs and terms are divided among work-items. See reduce.cl.
+type reduction struct {
+	outputs, terms             sym.Dim
+	along                      bool
+	width, lanes, parts, local int
+}
+
 func planReduce(p impl.Problem[ir.ReduceOp], dev impl.Device) (impl.Plan, error) {
-	outputs, terms := p.Shape.Count(), p.Over.Count()
-	if count, static := terms.Static(); static && count <= largestWindow && p.Op.Position == ir.NoPosition && count*p.Body.Cost() <= unrolledCost {
+	if count, static := p.Over.Count().Static(); static && count <= largestWindow && p.Op.Position == ir.NoPosition && count*p.Body.Cost() <= unrolledCost {
 		return impl.Plan{fill(p.Value, unrolled(p, count), dev)}, nil
 	}
-	output, index := ir.Axis(0), ir.Axis(1)
-	term := p.Body.At(slices.Concat(ir.Unflatten(output, p.Shape), ir.Unflatten(index, p.Over))...)
-
-	lanes, long, full := 1, longReduction, fullDevice
+	r := reduction{outputs: p.Shape.Count(), terms: p.Over.Count(), width: 1, lanes: 1, parts: 1}
 	if dev.CPU {
-		long, full = long*reduceParts, reduceParts
-	} else if runsAlongMemory(p.Value) {
-		lanes = impl.Class(terms.Div(4), 1, dev.WorkGroup(groupSize), 16)
+		r.shareAmongCores(p, dev)
+	} else {
+		r.shareOnGPU(p, dev)
 	}
-	whole := reduction{p, outputs, terms, lanes, 1, term, index}
-	if terms.AtMost(lanes*long) || !outputs.AtMost(full/lanes) {
-		return impl.Plan{whole.finish(dev)}, nil
-	}
+	return impl.Plan{r.kernel(p)}, nil
+}
 
-	values, positions := ir.Scratch(term.Type(), outputs, reduceParts), ir.Scratch(ir.Coordinate, outputs, reduceParts)
-	whole.parts = reduceParts
-	first, at := whole.kernel(dev), []ir.Expr{output, index}
-	first.Put("keep", 2, 1, values, at, ir.Result(values.Type, 0))
-	second := reduction{p, outputs, sym.Const(reduceParts), min(lanes, reduceParts), 1, values.At(at...), index}
-	if p.Op.Position != ir.NoPosition {
-		first.Put("keep_position", 2, 1, positions, at, ir.Result(positions.Type, 0))
-		second.position = positions.At(at...)
+// vectorise takes floats in vectors of up to that width, in the direction of memory.
+func (r *reduction) vectorise(p impl.Problem[ir.ReduceOp], widest int) {
+	switch r.along = runsAlongMemory(p.Value); {
+	case p.Op.Position != ir.NoPosition || p.Body.Type() != impl.Float:
+	case r.along:
+		r.width = emit.Width(r.terms, widest)
+		r.terms = r.terms.Div(r.width)
+	default:
+		r.width = emit.Width(r.outputs, widest)
+		r.outputs = r.outputs.Div(r.width)
 	}
-	return impl.Plan{first, second.finish(dev)}, nil
+}
+
+func (r *reduction) shareAmongCores(p impl.Problem[ir.ReduceOp], dev impl.Device) {
+	const long, widest = 1 << 12, 16
+	if !r.terms.AtMost(long) && r.outputs.AtMost(reduceParts) {
+		r.vectorise(p, widest)
+		r.parts, r.local = reduceParts, 1
+		return
+	}
+	if dev.UseImages && !runsAlongMemory(p.Value) {
+		r.vectorise(p, emit.PixelWidth)
+	}
+	r.local = groupFor(r.outputs, dev.WorkGroup(16)) // Few enough that every core gets some.
+}
+
+func (r *reduction) shareOnGPU(p impl.Problem[ir.ReduceOp], dev impl.Device) {
+	// This many vectors side by side are a cache line.
+	const fewestAcross, warp = 8, 32
+	r.vectorise(p, 4)
+	if r.local = dev.WorkGroup(groupSize); r.along {
+		r.lanes = impl.Class(r.terms.Div(max(4/r.width, 2)), 1, r.local, 16)
+		// Lanes that aren't needed to fill the device only add barriers.
+		for count, static := r.outputs.Static(); static && r.lanes > warp && count*r.lanes > 2*fullDevice; {
+			r.lanes /= 2
+		}
+	} else if !r.terms.AtMost(longReduction) && r.outputs.AtMost(fullDevice) {
+		r.lanes = impl.Class(r.terms.Div(2*shortReduction), 1, max(r.local/fewestAcross, 1), 32)
+	}
+	r.local = groupFor(r.outputs.Mul(r.lanes), r.local)
+	tiles := r.outputs.CeilDiv(r.local / r.lanes)
+	if r.terms.AtMost(r.lanes*longReduction) || !tiles.AtMost(fullGroups/4) {
+		return
+	}
+	most := reduceParts
+	if count, static := tiles.Static(); static {
+		most = min(fullGroups/max(count, 1), 2*shortReduction*r.lanes)
+	}
+	r.parts = impl.Class(r.terms.Div(r.lanes*shortReduction), min(reduceParts/4, most), most, 4)
 }
 
 func unrolled(p impl.Problem[ir.ReduceOp], terms int) ir.Expr {
@@ -61,7 +103,8 @@ func unrolled(p impl.Problem[ir.ReduceOp], terms int) ir.Expr {
 func runsAlongMemory(v ir.Value) bool {
 	for _, load := range v.Body.Find(ir.KindLoad) {
 		at := slices.DeleteFunc(load.Args(), func(coordinate ir.Expr) bool { return coordinate.Is(0) })
-		if len(at) == 0 {
+		isTerm := func(axis ir.Expr) bool { return axis.Index() >= v.Rank() }
+		if len(at) == 0 || !slices.ContainsFunc(load.Find(ir.KindAxis), isTerm) {
 			continue
 		}
 		for _, axis := range at[len(at)-1].Find(ir.KindAxis) {
@@ -73,52 +116,34 @@ func runsAlongMemory(v ir.Value) bool {
 	return true
 }
 
-// A reduction is one launch. Its term and position are expressions of an output's and a term's index.
-type reduction struct {
-	impl.Problem[ir.ReduceOp]
-	outputs, terms sym.Dim
-	lanes, parts   int
-	term, position ir.Expr
-}
-
-// width is a pixel where the result could then be an image, as that of a wide pooling window can.
-func (r reduction) width(dev impl.Device) int {
-	if dev.UseImages && r.lanes*r.parts == 1 && r.Op.Position == ir.NoPosition && r.term.Type() == impl.Float && r.outputs.MultipleOf(emit.PixelWidth) {
-		return emit.PixelWidth
-	}
-	return 1
-}
-
-func (r reduction) kernel(dev impl.Device) *emit.Kernel {
-	local, t := dev.WorkGroup(groupSize), r.term.Type()
-	if dev.CPU {
-		local = dev.WorkGroup(16) // Few enough that every core gets some.
-	}
-	width := r.width(dev)
-	outputs := r.outputs.Div(width)
-	local = groupFor(outputs.Mul(r.parts*r.lanes), local)
-	k := templates.Kernel(local, outputs.Mul(r.parts).CeilDiv(local/r.lanes), "reduce")
+func (r *reduction) kernel(p impl.Problem[ir.ReduceOp]) *emit.Kernel {
+	t, position := p.Body.Type(), p.Op.Position
+	k := templates.Kernel(r.local, r.outputs.CeilDiv(r.local/r.lanes).Mul(r.parts), "reduce")
 	k.Define(emit.Macros{
-		"OUTPUTS": outputs, "WIDTH": width, "TERMS": r.terms, "LANES": r.lanes, "PARTS": r.parts, "T": emit.TypeName(t, width),
-		"IDENTITY": r.Op.Identity(t), "POSITION": r.Op.Position != ir.NoPosition, "LAST": r.Op.Position == ir.Last,
+		"OUTPUTS": r.outputs, "TERMS": r.terms, "ALONG": r.along, "WIDTH": r.width, "LANES": r.lanes, "PARTS": r.parts,
+		"T": emit.TypeName(t, r.width), "IDENTITY": p.Op.Identity(t), "POSITION": position != ir.NoPosition, "LAST": position == ir.Last,
 	})
-	k.Function("term", 2, width, r.term.At(ir.Axis(1), ir.Axis(0)))
-	k.Function("position", 2, 1, r.position)
+	if r.parts > 1 {
+		const wordsOfADoubleAndItsPosition = 4
+		k.UseCounters()
+		k.RawOutput("PARTIAL", "int", ir.Scratch(ir.Coordinate, r.outputs, r.parts, max(r.width, wordsOfADoubleAndItsPosition)))
+	}
 	x, y := ir.Result(t, 0), ir.Result(t, 1)
-	if r.Op.Position == ir.NoPosition {
-		k.Function("combine", 0, width, x.Apply(r.Op.Combine, y))
+	output, index, stored := ir.Axis(1), ir.Axis(0), r.width
+	if r.along {
+		output, index, stored = index, output, 1
+	}
+	k.Function("term", 2, r.width, p.Body.At(slices.Concat(ir.Unflatten(output, p.Shape), ir.Unflatten(index, p.Over))...))
+	k.Store("store", p.Value, sym.Shape{p.Shape.Count()}, stored)
+	if position == ir.NoPosition {
+		k.Function("combine", 0, r.width, x.Apply(p.Op.Combine, y))
+		k.Function("combine_elements", 0, 1, x.Apply(p.Op.Combine, y))
 		return k
 	}
 	better := y.Less(x)
-	if r.Op.Combine == ir.Min {
+	if p.Op.Combine == ir.Min {
 		better = x.Less(y)
 	}
 	k.Function("beats", 0, 1, ir.Select(x.Equal(x), better, y.Equal(y))) //nolint:gocritic // NaN beats every number.
-	return k
-}
-
-func (r reduction) finish(dev impl.Device) *emit.Kernel {
-	k := r.kernel(dev)
-	k.Store("store", r.Value, sym.Shape{r.outputs}, r.width(dev))
 	return k
 }

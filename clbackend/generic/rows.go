@@ -7,6 +7,9 @@ import (
 	"github.com/ort-cl/ort_cl/core/sym"
 )
 
+// A work-group takes no longer over a row of this length than the launches of its decomposition do.
+const longestLoneRow = 1 << 14
+
 func planNorm(p impl.Problem[ir.NormOp], dev impl.Device) (impl.Plan, error) {
 	return planRows(p.Value, dev, emit.Macros{"SOFTMAX": false, "CENTER": p.Op.Center, "EPSILON": p.Op.Epsilon})
 }
@@ -23,6 +26,9 @@ func planRows(v ir.Value, dev impl.Device, macros emit.Macros) (impl.Plan, error
 	shape := sym.Shape{v.Shape[:v.Rank()-1].Count(), v.Dim(-1)}
 	local, lanes, width := 1, 1, emit.Width(shape[1], 16)
 	if !dev.CPU {
+		if !shape[1].AtMost(longestLoneRow) && shape[0].AtMost(2*dev.ComputeUnits) {
+			return impl.Decline("so few long rows would leave the device idle")
+		}
 		local, width = dev.WorkGroup(groupSize), min(width, 4)
 		lanes = impl.Class(shape[1].Div(2*width), 1, local, 16)
 	}

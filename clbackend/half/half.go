@@ -32,6 +32,8 @@ const (
 func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	local, width := dev.WorkGroup(groupSide*groupSide), emit.Width(p.K, 8)
 	switch {
+	case p.Op.Whole:
+		return impl.Decline("it would round the products of integers")
 	case !p.Op.Half:
 		return impl.Decline("it would round the operands to float16")
 	case p.FewRows(fewestRows):

@@ -22,8 +22,11 @@ func (u Unit) planBytes(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	}
 	x, isX := centredBytes(p.A)
 	w, isW := centredBytes(p.B)
+	if q := p.Quantised(); p.Op.Whole && q.Bits == 8 && q.Scales.Dim(1).Is(1) { // The scales of whole numbers are 1.
+		w, isW = difference{q.Codes.Load(ir.Axis(1), ir.Axis(2)), q.Zero(tensor.Uint8, ir.Axis(1), ir.Coord(0))}, true
+	}
 	switch {
-	case !isX || !isW || p.A.Type != tensor.Float32 && p.A.Type != tensor.Int32:
+	case !isX || !isW || p.A.Type != tensor.Float32 && p.A.Type != tensor.Int32 && !p.Op.Whole:
 		return impl.Decline("the operands aren't bytes less a zero point")
 	case !p.K.MultipleOf(4) || !p.K.AtMost(mostIntegerTerms):
 		return impl.Decline("the rows' length must be a multiple of 4, up to %d", mostIntegerTerms)
@@ -51,7 +54,9 @@ func centredBytes(v ir.Value) (difference, bool) {
 
 // asDifference looks through the Maps that widen, move and pad an operand, so that the product reads the bytes themselves.
 func asDifference(e ir.Expr) (d difference, ok bool) {
-	exact := func(t tensor.DType) bool { return t == tensor.Float32 || t == tensor.Int32 }
+	exact := func(t tensor.DType) bool {
+		return t == tensor.Float32 || t == tensor.Int32 || t == tensor.Float16 || t == tensor.Int16
+	}
 	switch args := e.Args(); {
 	case e.Type() == tensor.Int8 || e.Type() == tensor.Uint8:
 		return difference{e, e.Like(0)}, true
@@ -59,6 +64,8 @@ func asDifference(e ir.Expr) (d difference, ok bool) {
 		return asDifference(args[0])
 	case e.Kind() == ir.KindLoad && e.Source().Base().IsMap() && exact(e.Source().Type):
 		return asDifference(e.Source().Compute(args...))
+	case e.Kind() == ir.KindLoad && recipeOf(e.Source()).Exists() && exact(e.Source().Type):
+		return asDifference(recipeOf(e.Source()).At(args...))
 	case e.Kind() == ir.KindSelect && args[2].Is(0):
 		if d, ok = asDifference(args[1]); ok {
 			d.bytes = ir.Select(args[0], d.bytes, d.zero)
@@ -76,6 +83,13 @@ func asDifference(e ir.Expr) (d difference, ok bool) {
 		return difference{d.bytes, zero.bytes}, ok && zero.zero.Is(0) && zero.bytes.Type() == d.bytes.Type()
 	}
 	return d, false
+}
+
+func recipeOf(v ir.Value) ir.Value {
+	if weight, ok := v.Base().Op.(ir.WeightOp); ok {
+		return weight.Recipe.Reshape(v.Shape)
+	}
+	return ir.Value{}
 }
 
 // planScaled quantises the activations first, where the model allows that.

@@ -24,6 +24,8 @@ func (s Sliding) Input(output, tap Expr) Expr {
 // ConvOp correlates X, padded with zeros, with W, and gives [N, M, spatial...]. It has an epilogue.
 type ConvOp struct {
 	Groups int
+	// Whole is as for a MatMul.
+	Whole bool
 	// Axes has an entry for each spatial axis. The rest are zero.
 	Axes [MaxSpatial]Sliding
 }

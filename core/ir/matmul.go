@@ -16,6 +16,8 @@ type MatMulOp struct {
 	Half bool
 	// Bytes allows A to be quantised to int8, with a scale for each block.
 	Bytes bool
+	// Whole says that the operands are whole numbers which float16 holds, and that their products mustn't be rounded.
+	Whole bool
 	// AnyRows asks for one kernel whatever M is, where a faster one for each would cost too many compilations.
 	AnyRows bool
 	// Slices, when not 0, says that B is a stack of that many matrices, [Slices*N, K], from which an index picks. A is

@@ -1,6 +1,10 @@
 package ir
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/ort-cl/ort_cl/core/sym"
+)
 
 // search returns the largest i in low..high for which holds(i), which is true up to some point and is not asked of low.
 // The range is at most span long.
@@ -25,6 +29,9 @@ func Descending(a, b Expr) Expr { return Ascending(b, a) }
 
 // Order returns the coordinates that sort v along an axis. Equal elements keep their order.
 func (v Value) Order(axis int, before func(a, b Expr) Expr) Value {
+	if length, static := v.Shape[axis].Static(); static && length > 2 && length <= longestCounted && v.Shape.Count().AtMost(mostComparisons/length) {
+		return v.orderByCounting(axis, before)
+	}
 	order, length := Iota(v.Shape, axis), Coord(v.Shape[axis])
 	// Each pass merges pairs of sorted runs. An output finds how many of those before it come from the left run.
 	for width := 1; width < reach(v.Shape[axis]); width *= 2 {
@@ -45,6 +52,49 @@ func (v Value) Order(axis int, before func(a, b Expr) Expr) Value {
 		})
 	}
 	return order
+}
+
+// Within these bounds, comparing every pair takes less time than the launches of merging.
+const longestCounted, mostComparisons = 1 << 10, 1 << 23
+
+// orderByCounting finds each element's rank, and then each rank's element.
+func (v Value) orderByCounting(axis int, before func(a, b Expr) Expr) Value {
+	keys, over := v.Each(func(x Expr) Expr { return x }).WithOp(MapOp{Stored: true}), v.Shape[axis:axis+1]
+	ranks := Reduce(ReduceOp{Combine: Add}, Coordinate, v.Shape, over, func(at, other []Expr) Expr {
+		own, theirs := keys.At(at...), keys.At(With(at, axis, other[0])...)
+		return Select(other[0].Less(at[axis]), before(own, theirs).Not(), before(theirs, own)).Cast(Coordinate)
+	})
+	return Reduce(ReduceOp{Combine: Max}, Coordinate, v.Shape, over, func(at, other []Expr) Expr {
+		return Select(ranks.At(With(at, axis, other[0])...).Equal(at[axis]), other[0], 0)
+	})
+}
+
+// Best returns the first k coordinates of Order, in linear time if k is small. No element comes after last.
+//
+// The best k elements lie in the k chunks whose own best come first, so the search goes on among those alone.
+func (v Value) Best(axis int, k sym.Dim, before func(a, b Expr) Expr, last Expr) Value {
+	const chunk = 16
+	length := v.Shape[axis]
+	if k.Equal(0) || length.AtMost(k.Mul(2*chunk)) {
+		return v.Order(axis, before).Slice(axis, 0, k)
+	}
+	keys := v.Each(func(x Expr) Expr { return x }).WithOp(MapOp{Stored: true})
+	key := func(at []Expr, i Expr) Expr { return Select(i.Less(length), keys.At(With(at, axis, i)...), last) }
+	leaders := Map(v.Type, v.Shape.With(axis, length.CeilDiv(chunk)), func(at []Expr) Expr {
+		best := last
+		for i := range chunk {
+			next := key(at, at[axis].Mul(chunk).Add(i))
+			best = Select(before(next, best), next, best)
+		}
+		return best
+	})
+	chunks := leaders.Best(axis, k, before, last)
+	chunks = chunks.Take(axis, chunks.Order(axis, Ascending)) // So that equal elements keep their order.
+	places := Map(Coordinate, v.Shape.With(axis, k.Mul(chunk)), func(at []Expr) Expr {
+		return chunks.At(With(at, axis, at[axis].Div(chunk))...).Mul(chunk).Add(at[axis].Rem(chunk))
+	})
+	candidates := Map(v.Type, places.Shape, func(at []Expr) Expr { return key(at, places.At(at...)) })
+	return places.Take(axis, candidates.Order(axis, before).Slice(axis, 0, k))
 }
 
 // Scatter returns the matrix v with row places[i] replaced by row i of updates, or combined with it if combine isn't

@@ -23,8 +23,8 @@ func (n *Node) cast(x ir.Value, to tensor.DType) ir.Value {
 		return n.castStrings(x, to)
 	case to == tensor.Bool:
 		return isNonZero(x)
-	case to == tensor.Float32 && n.scope.asFloats[x].Exists():
-		return n.scope.asFloats[x]
+	case to.Compute() == tensor.Float32 && n.floatSums(x).Exists():
+		return n.cast(n.floatSums(x), to)
 	}
 	return ir.Zip(to, func(e ...ir.Expr) ir.Expr { return n.convert(e[0], to) }, x)
 }

@@ -18,6 +18,9 @@ var convOps = operators{
 const convAttributes = windowAttributes + " group"
 
 func conv(n *Node) ir.Value {
+	if y := n.convOfCodes(); y.Exists() {
+		return n.plusChannels(y, 2)
+	}
 	x := n.RankedFrom(0, 3)
 	weights := n.Ranked(1, x.Rank())
 	w, output := n.slide(x.Shape[2:], weights.Shape[2:])
@@ -65,10 +68,54 @@ func convTranspose(n *Node) ir.Value {
 			output[i] = full.Sub(w.axes[i].Pad).Sub(w.after[i])
 		}
 	}
+	if groups == 1 && w.hasWholePhases() && weights.Shape.Static() {
+		return n.plusChannels(w.convolvePhases(x, weights, checkShape(output)), 2)
+	}
 	perGroup, patch := weights.Dim(0).Div(groups), weights.Shape[1:].Count()
 	spread := weights.Reshape(groups, perGroup, patch).Swap(1, 2).Reshape(patch.Mul(groups), perGroup, 1)
 	patches := pointwiseConv(x, spread, groups).Reshape(x.Dim(0), weights.Dim(1).Mul(groups), w.kernel, input)
 	return n.plusChannels(w.overlap(patches, checkShape(output)), 2)
+}
+
+// hasWholePhases reports whether every output of a transposed convolution has the same number of taps.
+func (w window) hasWholePhases() bool {
+	for i, axis := range w.axes {
+		if !w.kernel[i].MultipleOf(axis.Stride) || axis.Stride > 1 && axis.Dilation > 1 {
+			return false
+		}
+	}
+	return true
+}
+
+// convolvePhases computes a transposed convolution without overlapping patches. The outputs at one phase of the stride
+// are an ordinary convolution with some of the taps, reversed. All phases are computed as channels, and interleaved.
+func (w window) convolvePhases(x, weights ir.Value, output sym.Shape) ir.Value {
+	var phases, taps, places sym.Shape
+	var axes []ir.Sliding
+	for i, axis := range w.axes {
+		phases, taps = append(phases, sym.Const(axis.Stride)), append(taps, w.kernel[i].Div(axis.Stride))
+		reach := taps[i].Sub(1).Mul(axis.Dilation)
+		axes, places = append(axes, ir.Sliding{Stride: 1, Dilation: axis.Dilation, Pad: reach}), append(places, x.Dim(2+i).Add(reach))
+	}
+	channels := weights.Dim(1)
+	filters := ir.Map(weights.Type, sym.ShapeOf(phases.Count().Mul(channels), weights.Dim(0), taps), func(at []ir.Expr) ir.Expr {
+		from := []ir.Expr{at[1], at[0].Rem(channels)}
+		for i, phase := range ir.Unflatten(at[0].Div(channels), phases) {
+			from = append(from, ir.Coord(taps[i].Sub(1)).Sub(at[2+i]).Mul(phases[i]).Add(phase))
+		}
+		return weights.At(from...)
+	})
+	y := ir.Conv(x, filters, 1, axes, places)
+	return ir.Map(y.Type, sym.ShapeOf(x.Dim(0), channels, output), func(at []ir.Expr) ir.Expr {
+		var phase, place []ir.Expr
+		inside := ir.Literal(ir.Truth, true)
+		for i, axis := range w.axes {
+			padded := at[2+i].Add(axis.Pad)
+			phase, place = append(phase, padded.Rem(axis.Stride)), append(place, padded.Div(axis.Stride))
+			inside = inside.And(padded.Within(places[i].Mul(axis.Stride)))
+		}
+		return ir.Select(inside, y.At(append([]ir.Expr{at[0], ir.Flatten(phase, phases).Mul(channels).Add(at[1])}, place...)...), 0)
+	})
 }
 
 // pointwiseConv mixes the channels of x by weights [M, C/groups, 1], and gives [N, M, pixels].

@@ -39,12 +39,14 @@ type scope struct {
 	reads  map[string]int
 	// asFloats holds a faster way to some values' casts to float32.
 	asFloats map[ir.Value]ir.Value
+	// codes holds what values were dequantised from.
+	codes map[ir.Value]codes
 }
 
 // lower lowers the nodes that outputs depend on.
 func (s *scope) lower(nodes []*onnx.Node, constants map[string]*tensor.Tensor, inputs map[string]ir.Value, outputs []string) []ir.Value {
 	nodes = s.countReads(nodes, inputs, outputs)
-	s.constants, s.values, s.asFloats = constants, map[string]ir.Value{}, map[ir.Value]ir.Value{}
+	s.constants, s.values, s.asFloats, s.codes = constants, map[string]ir.Value{}, map[ir.Value]ir.Value{}, map[ir.Value]codes{}
 	for name, input := range inputs {
 		s.define(name, input)
 	}

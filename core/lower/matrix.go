@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -13,7 +14,7 @@ var matrixOps = operators{
 	"Einsum":        one(einsum, "equation").takes(unbounded),
 	"Gemm":          one(gemm, gemmAttributes).takes(3),
 	"GroupedMatMul": one(groupedMatMul, "transB").takes(4),
-	"MatMul":        one(func(n *Node) ir.Value { return matMul(n.Input(0), n.Input(1)) }).takes(2),
+	"MatMul":        one(func(n *Node) ir.Value { return cmp.Or(n.matMulOfCodes(false), matMul(n.Input(0), n.Input(1))) }).takes(2),
 
 	"com.microsoft.FusedGemm": one(fusedGemm, gemmAttributes, "activation="+activationChoices(),
 		"activation_alpha activation_beta activation_gamma").takes(3),
@@ -62,7 +63,11 @@ func scaled(x ir.Value, factor float32) ir.Value {
 }
 
 func gemm(n *Node) ir.Value {
-	y := scaled(matMul(n.transposedIf("transA", n.Input(0)), n.transposedIf("transB", n.Ranked(1, 2))), n.Float("alpha", 1))
+	y := matMul(n.transposedIf("transA", n.Input(0)), n.transposedIf("transB", n.Ranked(1, 2)))
+	if !n.Flag("transA", false) {
+		y = cmp.Or(n.matMulOfCodes(n.Flag("transB", false)), y)
+	}
+	y = scaled(y, n.Float("alpha", 1))
 	if beta := n.Float("beta", 1); n.Has(2) && beta != 0 {
 		return y.Add(scaled(n.Input(2), beta).Expand(y.Shape))
 	}

@@ -3,6 +3,7 @@ package lower
 import (
 	"slices"
 
+	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -144,10 +145,22 @@ func batchNorm(n *Node) []ir.Value {
 func (n *Node) normaliseGroups(x ir.Value, groups sym.Dim) ir.Value {
 	rows := x.Reshape(x.Dim(0), groups, x.Dim(1).Div(groups).Mul(x.Shape[2:].Count()))
 	y := rows.Norm(n.centring(1e-5))
+	if n.isFilled(1, groups, 1) && n.isFilled(2, groups, 0) {
+		return y.Reshape(x.Shape) // PyTorch exports a group norm so, and scales its channels afterwards.
+	}
 	if !n.Ranked(1, 1).Dim(0).Equal(groups) {
 		y = y.Reshape(x.Shape)
 	}
 	return n.plusChannels(y.Mul(along(n.Shaped(1, y.Dim(1)), 1, y.Rank())), 2).Reshape(x.Shape)
+}
+
+// isFilled reports whether input i is a constant vector of that length, whose elements are all x.
+func (n *Node) isFilled(i int, length sym.Dim, x float64) bool {
+	if !n.Has(i) || !n.Input(i).IsFixed() || !slices.Equal(n.Input(i).Shape, sym.Shape{length}) {
+		return false
+	}
+	vector := interp.Fold(n.Input(i))
+	return vector != nil && !slices.ContainsFunc(ir.Range(0, vector.Len()), func(i int) bool { return vector.Float(i) != x })
 }
 
 func instanceNorm(n *Node) ir.Value { return n.normaliseGroups(n.RankedFrom(0, 2), n.Input(0).Dim(1)) }

@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"math"
+
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -22,11 +24,15 @@ func topK(n *Node) []ir.Value {
 	if !k.AtLeast(0) || !k.AtMost(x.Dim(axis)) {
 		invalid("k is %d, but axis %d of %v has %d elements", k.Example(), axis, x.Shape, x.Dim(axis).Example())
 	}
+	lowest, last := ir.Limits(x.Type)
 	before := ir.Ascending
 	if n.Flag("largest", true) {
-		before = ir.Descending
+		before, last = ir.Descending, lowest
+	} else if x.Type.IsFloat() {
+		last = last.Like(math.NaN())
 	}
-	best := x.Order(axis, func(a, b ir.Expr) ir.Expr { return before(forRanking(x, a), forRanking(x, b)) }).Slice(axis, 0, k)
+	keys := ir.Zip(x.Type.Compute(), func(e ...ir.Expr) ir.Expr { return forRanking(x, e[0]) }, x)
+	best := keys.Best(axis, k, before, last)
 	return []ir.Value{x.Take(axis, best), best.Cast(tensor.Int64)}
 }
 

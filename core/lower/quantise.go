@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -64,30 +65,34 @@ func dequantizeLinear(n *Node) ir.Value {
 	}
 	t = n.Type("output_dtype", t)
 	x, scale, zero := n.Input(0), n.spread(1), n.spread(2)
-	if weights := n.asWeights(scale, zero, t); weights.Exists() {
-		return weights
+	if x.Type == tensor.Int32 && t.Compute() == tensor.Float32 {
+		x = cmp.Or(n.floatSums(x), x)
 	}
-	return dequantise(x, scale, zero, t)
+	y := dequantise(x, scale, zero, t)
+	if isWeightMatrix(x, n.Input(1), n.Optional(2)) {
+		along, block := 1, n.Int("block_size", 0)
+		if scale.Rank() == 0 {
+			block = 0
+		} else if along = n.Axis(2, 1); block <= 0 {
+			along = 1 - along
+		}
+		y = asCodes(x, scale, zero, along, cmp.Or(max(block, 0), x.Dim(along).Fix()), t)
+	}
+	n.scope.codes[y] = codes{x, scale, zero}
+	return y
 }
 
-// asWeights gives a constant matrix of integers the form that products and gathers read without expanding it. A row of
-// that form is the elements that share their scales.
-func (n *Node) asWeights(scale, zero ir.Value, t tensor.DType) ir.Value {
+// isWeightMatrix reports a large matrix of small integers that is fixed, as its parameters are.
+func isWeightMatrix(x ir.Value, parameters ...ir.Value) bool {
 	const fewestWeights = 1 << 10
-	x, along := n.Input(0), 1
-	fixed := !slices.ContainsFunc(n.inputs, func(v ir.Value) bool { return v.Exists() && !v.IsConstant() })
-	if !fixed || x.Rank() != 2 || !x.Type.IsInteger() || x.Type.Bits() > 8 || !x.Shape.Count().AtLeast(fewestWeights) {
-		return ir.Value{}
-	}
-	block := n.Int("block_size", 0)
-	if scale.Rank() == 0 {
-		block = 0
-	} else if along = n.Axis(2, 1); block <= 0 {
-		along = 1 - along
-	}
-	if block <= 0 {
-		block = x.Dim(along).Fix()
-	}
+	varies := func(v ir.Value) bool { return v.Exists() && !v.IsFixed() }
+	return x.IsFixed() && !slices.ContainsFunc(parameters, varies) &&
+		x.Rank() == 2 && x.Type.IsInteger() && x.Type.Bits() <= 8 && x.Shape.Count().AtLeast(fewestWeights)
+}
+
+// asCodes gives such a matrix the form that products and gathers read without expanding it. A row of that form goes along
+// an axis, in blocks that share their scales.
+func asCodes(x, scale, zero ir.Value, along, block int, t tensor.DType) ir.Value {
 	// As codes, signed numbers count from their lowest.
 	shape, bits, lowest := sym.Shape{x.Dim(1 - along), x.Dim(along)}, x.Type.Bits(), 0
 	if x.Type.IsSigned() {
@@ -153,10 +158,14 @@ func quantizeLinear(n *Node) ir.Value {
 
 // quantiseToFit returns x as uint8, with the scale and zero point that just cover it and 0.
 func quantiseToFit(x ir.Value) []ir.Value {
-	bound := func(f *ir.Func) ir.Value { return x.Flat().Reduce(f, 0).Reshape().Apply(f, 0) }
-	low := bound(ir.Min)
-	scale := zip(low, bound(ir.Max), func(low, high ir.Expr) ir.Expr { return ir.Select(low.Equal(high), 1, high.Sub(low).Div(255)) })
-	zero := quantise(low.Apply(ir.Neg).Div(scale), ir.Full(tensor.Uint8, sym.Shape{}, 0))
+	// One reduction finds both bounds: the lower is minus the largest of the negatives.
+	flat := x.Flat()
+	bounds := ir.Reduce(maximising, x.Type, sym.ShapeOf(2), flat.Shape, func(at, i []ir.Expr) ir.Expr {
+		return flat.At(i...).Mul(at[0].Mul(2).Sub(1).Cast(x.Type.Compute()))
+	})
+	bound := func(i int) ir.Expr { return bounds.At(ir.Coord(i)).Max(0) }
+	scale := ir.Full(x.Type, sym.Shape{}, ir.Select(bound(0).Add(bound(1)).Equal(0), 1, bound(1).Add(bound(0)).Div(255)))
+	zero := quantise(ir.Full(x.Type, sym.Shape{}, bound(0).Div(scale.At())), ir.Full(tensor.Uint8, sym.Shape{}, 0))
 	return []ir.Value{quantise(x.Div(scale), zero), scale, zero}
 }
 
@@ -166,39 +175,6 @@ func perRow(parameter ir.Value) ir.Value {
 		return parameter.Unsqueeze(1)
 	}
 	return parameter
-}
-
-// A product of quantised operands, whose zero points may be absent, sums in type t. int32 is exact. float32 has the
-// fast kernels, and serves where the sums become floats anyway: it is exact up to 2^24, and rounds beyond that.
-type product func(n *Node, t tensor.DType, a, b, zeroA, zeroB ir.Value) ir.Value
-
-func integerProduct(multiply product, attributes ...string) operator {
-	return one(func(n *Node) ir.Value {
-		sums := func(t tensor.DType) ir.Value {
-			return multiply(n, t, n.Input(0), n.Input(1), n.Optional(2), n.Optional(3))
-		}
-		exact := sums(tensor.Int32)
-		n.scope.asFloats[exact] = sums(tensor.Float32)
-		return exact
-	}, attributes...).takes(4)
-}
-
-func quantisedMatMul(_ *Node, t tensor.DType, a, b, zeroA, zeroB ir.Value) ir.Value {
-	// Transposing before widening lets constant weights be stored by rows, and still as bytes.
-	transposed := func(v ir.Value) ir.Value {
-		if !v.Exists() || b.Rank() < 2 || v.Rank() < 2 {
-			return v
-		}
-		return v.Swap(v.Rank()-2, v.Rank()-1)
-	}
-	return matMul(centred(a, perRow(zeroA), t), transposed(centred(transposed(b), perRow(transposed(zeroB)), t)))
-}
-
-func quantisedConv(n *Node, t tensor.DType, x, weights, zeroX, zeroW ir.Value) ir.Value {
-	if zeroW.Exists() {
-		zeroW = along(zeroW, 0, max(weights.Rank(), 1))
-	}
-	return conv(n.With(centred(x, zeroX, t), centred(weights, zeroW, t)))
 }
 
 // matMulIntegerToFloat stands for a Cast and a Mul, so both scales broadcast over the result.

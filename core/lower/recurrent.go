@@ -9,9 +9,9 @@ import (
 )
 
 var recurrentOps = operators{
-	"GRU":  many(cell{3, 1, []string{"Sigmoid", "Tanh"}, gruStep}.lower, recurrentAttributes, "layout=0|1 linear_before_reset").takes(6).gives(2),
+	"GRU":  many(cell{3, 1, []string{"Sigmoid", "Tanh"}, gruStages}.lower, recurrentAttributes, "layout=0|1 linear_before_reset").takes(6).gives(2),
 	"LSTM": many(lstm.lower, recurrentAttributes, "input_forget layout=0|1").takes(8).gives(3),
-	"RNN":  many(cell{1, 1, []string{"Tanh"}, rnnStep}.lower, recurrentAttributes, "layout=0|1").takes(6).gives(2),
+	"RNN":  many(cell{1, 1, []string{"Tanh"}, rnnStages}.lower, recurrentAttributes, "layout=0|1").takes(6).gives(2),
 
 	"com.microsoft.DynamicQuantizeLSTM": many(quantisedLSTM, recurrentAttributes, "input_forget").takes(12).gives(3),
 }
@@ -22,71 +22,53 @@ const recurrentAttributes = "activation_alpha activation_beta activations clip d
 type cell struct {
 	gates, states int
 	activations   []string
-	// step returns the next state, of which the first is the output.
-	step func(n *Node, t tick, state []ir.Value) []ir.Value
+	// stages describes a step, given its activations.
+	stages func(n *Node, activate []func(ir.Expr) ir.Expr) [2]ir.CellStage
 }
 
-var lstm = cell{4, 2, []string{"Sigmoid", "Tanh", "Tanh"}, lstmStep}
+var lstm = cell{4, 2, []string{"Sigmoid", "Tanh", "Tanh"}, lstmStages}
 
-// A tick is what one direction has at one time.
-type tick struct {
-	input     ir.Value // [batch, gates*hidden]: the input's product and its bias
-	weights   ir.Value // [gates*hidden, hidden]
-	bias      ir.Value // [gates*hidden]
-	peepholes ir.Value // [3*hidden], or absent
-	activate  []func(ir.Expr) ir.Expr
+func (n *Node) cellTerm(kind, i int) ir.Expr { return ir.Result(n.Input(0).Type, kind+i) }
+
+// gate returns the sum of the input's and the state's share of a gate.
+func (n *Node) gate(i int) ir.Expr {
+	return n.cellTerm(ir.CellInputs, i).Add(n.cellTerm(ir.CellSums, i))
 }
 
-// gate returns count gates from gate i on, along an axis.
-func (t tick) gate(x ir.Value, axis, i, count int) ir.Value {
-	return x.Slice(axis, t.weights.Dim(1).Mul(i), t.weights.Dim(1).Mul(count))
+func rnnStages(n *Node, activate []func(ir.Expr) ir.Expr) [2]ir.CellStage {
+	return [2]ir.CellStage{{Gates: 1, Next: [ir.CellSlots]ir.Expr{activate[0](n.gate(0))}}}
 }
 
-// recurrence returns the state's share of some gates.
-func (t tick) recurrence(h ir.Value, i, count int) ir.Value {
-	return ir.MatMul(h, t.gate(t.weights, 0, i, count)).Add(t.gate(t.bias, 0, i, count))
-}
-
-func rnnStep(_ *Node, t tick, state []ir.Value) []ir.Value {
-	return []ir.Value{t.input.Add(t.recurrence(state[0], 0, 1)).Each(t.activate[0])}
-}
-
-func gruStep(n *Node, t tick, state []ir.Value) []ir.Value {
-	h, resetsLast, early := state[0], n.Flag("linear_before_reset", false), 2
-	if resetsLast {
-		early = 3
+func gruStages(n *Node, activate []func(ir.Expr) ir.Expr) [2]ir.CellStage {
+	h, update, reset := n.cellTerm(ir.CellStates, 0), activate[0](n.gate(0)), activate[0](n.gate(1))
+	memory := n.cellTerm(ir.CellSums, 2).Add(n.cellTerm(ir.CellConstants, 0))
+	blend := func(update, memory ir.Expr) ir.Expr {
+		return update.Like(1).Sub(update).Mul(activate[1](n.cellTerm(ir.CellInputs, 2).Add(memory))).Add(update.Mul(h))
 	}
-	fromState := t.recurrence(h, 0, early)
-	gate := func(i int) ir.Value {
-		return t.gate(t.input, 1, i, 1).Add(t.gate(fromState, 1, i, 1)).Each(t.activate[0])
+	if n.Flag("linear_before_reset", false) {
+		return [2]ir.CellStage{{Gates: 3, Next: [ir.CellSlots]ir.Expr{blend(update, memory.Mul(reset))}}}
 	}
-	update, reset := gate(0), gate(1)
-	var memory ir.Value
-	if resetsLast {
-		memory = t.gate(fromState, 1, 2, 1).Mul(reset)
-	} else {
-		memory = t.recurrence(h.Mul(reset), 2, 1)
+	return [2]ir.CellStage{
+		{Gates: 2, Next: [ir.CellSlots]ir.Expr{1: update, 2: h.Mul(reset)}},
+		{Source: 2, First: 2, Gates: 1, Next: [ir.CellSlots]ir.Expr{blend(n.cellTerm(ir.CellStates, 1), memory)}},
 	}
-	candidate := t.gate(t.input, 1, 2, 1).Add(memory).Each(t.activate[1])
-	return []ir.Value{update.Like(1).Sub(update).Mul(candidate).Add(update.Mul(h))}
 }
 
-func lstmStep(n *Node, t tick, state []ir.Value) []ir.Value {
+func lstmStages(n *Node, activate []func(ir.Expr) ir.Expr) [2]ir.CellStage {
 	const input, output, forget, candidate = 0, 1, 2, 3
-	sums := t.input.Add(t.recurrence(state[0], 0, 4))
-	gate := func(i int, c ir.Value) ir.Value {
-		x := t.gate(sums, 1, i, 1)
-		if t.peepholes.Exists() {
-			x = x.Add(c.Mul(t.gate(t.peepholes, 0, i, 1)))
+	gate := func(i int, c ir.Expr) ir.Expr {
+		if n.Has(7) {
+			return activate[0](n.gate(i).Add(c.Mul(n.cellTerm(ir.CellConstants, i))))
 		}
-		return x.Each(t.activate[0])
+		return activate[0](n.gate(i))
 	}
-	admitted, kept := gate(input, state[1]), gate(forget, state[1])
+	c := n.cellTerm(ir.CellStates, 1)
+	admitted, kept := gate(input, c), gate(forget, c)
 	if n.Flag("input_forget", false) {
 		kept = admitted.Like(1).Sub(admitted)
 	}
-	c := kept.Mul(state[1]).Add(admitted.Mul(t.gate(sums, 1, candidate, 1).Each(t.activate[1])))
-	return []ir.Value{gate(output, c).Mul(c.Each(t.activate[2])), c}
+	c = kept.Mul(c).Add(admitted.Mul(activate[1](n.gate(candidate))))
+	return [2]ir.CellStage{{Gates: 4, Next: [ir.CellSlots]ir.Expr{gate(output, c).Mul(activate[2](c)), c}}}
 }
 
 // functions returns the activations of every direction. The lists of parameters are used up by those that take them.
@@ -115,73 +97,94 @@ func (c cell) functions(n *Node, directions int) []func(ir.Expr) ir.Expr {
 	return functions
 }
 
+// op returns the step of every direction.
+func (c cell) op(n *Node, directions int) ir.CellOp {
+	functions := c.functions(n, directions)
+	op, backward := ir.CellOp{Stages: c.stages(n, functions)}, c.stages(n, functions[(directions-1)*len(c.activations):])
+	for i, stage := range op.Stages {
+		for slot, forward := range stage.Next {
+			if forward.Exists() {
+				op.Stages[i].Next[slot] = ir.Select(n.cellTerm(ir.CellDirection, 0).Equal(0), forward, backward[i].Next[slot])
+			}
+		}
+	}
+	return op
+}
+
+// lower multiplies the inputs of all times and directions at once, which leaves only the states' products to each step.
 func (c cell) lower(n *Node) []ir.Value {
 	batchFirst, direction, directions := n.Int("layout", 0), n.Text("direction", "forward"), 1
 	if direction == "bidirectional" {
 		directions = 2
 	}
-	x, functions := n.Ranked(0, 3).Swap(0, batchFirst).Widen(), c.functions(n, directions)
-	parts := make([][]ir.Value, 1+c.states)
-	for d := range directions {
-		results := c.run(n, x, d, directions, d == 1 || direction == "reverse", functions[d*len(c.activations):])
-		for i, result := range results {
-			parts[i] = append(parts[i], result.Unsqueeze(result.Rank()-2))
-		}
-	}
-	return each(parts, func(part []ir.Value) ir.Value {
-		batch := part[0].Rank() - 2
-		y := ir.Concat(batch-1, part...).Cast(n.Input(0).Type)
-		return y.Move(batch, batch*(1-batchFirst))
-	})
-}
-
-// run returns one direction's outputs [time, batch, hidden] and final states [batch, hidden].
-func (c cell) run(n *Node, x ir.Value, d, directions int, reversed bool, activate []func(ir.Expr) ir.Expr) []ir.Value {
-	steps, batch, hidden := x.Dim(0), x.Dim(1), n.Int("hidden_size", n.Ranked(2, 3).Dim(2).Fix())
-	own := func(i int, shape ...any) ir.Value {
+	x := n.Ranked(0, 3).Swap(0, batchFirst)
+	steps, batch, hidden, wide := x.Dim(0), x.Dim(1), n.Int("hidden_size", n.Ranked(2, 3).Dim(2).Fix()), x.Type.Compute()
+	optional := func(i int, shape ...any) ir.Value {
 		if !n.Has(i) {
-			return ir.Full(x.Type, sym.ShapeOf(shape...), 0)
+			return ir.Full(wide, sym.ShapeOf(shape...), 0)
 		}
-		return n.Shaped(i, directions, sym.ShapeOf(shape...)).Pick(0, d).Widen()
+		return n.Shaped(i, shape...).Widen()
 	}
-	width := c.gates * hidden
-	bias, lengths, peepholes := own(3, 2*width), ir.Value{}, ir.Value{}
+	width, lengths := c.gates*hidden, ir.Value{}
 	if n.Has(4) {
 		lengths = n.lengths(4, batch, steps)
 	}
-	if n.Has(7) {
-		peepholes = own(7, 3*hidden)
+	// timeOf converts between a direction's steps and the sequence's times.
+	timeOf := func(d, step, row ir.Expr) ir.Expr {
+		mirrored := ir.Coord(steps.Sub(1)).Sub(step)
+		if lengths.Exists() {
+			mirrored = lengths.At(row).Sub(1).Sub(step)
+			mirrored = ir.Select(mirrored.AtLeast(0), mirrored, step)
+		}
+		return ir.Select(d.Equal(1).Or(direction == "reverse"), mirrored, step)
 	}
-	orient := func(v ir.Value) ir.Value {
-		switch {
-		case !reversed:
-			return v
-		case lengths.Exists():
-			return reverseUpTo(v, 0, 1, lengths)
-		}
-		return v.Flip(0)
+
+	// A cell's constants are an LSTM's peepholes, or the last of a GRU's biases, which its reset gate may scale.
+	biases, constants := optional(3, directions, 2*width), optional(7, directions, 3*hidden)
+	stateBias := biases.Slice(1, width, width)
+	if c.gates == 3 {
+		constants = padWith(stateBias.Slice(1, 2*hidden, hidden), 1, sym.Const(0), sym.Const(2*hidden), 0)
+		stateBias = padWith(stateBias.Slice(1, 0, 2*hidden), 1, sym.Const(0), sym.Const(hidden), 0)
 	}
-	inputs := ir.MatMul(orient(x), own(1, width, x.Dim(2))).Add(bias.Slice(0, 0, width))
-	state := each(ir.Range(5, 5+c.states), func(i int) ir.Value {
-		if n.Has(i) && n.Flag("layout", false) {
-			return n.Shaped(i, batch, directions, hidden).Pick(1, d).Widen()
-		}
-		return own(i, batch, hidden)
+	products := ir.MatMul(x, n.Shaped(1, directions, width, x.Dim(2)).Reshape(directions*width, x.Dim(2))).Widen()
+	products = products.Add(biases.Slice(1, 0, width).Add(stateBias).Flat())
+	inputs := ir.Map(wide, sym.ShapeOf(directions, steps, batch, width), func(at []ir.Expr) ir.Expr {
+		return products.At(timeOf(at[0], at[1], at[2]), at[2], at[0].Mul(width).Add(at[3]))
 	})
-	given := []ir.Value{inputs, own(2, width, hidden), bias.Slice(0, width, width), peepholes, lengths}
-	final, emitted := n.recur(steps, state, given, func(n *Node, i sym.Dim, state, given []ir.Value) (next, emitted []ir.Value) {
-		next = c.step(n, tick{given[0].Pick(0, i), given[1], given[2], given[3], activate}, state)
-		emitted = next[:1]
-		if lengths := given[4]; lengths.Exists() {
-			running := lengths.Like(i).Apply(ir.Less, lengths.Unsqueeze(1))
-			emitted = []ir.Value{running.Where(next[0], 0)}
-			for j := range next {
-				next[j] = running.Where(next[j], state[j])
-			}
+	initial := ir.Concat(1, each(ir.Range(5, 5+c.states), func(i int) ir.Value {
+		if batchFirst == 1 {
+			return optional(i, batch, directions, hidden).Swap(0, 1).Unsqueeze(1)
 		}
-		return next, emitted
+		return optional(i, directions, batch, hidden).Unsqueeze(1)
+	})...)
+
+	all := n.runCell(ir.Cell(c.op(n, directions), inputs, n.Shaped(2, directions, width, hidden), initial, constants.Reshape(directions, 3, hidden), lengths))
+	y := ir.Map(wide, sym.ShapeOf(steps, directions, batch, hidden), func(at []ir.Expr) ir.Expr {
+		return all.At(at[1], timeOf(at[1], at[0], at[2]), at[2], at[3])
 	})
-	return append([]ir.Value{orient(emitted[0].Reshape(steps, batch, hidden))}, final...)
+	results := []ir.Value{y.Move(2, 2*(1-batchFirst)).Cast(x.Type)}
+	for i := range c.states {
+		results = append(results, all.Pick(1, steps.Add(i)).Swap(0, batchFirst).Cast(x.Type))
+	}
+	return results
+}
+
+// One work-group runs a direction's steps. It is slower than launching each step beyond this many weights, and would be
+// taken for a hang beyond this many multiplications.
+const mostCellWeights, mostCellWork = 1 << 22, 1 << 32
+
+// runCell returns a Cell, or where one kernel doesn't suit, its steps.
+func (n *Node) runCell(v ir.Value) ir.Value {
+	op, steps, weights := v.Op.(ir.CellOp), v.Operands[ir.CellX].Dim(1), v.Operands[ir.CellWeights].Shape[1:].Count().Fix()
+	if v.Type == tensor.Float32 && weights > 0 && weights <= mostCellWeights && !steps.AtMost(1) && steps.AtMost(mostCellWork/weights) {
+		return v
+	}
+	final, emitted := n.recur(steps, op.Initial(v.Operands), v.Operands, func(_ *Node, i sym.Dim, state, given []ir.Value) (next, emitted []ir.Value) {
+		next, output := op.Step(given, i, state)
+		return next, []ir.Value{output}
+	})
+	parts := append([]ir.Value{emitted[0].Reshape(steps, final[0].Shape).Swap(0, 1)}, each(final, func(state ir.Value) ir.Value { return state.Unsqueeze(1) })...)
+	return ir.Concat(1, parts...)
 }
 
 // quantisedLSTM multiplies by the dequantised weights, and so skips the rounding of activations that the operator allows.

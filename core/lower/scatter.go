@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"slices"
+
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
@@ -38,10 +40,18 @@ func (n *Node) scatter(data ir.Value, axis int, places, updates ir.Value) ir.Val
 func scatterElements(n *Node) ir.Value {
 	data := n.Input(0)
 	indices, axis := n.elementIndices()
-	places := ir.Map(ir.Coordinate, indices.Shape, func(at []ir.Expr) ir.Expr {
-		return n.indexed(indices.At(at...), data.Dim(axis), func(i ir.Expr) ir.Expr { return ir.Flatten(ir.With(at, axis, i), data.Shape) })
+	// Indices that were expanded over the last axes move whole rows, as in a graph network, and far fewer need sorting.
+	depth, index := data.Rank(), indices.At(ir.Axes(indices.Shape)...)
+	if indices.IsMap() {
+		index = indices.Body
+	}
+	for depth > axis+1 && !slices.Contains(index.Find(ir.KindAxis), ir.Axis(depth-1)) && indices.Dim(depth-1).Equal(data.Dim(depth-1)) {
+		depth--
+	}
+	places := ir.Map(ir.Coordinate, indices.Shape[:depth], func(at []ir.Expr) ir.Expr {
+		return n.indexed(index, data.Dim(axis), func(i ir.Expr) ir.Expr { return ir.Flatten(ir.With(at, axis, i), data.Shape[:depth]) })
 	})
-	return n.scatter(data, data.Rank(), places, n.Shaped(2, indices.Shape))
+	return n.scatter(data, depth, places, n.Shaped(2, indices.Shape))
 }
 
 func scatterND(n *Node) ir.Value {

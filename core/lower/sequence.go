@@ -89,8 +89,17 @@ func sequenceErase(m Machine, items, args []*tensor.Tensor) *tensor.Tensor {
 
 func sequenceInsert(m Machine, items, args []*tensor.Tensor) *tensor.Tensor {
 	i := position(m, args[1:], len(items), 1)
-	return sequenceOf(slices.Concat(items[:i], args[:1], items[i:]))
+	sequenceOf(slices.Concat(items[:min(len(items), 1)], args[:1]))
+	length := len(items)
+	// The first sequence to append to these items takes their spare room, so that a loop which collects is linear.
+	if i == length && length < cap(items) && items[:length+1][length] == vacant {
+		return tensor.SequenceOf(append(items, args[0])...)
+	}
+	return tensor.SequenceOf(slices.Concat(items[:i], args[:1], items[i:], slices.Repeat([]*tensor.Tensor{vacant}, length))[:length+1]...)
 }
+
+// vacant marks the spare room of a sequence that this run has made.
+var vacant = new(tensor.Tensor)
 
 func sequenceOf(items []*tensor.Tensor) *tensor.Tensor {
 	for _, item := range items {
@@ -143,11 +152,25 @@ func concatOrStack(n *Node) ir.Value {
 
 func concatFromSequence(n *Node) ir.Value {
 	join := n.function(func(n *Node, items []ir.Value) []ir.Value { return n.With(items...).apply(one(concatOrStack)) })
+	// Items of one shape are stacked first, so that their number may change without compiling again.
+	joinStacked := n.function(func(n *Node, args []ir.Value) []ir.Value {
+		stacked := args[0]
+		if n.Flag("new_axis", false) {
+			return []ir.Value{stacked.Move(0, n.Axis(stacked.Rank()))}
+		}
+		item, axis := stacked.Shape[1:], n.Axis(stacked.Rank()-1)
+		return []ir.Value{stacked.Move(0, axis).Reshape(item.With(axis, item[axis].Mul(stacked.Dim(0))))}
+	})
 	return n.direct(func(m Machine, args []*tensor.Tensor) []*tensor.Tensor {
-		if len(args[0].Items) == 0 {
+		items := args[0].Items
+		if len(items) == 0 {
 			invalid("the sequence is empty")
 		}
-		return m.Run(join, args[0].Items...)
+		differs := func(item *tensor.Tensor) bool { return !slices.Equal(item.Shape, items[0].Shape) }
+		if !items[0].Type.IsNumeric() || items[0].Type.Bits() < 8 || slices.ContainsFunc(items, differs) {
+			return m.Run(join, items...)
+		}
+		return m.Run(joinStacked, m.Stack(items))
 	}, n.Sequence(0))[0]
 }
 

@@ -2,7 +2,6 @@ package lower
 
 import (
 	"math"
-	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
@@ -51,24 +50,6 @@ func cosineOfTurn(t tensor.DType, i ir.Expr, period sym.Dim) ir.Expr {
 	angle := func(quarters ir.Expr) ir.Expr { return quarters.Cast(t).Div(period).Mul(math.Pi / 2) }
 	steep := angle(quarters.Like(period).Sub(quarters.Abs())).Apply(ir.Cos)
 	return ir.Select(quarters.Abs().Mul(2).AtMost(period), angle(quarters).Apply(ir.Sin), ir.Select(quarters.Less(0), steep.Neg(), steep))
-}
-
-// fourier transforms [..., samples, 1 or 2] into [..., bins, 2], with a period that may differ from both. sign is that
-// of the exponent. It is a product with a table, so it takes quadratic time.
-func fourier(x ir.Value, period, bins sym.Dim, sign int) ir.Value {
-	last := x.Rank() - 1
-	parts := x.Dim(last).Fix()
-	if parts != 1 && parts != 2 || !period.AtLeast(1) {
-		invalid("can't transform %v with a length of %d", x.Shape, period.Example())
-	}
-	x = x.Slice(last-1, 0, x.Dim(last-1).Min(period)).Widen()
-	// Multiplying by i, or taking the imaginary part, is a quarter turn.
-	turns := ir.Map(x.Type, sym.Shape{period.Mul(4)}, func(at []ir.Expr) ir.Expr { return cosineOfTurn(x.Type, at[0], period.Mul(4)) })
-	return ir.Reduce(summing, x.Type, sym.ShapeOf(x.Shape[:last-1], bins, 2), x.Shape[last-1:], func(at, from []ir.Expr) ir.Expr {
-		wide := func(e ir.Expr) ir.Expr { return e.Cast(tensor.Int64) }
-		angle := wide(at[last-1]).Mul(wide(from[0])).Mul(4 * sign).Add(wide(from[1].Sub(at[last])).Mul(period))
-		return x.At(slices.Concat(at[:last-1], from)...).Mul(turns.At(floorMod(angle, angle.Like(period.Mul(4))).Cast(ir.Coordinate)))
-	})
 }
 
 func dft(n *Node) ir.Value {

@@ -15,6 +15,9 @@ const fewestProductOutputs = 8
 func convolve(v, x ir.Value) ir.Value {
 	op, w := v.Op.(ir.ConvOp), v.Operands[ir.ConvW]
 	shape := permuted(v.Shape, toChannelsLast(v.Rank()))
+	if op.Groups > 1 && w.Dim(0).Is(op.Groups) && w.Dim(1).Is(1) && x.Rank() <= 4 {
+		return convolveDepthwise(op, x, w, shape)
+	}
 	if op.Groups > 1 && w.Dim(0).Div(op.Groups).AtMost(fewestProductOutputs-1) {
 		return convolveDirectly(op, x, w, shape)
 	}
@@ -24,7 +27,7 @@ func convolve(v, x ir.Value) ir.Value {
 // convolveAsProduct multiplies patches by filters. The patches are a Map that the product computes as it loads.
 func convolveAsProduct(op ir.ConvOp, x, filters ir.Value, shape sym.Shape) ir.Value {
 	last := x.Rank() - 1
-	if perLoad := 128 / x.Type.Bits(); op.Groups == 1 {
+	if perLoad := 128 / x.Type.Bits(); op.Groups == 1 && !isOnePixel(x) {
 		x, filters = padChannels(x, perLoad), padChannels(filters, perLoad)
 	}
 	x, channels := stored(x), filters.Dim(last)
@@ -34,13 +37,34 @@ func convolveAsProduct(op ir.ConvOp, x, filters ir.Value, shape sym.Shape) ir.Va
 	})
 	outputs := filters.Dim(0).Div(op.Groups)
 	if op.Groups == 1 {
-		return ir.MatMul(patches.Reshape(patches.Shape[1:]), filters.Reshape(outputs, patches.Dim(-1)))
+		return multiply(op, patches.Reshape(patches.Shape[1:]), filters.Reshape(outputs, patches.Dim(-1)))
 	}
-	byGroup := ir.MatMul(patches.Reshape(op.Groups, shape[:last].Count(), patches.Dim(-1)), filters.Reshape(op.Groups, outputs, patches.Dim(-1)))
+	byGroup := multiply(op, patches.Reshape(op.Groups, shape[:last].Count(), patches.Dim(-1)), filters.Reshape(op.Groups, outputs, patches.Dim(-1)))
 	return byGroup.Swap(0, 1).Reshape(shape)
 }
 
-// convolveDirectly serves depthwise convolutions. Neighbouring outputs read neighbouring weights.
+func multiply(op ir.ConvOp, patches, filters ir.Value) ir.Value {
+	return ir.MatMul(patches, filters).With(func(n *ir.Node) {
+		product := n.Op.(ir.MatMulOp)
+		product.Whole = op.Whole
+		n.Op = product
+	})
+}
+
+// isOnePixel reports the input of a squeeze-and-excite block, whose product is too small to pay for a launch that pads it.
+func isOnePixel(x ir.Value) bool { return x.Shape[1 : x.Rank()-1].Count().Is(1) }
+
+// convolveDepthwise takes a sequence as an image of one row.
+func convolveDepthwise(op ir.ConvOp, x, w ir.Value, shape sym.Shape) ir.Value {
+	axes, output := [2]ir.Sliding{op.Axes[0], op.Axes[1]}, shape[1:x.Rank()-1]
+	if x.Rank() == 3 {
+		axes, output = [2]ir.Sliding{{Stride: 1, Dilation: 1}, op.Axes[0]}, sym.ShapeOf(1, output)
+		x, w = x.Unsqueeze(1), w.Unsqueeze(2)
+	}
+	return ir.Depthwise(axes, stored(x), w.Pick(1, 0).Transpose(1, 2, 0), output).Reshape(shape)
+}
+
+// convolveDirectly serves groups of few channels. Neighbouring outputs read neighbouring weights.
 func convolveDirectly(op ir.ConvOp, x, w ir.Value, shape sym.Shape) ir.Value {
 	last := x.Rank() - 1
 	x, filters := stored(x), w.Transpose(append(ir.Range(2, last+1), 1, 0)...)

@@ -62,7 +62,7 @@ func worthInlining(old, v ir.Value, uses ir.Uses) bool {
 	if isRotaryTable(v, readers) {
 		return false
 	}
-	if len(v.Body.Find(ir.KindLoad)) <= 1 && cost <= repeatableCost {
+	if isRepeatable(v, readers) {
 		return true
 	}
 	if len(readers) != 1 {
@@ -76,6 +76,29 @@ func worthInlining(old, v ir.Value, uses ir.Uses) bool {
 	// A reader of many values would outgrow the limit on arguments if each brought several of its own.
 	crowded := len(reader.Inputs()) > 4 && len(v.Inputs()) > 1
 	return !repeated && !crowded && (loads == 1 || loads == 2 && cost <= twiceCost)
+}
+
+// isRepeatable reports a Map that is cheaper to compute again for each reader than to store.
+func isRepeatable(v ir.Value, readers []ir.Value) bool {
+	// A few numbers, such as a tensor's bounds, stay in registers. A vector of statistics stays in the cache.
+	const fewNumbers, smallShare = 2, 64
+	count, tensors, large := v.Shape.Count().Example(), 0, 0
+	for _, load := range v.Body.Find(ir.KindLoad) {
+		if size, static := load.Source().Shape.Count().Static(); static && size <= fewNumbers && load.Type().IsFloat() {
+			continue
+		}
+		if tensors++; load.Source().Shape.Count().Example()*smallShare > count || !load.Source().Shape.Static() {
+			large++
+		}
+	}
+	repeats := func(reader ir.Value) bool {
+		_, composite := reader.Op.(ir.Composite)
+		return composite || reader.Shape.Count().Example()*reader.Over.Count().Example() > count
+	}
+	if v.Body.Cost() > repeatableCost {
+		return false
+	}
+	return tensors <= 1 || large == 1 && len(readers) == 2 && !slices.ContainsFunc(readers, repeats)
 }
 
 // concatenates reports a Map that is larger than its inputs because it joins them, and so loads no element twice.

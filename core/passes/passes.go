@@ -10,7 +10,7 @@ import (
 // Optimise runs every pass. Composites that the device doesn't accept are decomposed.
 func Optimise(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {
 	outputs = moveChannelsLast(outputs)
-	outputs = absorbBiases(hoistConstants(settleCompared(recognise(shareEqual(outputs), accepts))))
+	outputs = absorbBiases(storePlanes(hoistConstants(settleCompared(recognise(shareEqual(outputs), accepts)))))
 	outputs = fuseMaps(shareWidened(decompose(outputs, accepts)))
 	outputs = fuseMaps(mergeProducts(outputs))
 	return fuseEpilogues(outputs)

@@ -42,11 +42,24 @@ func (r *run) call(s *segment) (_ outcome, err error) {
 	}
 	m.first = len(r.lane.pool.taken)
 	start, results := len(r.slots), s.call.Run(m, args)
-	r.lane.pool.sweep(first, results)
+	r.lane.pool.sweep(first, withoutItemsOf(args, results))
 	for _, result := range results {
 		r.slots = append(r.slots, valueOf(result))
 	}
 	return outcome{start, len(r.slots)}, nil
+}
+
+// withoutItemsOf leaves out of each sequence the items of an older one that it has grown from, which hold no new memory.
+func withoutItemsOf(older, tensors []*tensor.Tensor) []*tensor.Tensor {
+	rest := slices.Clone(tensors)
+	for i, t := range tensors {
+		for _, old := range older {
+			if known := len(old.Items); known > 0 && known <= len(t.Items) && &old.Items[0] == &t.Items[0] {
+				rest[i] = tensor.SequenceOf(t.Items[known:]...)
+			}
+		}
+	}
+	return rest
 }
 
 func (r *run) fetchAll(sources []ir.Value) []*tensor.Tensor {
@@ -96,7 +109,7 @@ func (m *machine) Run(f lower.Function, args ...*tensor.Tensor) []*tensor.Tensor
 	status.Check(err)
 	status.Check(r.queue(v.segments[r.done].work))
 	results := r.fetchAll(v.segments[r.done].sources)
-	l.pool.sweep(first, results)
+	l.pool.sweep(first, withoutItemsOf(args, results))
 	return results
 }
 

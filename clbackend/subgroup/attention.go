@@ -45,8 +45,7 @@ func PlanAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	k.Load("load_v", p.InOrder(p.V), width)
 	k.Store("store_part", parts, parts.Shape, width)
 
-	local := dev.WorkGroup(min(impl.PowerOfTwo(p.ValueSize/width), groupSize))
-	join := templates.Kernel(local, p.Batch.Mul(p.KVHeads*p.Group), "join")
+	join := templates.Kernel(dev.WorkGroup(keyGroups*groupTasks), p.Batch.Mul(p.KVHeads*p.Group), "join")
 	join.Define(sizes)
 	p.Describe(join)
 	join.Load("load_part", parts, width)

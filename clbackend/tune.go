@@ -61,8 +61,13 @@ func problemOf(v ir.Value, builtIn string, plan impl.Plan) string {
 	if p.AnyRows {
 		rows = "any"
 	}
-	return fmt.Sprintf("%s %v %dx%sx%dx%d %v loads=%d", builtIn, p.A.Type, size(p.Batch), rows, size(p.N), size(p.K),
-		op, p.A.Load(ir.Axes(p.A.Shape)...).Cost())
+	// Saved results are found by this text, so a new field adds to it only where it is set.
+	kind := fmt.Sprintf("{%d %t %d %d}", op.Parts, op.Half, op.Bits, op.Block)
+	if op.Bytes || op.Slices > 0 || op.Levels != nil {
+		kind += fmt.Sprintf("{%t %d %t}", op.Bytes, op.Slices, op.Levels != nil)
+	}
+	return fmt.Sprintf("%s %v %dx%sx%dx%d %s loads=%d", builtIn, p.A.Type, size(p.Batch), rows, size(p.N), size(p.K),
+		kind, p.A.Load(ir.Axes(p.A.Shape)...).Cost())
 }
 
 // preferTuned returns the launches of a saved choice for v, or else the built-in ones.

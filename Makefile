@@ -33,7 +33,7 @@ INTEL         := $(if $(filter x86_64,$(shell uname -m)),$(VENV)/.intel)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-exports test-wheel test-devices test-portable test-arm64 test-all lint format bench wheel wheel-windows test-windows library device loader c-tools checkers clean
+.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-exports test-wheel test-devices test-portable test-rusticl test-arm64 test-all lint format bench wheel wheel-windows test-windows library device loader c-tools checkers clean
 # Two runs of pip can't share an environment. Only `test` runs targets side by side, once everything is installed.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -68,9 +68,14 @@ test-devices: checkers test-go ## Also run each kernel family in every setting a
 
 test-portable: export ORT_CL_TEST_PORTABLE := 1
 test-portable: export ORT_CL_TEST_OCLOC := $(abspath build/tools/ocloc)
-test-portable: device loader $(INTEL) build/tools/ocloc/usr/bin/ocloc ## Run the matrix units on stand-ins, and build for Intel's and AMD's GPUs
+test-portable: device loader $(INTEL) $(VENV)/.test build/tools/ocloc/usr/bin/ocloc ## Run the matrix units on stand-ins, and build for Intel's and AMD's GPUs
 	@[ -e /usr/lib/clc/gfx1201-amdgcn--.bc ] && command -v clang-22 >/dev/null || scripts/apt-install clang-22 libclc-22
 	go test -count 1 -timeout 30m ./clbackend -run 'Matrix|DotProducts|AnotherLayout|VendorsCompilers'
+	ORT_CL_LIBRARY=$(abspath $(VENV))/lib/libintelocl.so $(PYTEST) tests/int8_instructions.py
+
+test-rusticl: library $(VENV)/.test ## Run models on Mesa's rusticl (ALL=1 for every one)
+	PYTHON=$(BIN)/python scripts/test-rusticl -m pytest -q tests/test_models.py tests/test_llm.py tests/test_forms.py \
+	  -k '$(if $(ALL),standalone and public_model or a_prompt_a_continuation or a_padded_prompt,standalone-tiny_gpt2 or a_prompt_a_continuation and qwen2_int4_cuda)'
 
 build/tools/ocloc/usr/bin/ocloc:
 	scripts/unpack-debian build/tools/ocloc bookworm intel-opencl-icd

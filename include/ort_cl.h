@@ -116,7 +116,7 @@ ort_cl_status ort_cl_device_count(size_t* count);
 ort_cl_status ort_cl_device_describe(size_t index, ort_cl_device_info* info);
 
 /* Returns a JSON object with the capabilities, overlays and quirks of the device that the options, or NULL, choose. If
- * self_test isn't 0 it builds and runs every kind of kernel, and adds checks. Pass it to ort_cl_free. */
+ * self_test isn't 0 it builds and runs every kind of kernel, and adds checks and rates. Pass it to ort_cl_free. */
 ort_cl_status ort_cl_device_report(ort_cl_options* options, int32_t self_test, char** json);
 
 /* ---- Options ---- */

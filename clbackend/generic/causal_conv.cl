@@ -1,5 +1,5 @@
-// A work-item computes WIDTH channels of a row. That of a run's first row also takes the others that reach back into
-// the state, and then leaves the new states, so no work-item reads what another writes.
+// A work-item computes WIDTH channels of ROWS rows. That of a run's first row also takes the others that reach back
+// into the state, and then leaves the new states, so no work-item reads what another writes.
 
 #define HISTORY ((TAPS - 1) * DILATION)
 
@@ -11,15 +11,14 @@ INLINE Vector input(const Args *a, int from, int first, int i, int channel) {
   return load_x(a, first + i, channel);
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
-  int across = CEIL_DIV(CHANNELS / WIDTH, LOCAL), row = group / across, channel = (group % across * LOCAL + ITEM) * WIDTH;
+INLINE void compute_row(const Args *a, const Vector *weights, int row, int channel) {
   int which = find_run(a, row), first = load_run(a, which, RUN_FIRST), count = load_run(a, which, RUN_COUNT);
   int from = load_run(a, which, RUN_FROM), begin = row - first;
-  if (channel < CHANNELS && (begin == 0 || begin >= HISTORY)) {
+  if (begin == 0 || begin >= HISTORY) {
 #if RESULTS
     for (int i = begin; i < (begin == 0 ? min(count, HISTORY) : begin + 1); i++) {
       Vector sum = 0;
-      EACH(tap, TAPS) sum += load_weight(a, tap, channel) * input(a, from, first, i - HISTORY + tap * DILATION, channel);
+      EACH(tap, TAPS) sum += weights[tap] * input(a, from, first, i - HISTORY + tap * DILATION, channel);
       store(a, first + i, channel, sum);
     }
 #endif
@@ -32,4 +31,26 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     }
 #endif
   }
+}
+
+INLINE void run(const Args *a, int group, local Shared *shared) {
+  int across = CEIL_DIV(CHANNELS / WIDTH, LOCAL), row = group / across * ROWS, channel = (group % across * LOCAL + ITEM) * WIDTH;
+  if (channel >= CHANNELS) return;
+  Vector weights[TAPS];
+  EACH(tap, TAPS) weights[tap] = load_weight(a, tap, channel);
+#if RESULTS && ROWS > 1
+  // Rows well inside one run slide along it, and load each input once.
+  int which = find_run(a, row), begin = row - load_run(a, which, RUN_FIRST);
+  if (begin >= HISTORY && begin + ROWS <= load_run(a, which, RUN_COUNT)) {
+    Vector x[HISTORY + ROWS];
+    EACH(i, HISTORY + ROWS) x[i] = load_x(a, row - HISTORY + i, channel);
+    EACH(i, ROWS) {
+      Vector sum = 0;
+      EACH(tap, TAPS) sum += weights[tap] * x[i + tap * DILATION];
+      store(a, row + i, channel, sum);
+    }
+    return;
+  }
+#endif
+  for (int i = row; i < min(row + ROWS, ALL_ROWS); i++) compute_row(a, weights, i, channel);
 }

@@ -1,50 +1,138 @@
 // A work-group goes through a run's rows for COLUMNS columns of one head's state, which stay in registers: columns never
-// affect each other. PARTS work-items share a column. With q S taken before the update, and (q . k) u added to it,
-// they meet only once for a row. Queries and keys are normalised by scaling what comes of them.
+// affect each other. PARTS work-items share a column, and meet only once for a BLOCK of rows. They take the keys' and
+// queries' products with the state as it was before the block, and add what its updates contribute, which needs only
+// the products of its queries and keys with each other. Those two are normalised by scaling what comes of them.
+
+#define QUADS (OWN / 4)
+#define LENGTH (PARTS * OWN)
 
 typedef FLOATS(WIDTH) Vector;
+typedef FLOATS(KEY_WIDTH) KeyVector;
 
 typedef struct {
-  Vector values[ROWS][COLUMNS], recalled[2][PARTS][COLUMNS], read[2][PARTS][COLUMNS];
-  // q . q, k . k and q . k in parts; and then the scales of q and k, q . k and beta.
-  float4 products[ROWS][PARTS], factors[ROWS];
-  float queries[ROWS][PARTS * OWN], keys[ROWS][PARTS * OWN], decays[ROWS][DECAYS];
+  Vector values[ROWS][COLUMNS], recalled[2][BLOCK][PARTS][COLUMNS], read[2][BLOCK][PARTS][COLUMNS];
+  // The padding spreads rows over the banks.
+  float4 queries[ROWS][LENGTH / 4 + 1], keys[ROWS][LENGTH / 4 + 1];
+  // A row's key and its query times each key of its block, and the query's square, in the parts that work-items add up.
+  float4 products[ROWS][BLOCK][DOT_PARTS];
+  float decays[ROWS][DECAYS], betas[ROWS];
+  float2 scales[ROWS];
 } Shared;
 
 #if PARTS > 1
-#define EACH_OWN(i) EACH(i, OWN)
+#define EACH_OWN(i, count) EACH(i, count)
 #else
-#define EACH_OWN(i) _Pragma("unroll 4") for (int i = 0; i < OWN; i++)
+#define EACH_OWN(i, count) _Pragma("unroll 1") for (int i = 0; i < (count); i++)
 #endif
 
-INLINE void bring(const Args *a, local Shared *shared, int first, int count, int head, int first_column) {
-  _Pragma("unroll 4") SHARE(i, count * PARTS * OWN) {
-    int t = i / (PARTS * OWN), d = i % (PARTS * OWN);
-    shared->queries[t][d] = d < SIZE ? load_q(a, first + t, head, d) : 0;
-    shared->keys[t][d] = d < SIZE ? load_k(a, first + t, head, d) : 0;
+// A work-item's share of ROWS rows, which it loads while the rows before are worked on.
+#define KEY_VECTORS (LENGTH / KEY_WIDTH)
+#define SHARES(each) CEIL_DIV(ROWS * (each), LOCAL)
+typedef struct {
+  KeyVector queries[SHARES(KEY_VECTORS)], keys[SHARES(KEY_VECTORS)];
+  Vector values[SHARES(COLUMNS)];
+  float decays[SHARES(DECAYS)], betas[SHARES(1)];
+} Inputs;
+
+// Goes through those of its items that are in the first rows: item i is element j of row t.
+#define EACH_INPUT(each, rows)  \
+  EACH_OWN(i, PARTS > 1 ? SHARES(each) : (rows) * (each)) \
+  for (int t = (i * LOCAL + ITEM) / (each), j = (i * LOCAL + ITEM) % (each); t < (rows); t = ROWS)
+
+INLINE void fetch(const Args *a, Inputs *in, int first, int count, int head, int first_column) {
+  int rows = PARTS > 1 ? ROWS : count;  // A GPU repeats the last row, so that no branch parts the loads.
+#define ROW (first + min(t, count - 1))
+  EACH_INPUT(KEY_VECTORS, rows) {
+    int d = min(j * KEY_WIDTH, SIZE - KEY_WIDTH);
+    in->queries[i] = load_q(a, ROW, head, d), in->keys[i] = load_k(a, ROW, head, d);
   }
-  SHARE(i, count * DECAYS) shared->decays[i / DECAYS][i % DECAYS] = load_decay(a, first + i / DECAYS, head, min(i % DECAYS, SIZE - 1));
-  SHARE(i, count * COLUMNS) {
-    shared->values[i / COLUMNS][i % COLUMNS] = load_v(a, first + i / COLUMNS, head, min(first_column + i % COLUMNS * WIDTH, VALUE_SIZE - WIDTH));
+  EACH_INPUT(COLUMNS, rows) in->values[i] = load_v(a, ROW, head, min(first_column + j * WIDTH, VALUE_SIZE - WIDTH));
+  EACH_INPUT(DECAYS, rows) in->decays[i] = load_decay(a, ROW, head, min(j, SIZE - 1));
+  EACH_INPUT(1, rows) in->betas[i] = load_beta(a, ROW, head);
+}
+
+// Rows that fill up the last block change nothing.
+INLINE void bring(const Args *a, local Shared *shared, const Inputs *in, int count) {
+  int padded = CEIL_DIV(count, BLOCK) * BLOCK;
+  EACH_INPUT(KEY_VECTORS, padded) {
+    bool exists = t < count && j * KEY_WIDTH < SIZE;
+    ((local KeyVector *)shared->queries[t])[j] = exists ? in->queries[i] : 0;
+    ((local KeyVector *)shared->keys[t])[j] = exists ? in->keys[i] : 0;
   }
-  SHARE(t, count) shared->factors[t].w = load_beta(a, first + t, head);
+  EACH_INPUT(COLUMNS, padded) shared->values[t][j] = t < count ? in->values[i] : 0;
+  EACH_INPUT(DECAYS, padded) shared->decays[t][j] = t < count ? in->decays[i] : 1;
+  EACH_INPUT(1, padded) shared->betas[t] = t < count ? in->betas[i] : 0;
   MEET(CLK_LOCAL_MEM_FENCE);
-  SHARE(i, count * PARTS) {
+  SHARE(i, padded * BLOCK * DOT_PARTS) {
+    int t = i / DOT_PARTS / BLOCK, other = t / BLOCK * BLOCK + i / DOT_PARTS % BLOCK;
     float4 sums = 0;
-    EACH_OWN(j) {
-      float q = shared->queries[i / PARTS][j * PARTS + i % PARTS], k = shared->keys[i / PARTS][j * PARTS + i % PARTS];
-      sums += (float4)(q * q, k * k, q * k, 0);
+    _Pragma("unroll 4") for (int j = i % DOT_PARTS; j < LENGTH / 4; j += DOT_PARTS) {
+      float4 query = shared->queries[t][j], key = shared->keys[other][j];
+      sums.xyz = (float3)(lane_dot4(sums.x, shared->keys[t][j], key), lane_dot4(sums.y, query, key), lane_dot4(sums.z, query, query));
     }
-    shared->products[i / PARTS][i % PARTS] = sums;
+    shared->products[t][other % BLOCK][i % DOT_PARTS] = sums;
   }
   MEET(CLK_LOCAL_MEM_FENCE);
-  SHARE(t, count) {
+  SHARE(i, padded * BLOCK) {
+    int t = i / BLOCK;
     float4 sums = 0;
-    EACH(part, PARTS) sums += shared->products[t][part];
-    float2 scales = EPSILON != 0 ? rsqrt(sums.xy + EPSILON) : (float2)1;
-    shared->factors[t] = (float4)(scales.x * SCALE, scales.y, sums.z, shared->factors[t].w);
+    EACH(part, DOT_PARTS) sums += shared->products[t][i % BLOCK][part];
+    shared->products[t][i % BLOCK][0] = sums;
+    if (i % BLOCK == t % BLOCK) shared->scales[t] = (EPSILON != 0 ? rsqrt(sums.zx + EPSILON) : (float2)1) * (float2)(SCALE, 1);
   }
   MEET(CLK_LOCAL_MEM_FENCE);
+}
+
+#define ADD_QUAD(sum, state, quad) sum = (state)[3] * (quad).w + ((state)[2] * (quad).z + ((state)[1] * (quad).y + ((state)[0] * (quad).x + (sum))))
+
+// Takes the state through the block from row t of those in local memory, of which count exist from row on.
+INLINE void advance(const Args *a, local Shared *shared, Vector *state, int t, int row, int count, int head, int column) {
+  int lane = ITEM % COLUMNS, part = ITEM / COLUMNS, turn = t / BLOCK % 2;
+  if (DECAYS > 1) EACH_OWN(i, OWN) state[i] *= shared->decays[t][DECAYS > 1 ? part * OWN + i : 0];
+  EACH(b, BLOCK) {
+    Vector recalled = 0, read = 0;
+    EACH_OWN(j, QUADS) {
+      float4 key = shared->keys[t + b][part * QUADS + j], query = shared->queries[t + b][part * QUADS + j];
+      ADD_QUAD(recalled, state + 4 * j, key), ADD_QUAD(read, state + 4 * j, query);
+    }
+    shared->recalled[turn][b][part][lane] = recalled, shared->read[turn][b][part][lane] = read;
+  }
+  MEET(CLK_LOCAL_MEM_FENCE);
+  // fade and the updates so far have decayed as far as the row at hand.
+  Vector updates[BLOCK];
+  float fade = 1;
+  EACH(b, BLOCK) {
+    float decay = DECAYS > 1 ? 1 : shared->decays[t + b][0];
+    float2 scales = shared->scales[t + b];
+    fade *= decay;
+    EACH(earlier, BLOCK) if (earlier < b) updates[earlier] *= decay;
+    Vector update = shared->values[t + b][lane];
+    if (DELTA) {
+      Vector recalled = 0;
+      EACH(other, PARTS) recalled += shared->recalled[turn][b][other][lane];
+      recalled *= fade;
+      EACH(earlier, BLOCK) if (earlier < b) recalled += shared->products[t + b][earlier][0].x * updates[earlier];
+      update = (update - recalled * scales.y) * shared->betas[t + b];
+    }
+    updates[b] = update * scales.y;
+#if RESULTS
+    if (part == (t + b) % PARTS && t + b < count && column < VALUE_SIZE) {
+      Vector read = 0;
+      EACH(other, PARTS) read += shared->read[turn][b][other][lane];
+      read *= fade;
+      EACH(earlier, BLOCK) if (earlier <= b) read += shared->products[t + b][earlier][0].y * updates[earlier];
+      store(a, row + t + b, head, column, read * scales.x);
+    }
+#endif
+  }
+  EACH_OWN(j, QUADS) {
+    Vector *four = state + 4 * j;
+    EACH(i, 4) four[i] *= fade;
+    EACH(b, BLOCK) {
+      float4 key = shared->keys[t + b][part * QUADS + j];
+      four[0] += key.x * updates[b], four[1] += key.y * updates[b], four[2] += key.z * updates[b], four[3] += key.w * updates[b];
+    }
+  }
 }
 
 INLINE void run(const Args *a, int group, local Shared *shared) {
@@ -54,43 +142,22 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   int kept = row + load_run(a, which, RUN_KEPT), last = row + load_run(a, which, RUN_COUNT);
 #define EXISTS(i) (part * OWN + (i) < SIZE && column < VALUE_SIZE)
   Vector state[OWN];
-  EACH_OWN(i) state[i] = EXISTS(i) ? load_state(a, from, head, part * OWN + i, column) : 0;
+  EACH_OWN(i, OWN) state[i] = EXISTS(i) ? load_state(a, from, head, part * OWN + i, column) : 0;
 
+#define COUNT_FROM(row) min(((row) < kept ? kept : last) - (row), ROWS)
+  Inputs next;
+  if (row < last) fetch(a, &next, row, COUNT_FROM(row), head, first_column);
   while (row < last) {
-    int count = min((row < kept ? kept : last) - row, ROWS);
-    bring(a, shared, row, count, head, first_column);
-    for (int t = 0; t < count; t++) {
-      local float *query = shared->queries[t] + part * OWN, *key = shared->keys[t] + part * OWN;
-      Vector recalled = 0, read = 0;
-      EACH_OWN(i) {
-        state[i] *= shared->decays[t][DECAYS > 1 ? part * OWN + i : 0];
-        recalled += state[i] * key[i], read += state[i] * query[i];
-      }
-      shared->recalled[t % 2][part][lane] = recalled, shared->read[t % 2][part][lane] = read;
-      MEET(CLK_LOCAL_MEM_FENCE);
-      float4 factors = shared->factors[t];
-      Vector update = shared->values[t][lane];
-      if (DELTA) {
-        recalled = 0;
-        EACH(other, PARTS) recalled += shared->recalled[t % 2][other][lane];
-        update = (update - recalled * factors.y) * factors.w;
-      }
-      update *= factors.y;
-      EACH_OWN(i) state[i] += key[i] * update;
-#if RESULTS
-      if (part == t % PARTS && column < VALUE_SIZE) {
-        read = factors.z * update;
-        EACH(other, PARTS) read += shared->read[t % 2][other][lane];
-        store(a, row + t, head, column, read * factors.x);
-      }
-#endif
-    }
+    int count = COUNT_FROM(row);
+    bring(a, shared, &next, count);
+    if (row + count < last) fetch(a, &next, row + count, COUNT_FROM(row + count), head, first_column);
+    for (int t = 0; t < count; t += BLOCK) advance(a, shared, state, t, row, count, head, column);
     MEET(CLK_LOCAL_MEM_FENCE);
     row += count;
 #if FINAL
     for (int stage = row != kept; stage < 1 + (row == last); stage++) {
       int slot = load_run(a, which, stage ? RUN_TO : RUN_KEPT_IN);
-      EACH_OWN(i) if (EXISTS(i)) store_state(a, slot, head, part * OWN + i, column, state[i]);
+      EACH_OWN(i, OWN) if (EXISTS(i)) store_state(a, slot, head, part * OWN + i, column, state[i]);
     }
 #endif
   }

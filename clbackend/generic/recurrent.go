@@ -7,6 +7,9 @@ import (
 	"github.com/ort-cl/ort_cl/core/sym"
 )
 
+// longestSlide bounds the history that a work-item keeps in registers.
+const longestSlide = 8
+
 func planCausalConv(p impl.Problem[ir.CausalConvOp], dev impl.Device) (impl.Plan, error) {
 	x, weights, state := p.Operands[ir.CausalConvX], p.Operands[ir.CausalConvWeights], p.Op.State(p.Value)
 	if x.Type.Compute() != impl.Float || state[0].Is(0) || x.Dim(0).Equal(0) {
@@ -16,7 +19,13 @@ func planCausalConv(p impl.Problem[ir.CausalConvOp], dev impl.Device) (impl.Plan
 	if !dev.CPU {
 		local, width = dev.WorkGroup(groupSize), min(width, 4)
 	}
-	k := templates.Kernel(local, x.Dim(0).Mul(x.Dim(1).Div(width).CeilDiv(local)), "causal_conv")
+	// A prompt's work-item takes several rows, and so loads its weights and finds its run once for them.
+	rows := 1
+	if !dev.CPU && state[0].Fix() <= longestSlide && !x.Dim(0).AtMost(ir.LongestRun) {
+		rows = 4
+	}
+	k := templates.Kernel(local, x.Dim(0).CeilDiv(rows).Mul(x.Dim(1).Div(width).CeilDiv(local)), "causal_conv")
+	k.Define(emit.Macros{"ROWS": rows, "ALL_ROWS": x.Dim(0)})
 	k.Define(emit.Macros{"CHANNELS": x.Dim(1), "TAPS": weights.Dim(1).Fix(), "DILATION": p.Op.Dilation, "WIDTH": width})
 	impl.DescribeRuns(k, p.Value, p.Uses, state, width)
 	k.Load("find_run", p.Operands[ir.RecurrentRunOf], 1)
@@ -30,7 +39,9 @@ const (
 	// A wave's work-items then read the same elements of a key, and each keeps few enough of the state for its registers.
 	linearColumns, linearParts = 32, 8
 	// Loading this many rows at once spreads the wait for memory over them.
-	linearRows = 32
+	linearRows = 16
+	// Work-items meet once for this many. The products of the rows with each other grow with it.
+	linearBlock = 4
 )
 
 func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) (impl.Plan, error) {
@@ -42,8 +53,11 @@ func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) 
 	if !dev.CPU {
 		parts, width = dev.WorkGroup(linearParts), 1
 		columns = dev.WorkGroup(linearColumns*parts) / parts
+		if !o[ir.LinearV].Dim(0).AtMost(ir.LongestRun) {
+			columns = impl.CeilDiv(columns, 2) // A compute unit then has two work-groups, and one works while the other waits.
+		}
 	}
-	own, decays, rows := impl.CeilDiv(size, parts), 1, linearRows
+	own, decays, rows, block := impl.CeilDiv(size, 4*parts)*4, 1, linearRows, linearBlock
 	decodes := !dev.CPU && o[ir.LinearV].Dim(0).AtMost(ir.LongestRun)
 	if decodes {
 		rows = 1
@@ -51,8 +65,14 @@ func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) 
 	if o[ir.LinearDecay].Exists() && !o[ir.LinearDecay].Dim(2).Is(1) {
 		decays = own * parts
 	}
-	bytes := func() int { return 4 * (rows*(2*own*parts+decays+columns*width+4*parts+4) + 4*parts*columns*width) }
-	for rows > 1 && bytes() > dev.LocalMem {
+	if dev.CPU || decays > 1 {
+		block = 1
+	}
+	bytes := func() int {
+		block = min(block, rows)
+		return 4 * (rows*(2*own*parts+decays+columns*width+11) + 4*max(rows*block, columns*parts) + 4*block*parts*columns*width + 32)
+	}
+	for bytes() > dev.LocalMem && rows > 1 {
 		rows /= 2
 	}
 	if bytes() > dev.LocalMem {
@@ -64,6 +84,8 @@ func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) 
 		"HEADS": heads, "SIZE": size, "VALUE_SIZE": state[2], "COLUMNS": columns, "PARTS": parts, "OWN": own, "WIDTH": width, "ROWS": rows,
 		"DECAYS": decays, "DELTA": o[ir.LinearBeta].Exists(), "SCALE": p.Op.Scale, "EPSILON": p.Op.Epsilon,
 	})
+	keyWidth := emit.Width(state[1], 4)
+	k.Define(emit.Macros{"BLOCK": block, "KEY_WIDTH": keyWidth, "DOT_PARTS": max(min(k.Local/(rows*block), parts), 1)})
 	impl.DescribeRuns(k, p.Value, p.Uses, state, width)
 	row, head, element := ir.Axis(0), ir.Axis(1), ir.Axis(2)
 	shared := func(x ir.Value) ir.Expr { return x.Load(row, head.Div(state[0].Div(x.Dim(1))), element) }
@@ -74,8 +96,8 @@ func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) 
 	if given := o[ir.LinearBeta]; given.Exists() {
 		beta = given.Load(row, head)
 	}
-	k.Function("load_q", 3, 1, shared(o[ir.LinearQ]))
-	k.Function("load_k", 3, 1, shared(o[ir.LinearK]))
+	k.Function("load_q", 3, keyWidth, shared(o[ir.LinearQ]))
+	k.Function("load_k", 3, keyWidth, shared(o[ir.LinearK]))
 	k.Load("load_v", o[ir.LinearV], width)
 	k.Function("load_decay", 3, 1, decay)
 	k.Function("load_beta", 2, 1, beta)

@@ -36,7 +36,7 @@ func shapeDot(p impl.MatMul, dev impl.Device) dotShape {
 func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	s := shapeDot(p, dev)
 	k := templates.Kernel(s.local, p.Batch.Mul(p.M.CeilDiv(s.tokens)).Mul(p.N.CeilDiv(s.rows*s.tiles)), "team", "packed", "dot")
-	k.Define(emit.Macros{"TOKENS": s.tokens, "ROWS": s.rows, "TILES": s.tiles, "WIDTH": s.width, "LANES": s.local, "UNROLLED": s.run == s.width && (dev.CPU || s.tokens == 1)})
+	k.Define(emit.Macros{"TOKENS": s.tokens, "ROWS": s.rows, "TILES": s.tiles, "WIDTH": s.width, "LANES": s.local, "UNROLLED": s.run == s.width})
 	p.Describe(k, 1)
 	p.DescribeIndex(k)
 	loadWeights(k, p, s.run, s.width)

@@ -24,6 +24,8 @@ const (
 	warpKeys = 16
 	// Many tokens get work-groups of this many warps, several to a multiprocessor, so that one loads while another adds up.
 	smallWarps = 2
+	// A token with few KV heads gets larger ones, to have this many warps in all. Splitting its keys would cost more.
+	tokenWarps = 32
 	// A team in a resident work-group has at least this many.
 	teamWarps = 4
 )
@@ -67,6 +69,9 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	tokenTasks, appends := p.KVHeads*impl.CeilDiv(p.Group, rows), p.CanAppend()
 	resident := !p.Mixed && p.Batch.AtMost(mostTokens)
 	warps, teams := max(smallWarps, valueParts), 1
+	for warps < residentWarps/2 && warps*tokenTasks < tokenWarps {
+		warps *= 2
+	}
 	slots := residentWarps / warps * dev.ComputeUnits
 	localBytes := func() int {
 		return teams*(4*warps*rows*(valuePart+6)+2*(rows*p.Size+p.LongestRun()*(p.Size+p.ValueSize))) + 16

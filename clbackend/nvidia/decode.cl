@@ -42,14 +42,15 @@ INLINE void fetch_keys(const Args *a, Rows *rows, int part, size_t first, int lo
   EACH(j, 2) EACH(i, KEY_PART / 32) {
     rows->keys[j][i] = HAS_KEY(part, i) ? load_once(KEYS + (ROW_AT(KEY_ROW(j)) * (SIZE / 8) + KEY_VECTOR(part, i))) : 0;
   }
+  if (part == 0) EACH(later, KEY_PARTS - 1) {
+    prefetch_line(KEYS + (ROW_AT(LANE / 2) * (SIZE / 8) + min((later + 1) * (KEY_PART / 8) + LANE % 2 * 8, SIZE / 8 - 1)));
+  }
 }
 
-INLINE void fetch(const Args *a, Rows *rows, size_t first, int low, int high) {
-  fetch_keys(a, rows, 0, first, low, high);
+INLINE void fetch_values(const Args *a, Rows *rows, size_t first, int low, int high) {
   EACH(j, 4) EACH(i, VALUE_PART / 64) {
     rows->values[j][i] = HAS_VALUE(i) ? load_once(VALUES + (ROW_AT(VALUE_ROW(j)) * (VALUE_SIZE / 8) + VALUE_VECTOR(i))) : 0;
   }
-  EACH(part, KEY_PARTS - 1) prefetch_line(KEYS + (ROW_AT(LANE / 2) * (SIZE / 8) + min((part + 1) * (KEY_PART / 8) + LANE % 2 * 8, SIZE / 8 - 1)));
 }
 
 // The new rows, from the one given on, may have been fetched before they were written.
@@ -149,7 +150,10 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
 #define FIND_ROWS(position) find_row(a, cache, kv_head, min(position, live - 1))
   int own_row = APPEND && end == live && first_head == 0 ? FIND_ROWS(live - 1) : -1, place = FIND_ROWS(first), next = FIND_ROWS(first + PASS);
   Rows rows = {0};
-  if (first < end) fetch(a, &rows, place, oldest - first, end - 1 - first);
+  if (first < end) {
+    fetch_keys(a, &rows, 0, place, oldest - first, end - 1 - first);
+    fetch_values(a, &rows, place, oldest - first, end - 1 - first);
+  }
   if (EARLY) AWAIT_INPUTS(a);
   if (begin >= end) return;
   stage(a, team, batch, kv_head, first_head, end >= live - earlier ? earlier + 1 : 0, own_row);
@@ -170,6 +174,8 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
         EACH(j, 2) mma_top(scores + 2 * j, query.hi, rows.keys[j][i].hi);
       }
     }
+    // The next keys are on their way while these values are added.
+    if (first + PASS < end) fetch_keys(a, &rows, 0, next, 0, end - 1 - first - PASS);
     EACH(j, 4) {
       float given = score(a, batch, head, 0, min(first + VALUE_ROW(j), end - 1), scores[j]);
       highest = fmax(highest, scores[j] = first + VALUE_ROW(j) < end && (!WINDOW || first + VALUE_ROW(j) >= oldest) ? given : -INFINITY);
@@ -181,7 +187,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     EACH(j, 4) total += scores[j] = fast_exp(scores[j] - base);
     add_values(sums, &rows, (uint2)(pack(scores[0], scores[1]), pack(scores[2], scores[3])));
     first += PASS;
-    if (first < end) fetch(a, &rows, place = next, 0, end - 1 - first), next = FIND_ROWS(first + PASS);
+    if (first < end) fetch_values(a, &rows, place = next, 0, end - 1 - first), next = FIND_ROWS(first + PASS);
   }
   total = row_sum(total);
   if (TEAM_WARP < WARPS && LANE_ROW < ROWS) {

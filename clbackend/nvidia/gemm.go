@@ -49,15 +49,22 @@ func stageBytes(t impl.Tile, vector int) int { return (t.M*8 + t.N*gemmDepth/vec
 // shapeGEMM takes the tile that the model of their speeds prefers, unless the product only streams weights.
 func shapeGEMM(p impl.MatMul, dev impl.Device, vector int) gemmShape {
 	if p.Op.Slices > 0 { // Experts make work-groups enough, and a group of rows is one tile.
-		tile := impl.Tile{M: impl.Class(p.M, mostTokens, gemmDepth, 2), N: 2 * gemmDepth}
-		return gemmShape{tile, sym.Const(1), 1, 1, localMem(dev) / stageBytes(tile, vector), false}
+		tile, strides := impl.Tile{M: impl.Class(p.M, mostTokens, gemmDepth, 2), N: 2 * gemmDepth}, 1
+		if p.Op.Bits > 0 && tile.M == mostTokens {
+			strides = 2
+		}
+		return gemmShape{tile, sym.Const(1), 1, strides, localMem(dev) / stageBytes(tile, vector) / strides, false}
 	}
 	if streams(p, dev) {
-		tile, room, strides := impl.Tile{M: impl.Class(p.M, fewestStreamed, mostStreamed, 2), N: gemmDepth}, localMem(dev)/streamGroups, 1
+		tile, groups, strides := impl.Tile{M: impl.Class(p.M, fewestStreamed, mostStreamed, 2), N: gemmDepth}, streamGroups, 1
+		if rows := impl.CeilDiv(p.N.Fix(), dev.ComputeUnits); p.Op.Bits > 0 && rows > groups*tile.N && rows <= 4*tile.N {
+			tile.N, groups = 2*tile.N, 2 // Narrow ones would need a second wave, which would be nearly empty.
+		}
+		room := localMem(dev) / groups
 		if p.Op.Bits > 0 && 2*fewestStages*stageBytes(tile, vector) <= room {
 			strides = 2
 		}
-		splits := max(min(streamGroups*dev.ComputeUnits/impl.CeilDiv(p.N.Fix(), tile.N), mostJoinedTokens/tile.M), 1)
+		splits := max(min(groups*dev.ComputeUnits/impl.CeilDiv(p.N.Fix(), tile.N), mostJoinedTokens/tile.M), 1)
 		return gemmShape{tile, sym.Const(splits), splits, strides, room / stageBytes(tile, vector) / strides, true}
 	}
 	tiles := slices.DeleteFunc(slices.Clone(gemmTiles), func(t impl.Tile) bool {

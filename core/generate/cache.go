@@ -36,11 +36,11 @@ func (c *cache) mostPages(maxAlloc int) int {
 	return most
 }
 
-// grow does one of so many shares of the work of reaching target pages, and keeps what they hold. Their number is a size
-// like any other, so it compiles nothing. After a failure the cache must be released.
+// grow does one of so many shares of the work that is left to reach target pages, and keeps what they hold. Their
+// number is a size like any other, so it compiles nothing. After a failure the cache must be released.
 func (c *cache) grow(s *session.Session, lane *session.Lane, shares int) error {
 	c.pools = append(c.pools, make([]*session.Value, len(c.infos)-len(c.pools))...)
-	for end := min(c.grown+(len(c.infos)+shares-1)/shares, len(c.infos)); c.grown < end; c.grown++ {
+	for end := min(c.grown+(len(c.infos)-c.grown+shares-1)/shares, len(c.infos)); c.grown < end; c.grown++ {
 		i, info := c.grown, c.infos[c.grown]
 		pool, err := s.Allocate(info.dtype, []int{c.target, info.heads, info.tokens, info.size})
 		if err != nil {

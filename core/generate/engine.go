@@ -13,7 +13,7 @@ import (
 
 const (
 	// mostRows bounds a step's scratch memory. Tensor cores are already saturated at half of it, which is therefore
-	// all that prompts get while other requests wait for their tokens.
+	// the most while requests wait for their tokens. A few rows more would cost a whole row of tiles.
 	mostRows, busyRows = 1024, 512
 	// mostRunning bounds a step's choices, whose logits are kept.
 	mostRunning = 256

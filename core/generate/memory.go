@@ -17,8 +17,8 @@ const (
 	expectedTokens = 1024
 	// Growing holds up every request, so it is done in large steps, and in larger ones up to this many bytes.
 	smallCache = 64 << 20
-	// While answers are being decoded and there are pages left, it is spread over this many steps.
-	growthSteps = 4
+	// While answers are being decoded and there are pages left, it is spread over up to this many steps.
+	growthSteps = 16
 	// One sequence needs its own slot, beside the spare one. Slots may take this share of the room, since each is also a
 	// request that can run.
 	fewestSlots, slotsShare = 2, 3
@@ -95,7 +95,8 @@ func (g *Generator) reservePages(ctx context.Context, s *step) error {
 			c.target, c.grown = wanted, 0
 		}
 		if needed <= c.pages && s.Parts[0].Count == 1 {
-			shares = growthSteps
+			stepsLeft, sharesLeft := (c.pages-needed)/state.PagesFor(s.Rows), growthSteps-c.grown*growthSteps/len(c.infos)
+			shares = min(1+stepsLeft, sharesLeft)
 		}
 		if c.target > c.pages {
 			if err := c.grow(r.session, r.lane, shares); err != nil {
@@ -112,7 +113,7 @@ func (g *Generator) pagesWanted(s *step) int {
 	pool, have := g.scheduler.Pool, g.model.cache.pages
 	soon := pool.Size()
 	if len(s.Parts) > 1 { // Starting early leaves time to spread the work.
-		soon = max(soon, min(soon+have/4, pool.Kept()))
+		soon = max(soon, min(soon+have/3, pool.Kept()))
 	}
 	if soon <= have && s.Rows <= len(s.Parts)*ir.LongestRun {
 		return have

@@ -60,7 +60,7 @@ func (s *Scheduler) fill(step *Step, joins func(*Request) bool) {
 	}
 	decoding, rows := len(step.Parts), s.Rows
 	if decoding > 0 {
-		rows = min(rows, step.Rows+s.BusyRows)
+		rows = min(rows, max(s.BusyRows, step.Rows+s.BusyRows/2))
 	}
 	s.prefill(step, rows, joins)
 	if len(step.Parts) == decoding && !s.Alone && !s.recurs() {

@@ -12,7 +12,8 @@ import (
 
 // Config holds a Scheduler's limits, and what it must know of the model. It may be changed between steps.
 type Config struct {
-	// Rows bounds a step. BusyRows bounds the rows of prompts in one that decodes too, which delay those tokens.
+	// Rows bounds a step. BusyRows bounds one that decodes too, since prompts delay those tokens. They get half of it
+	// in any case.
 	Rows, BusyRows int
 	// DraftRows bounds a step with drafts. Beyond it more rows aren't nearly free.
 	DraftRows int

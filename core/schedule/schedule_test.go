@@ -344,7 +344,7 @@ func TestALongPromptLeavesRoomForDecoding(t *testing.T) {
 	s.submit(s.tokens(4000), 1)
 	for range 7 {
 		s.advance()
-		if s.inFlight.Parts[0].Request != decoding || s.inFlight.Rows != 1+roomy.BusyRows {
+		if s.inFlight.Parts[0].Request != decoding || s.inFlight.Rows != roomy.BusyRows {
 			t.Fatalf("a step has %d rows", s.inFlight.Rows)
 		}
 	}

@@ -75,8 +75,9 @@ type timing struct {
 }
 
 // isTimed reports whether an instance has been paced at about its present size, and isQuick whether that took little time.
+// A cache that is small beside the weights adds little time, however fast it grows.
 func (in *instance) isTimed() bool {
-	return in.timed.total > 0 && in.size.scratch <= 2*in.timed.size.scratch && in.size.given <= 2*in.timed.size.given
+	return in.timed.total > 0 && in.size.scratch <= 2*in.timed.size.scratch && in.size.given <= 2*in.timed.size.given+in.weightBytes
 }
 
 func (in *instance) isQuick() bool { return in.isTimed() && in.timed.total < MostAhead }

@@ -107,6 +107,7 @@ func (b *Backend) compile(launches []device.Launch, storage emit.Storage) []devi
 		}
 		kernels[i], built[i] = k, results[i]
 	}
+	defer emit.WriteAhead(kernels, storage)()
 	b.orderChains(kernels, results, storage)
 	b.orderSingles(kernels, results, storage)
 	return built

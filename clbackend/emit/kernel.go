@@ -36,6 +36,8 @@ type Kernel struct {
 	macros    []string
 	functions []function
 	counters  bool
+	// written, unless it is empty, is what body returns.
+	written string
 }
 
 // Edit changes a program's binary between compiling and loading. Key stands for Apply in the cache.

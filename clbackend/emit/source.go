@@ -7,7 +7,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -127,7 +129,28 @@ func (k *Kernel) fields(storage Storage) string {
 	return text.String()
 }
 
+// WriteAhead writes kernels' accessors side by side, which for a large model takes as long as a good part of its upload.
+// They serve, for this storage alone, until forget is called. Writing only repeats the arithmetic on sizes that describing
+// the kernel did, so it changes no scope.
+func WriteAhead(kernels []*Kernel, storage Storage) (forget func()) {
+	var writers sync.WaitGroup
+	for _, k := range kernels {
+		writers.Go(func() {
+			_ = status.Attempt(func() { k.written = k.body(storage) }) // It is thrown again where the text is needed.
+		})
+	}
+	writers.Wait()
+	return func() {
+		for _, k := range kernels {
+			k.written = ""
+		}
+	}
+}
+
 func (k *Kernel) body(storage Storage) string {
+	if k.written != "" {
+		return k.written
+	}
 	parts := append([]string{fmt.Sprintf("#define LOCAL %d", k.Local)}, k.macros...)
 	if !k.hasLocalMemory() {
 		parts = append(parts, "typedef int Shared;")

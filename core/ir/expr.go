@@ -83,9 +83,13 @@ func (e Expr) Source() Value { return e.data().source }
 func (e Expr) Text() string { return e.data().text }
 
 // Args returns e's operands.
-func (e Expr) Args() []Expr {
+func (e Expr) Args() []Expr { return e.appendArgs(nil) }
+
+// mostUsualArgs is the rank of nearly every load.
+const mostUsualArgs = 6
+
+func (e Expr) appendArgs(args []Expr) []Expr {
 	d := e.data()
-	var args []Expr
 	if d.kind == KindLoad {
 		for list := d.a.data(); list.kind == kindList; list = list.b.data() {
 			args = append(args, list.a)

@@ -7,19 +7,49 @@ import (
 
 // Visit calls f once for each distinct subexpression, operands first.
 func (e Expr) Visit(f func(Expr)) {
-	seen := map[Expr]bool{}
-	var visit func(Expr)
-	visit = func(e Expr) {
-		if !e.Exists() || seen[e] {
-			return
-		}
-		seen[e] = true
-		for _, arg := range e.Args() {
-			visit(arg)
-		}
-		f(e)
+	var seen memo
+	e.visit(&seen, f)
+}
+
+func (e Expr) visit(seen *memo, f func(Expr)) {
+	if _, before := seen.find(e); before {
+		return
 	}
-	visit(e)
+	seen.add(e, e)
+	var room [mostUsualArgs]Expr
+	for _, arg := range e.appendArgs(room[:0]) {
+		arg.visit(seen, f)
+	}
+	f(e)
+}
+
+// A memo maps expressions to others. Most walks are short, and a map would be most of their cost.
+type memo struct {
+	keys, values [32]Expr
+	count        int
+	rest         map[Expr]Expr
+}
+
+// find knows the absent expression from the start.
+func (m *memo) find(e Expr) (Expr, bool) {
+	if i := slices.Index(m.keys[:m.count], e); i >= 0 {
+		return m.values[i], true
+	}
+	value, found := m.rest[e]
+	return value, found || !e.Exists()
+}
+
+func (m *memo) add(e, value Expr) Expr {
+	if m.count < len(m.keys) {
+		m.keys[m.count], m.values[m.count] = e, value
+		m.count++
+		return value
+	}
+	if m.rest == nil {
+		m.rest = make(map[Expr]Expr, 2*len(m.keys))
+	}
+	m.rest[e] = value
+	return value
 }
 
 // Find returns the distinct subexpressions of one kind.
@@ -50,32 +80,33 @@ func (e Expr) Cost() int {
 // Replace rebuilds e from its leaves up. f gets each subexpression and its rebuilt operands, and returns what to put
 // in its place, or no expression to keep it.
 func (e Expr) Replace(f func(old Expr, args []Expr) Expr) Expr {
-	done := map[Expr]Expr{{}: {}}
-	var replace func(Expr) Expr
-	replace = func(e Expr) Expr {
-		if result, ok := done[e]; ok {
-			return result
-		}
-		old := e.Args()
-		args := slices.Clone(old)
-		for i := range args {
-			args[i] = replace(args[i])
-			if _, known := args[0].Constant(); known && e.Kind() == KindSelect {
-				// The other branch may load out of bounds, or fault.
-				done[e] = replace(old[2-truth[int64](args[0].Is(1))])
-				return done[e]
-			}
-		}
-		result := f(e, args)
-		if !result.Exists() {
-			if result = e; !slices.Equal(old, args) {
-				result = e.withArgs(args)
-			}
-		}
-		done[e] = result
+	var done memo
+	return e.replace(&done, f)
+}
+
+func (e Expr) replace(done *memo, f func(old Expr, args []Expr) Expr) Expr {
+	if result, found := done.find(e); found {
 		return result
 	}
-	return replace(e)
+	var room [mostUsualArgs]Expr
+	old := e.appendArgs(room[:0])
+	args := make([]Expr, len(old))
+	for i := range args {
+		args[i] = old[i].replace(done, f)
+		if _, known := args[0].Constant(); known && e.Kind() == KindSelect {
+			// The other branch may load out of bounds, or fault.
+			return done.add(e, old[2-truth[int64](args[0].Is(1))].replace(done, f))
+		}
+	}
+	result := f(e, args)
+	switch {
+	case result.Exists():
+	case slices.Equal(old, args):
+		result = e
+	default:
+		result = e.withArgs(args)
+	}
+	return done.add(e, result)
 }
 
 func (e Expr) withArgs(args []Expr) Expr {

@@ -1,8 +1,8 @@
 package sym
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -73,15 +73,15 @@ func (s Shape) Eval(sizes []int, env Env) []int {
 }
 
 // String shows the sizes in the run being compiled, which are the ones that a user knows.
-func (s Shape) String() string { return s.join(func(d Dim) any { return d.Example() }) }
+func (s Shape) String() string { return s.join(func(d Dim) string { return strconv.Itoa(d.Example()) }) }
 
 // Key spells the shape out in symbols. Within a scope, only the same shape has the same key.
-func (s Shape) Key() string { return s.join(func(d Dim) any { return d }) }
+func (s Shape) Key() string { return s.join(Dim.String) }
 
-func (s Shape) join(show func(Dim) any) string {
+func (s Shape) join(show func(Dim) string) string {
 	words := make([]string, len(s))
 	for i, d := range s {
-		words[i] = fmt.Sprint(show(d))
+		words[i] = show(d)
 	}
 	return "[" + strings.Join(words, ",") + "]"
 }

@@ -1,47 +1,33 @@
-// Package clbackend is the OpenCL back end: it picks implementations, builds them, and records and replays launches.
+// Package clbackend is the OpenCL back end. It opens a device, and joins the packages below it into a device.Device:
+// dispatch selects kernels, selfcheck and tune try them, build compiles them, and replay launches them.
 package clbackend
 
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/clbackend/dispatch"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/clbackend/mem"
 	"github.com/ort-cl/ort_cl/clbackend/program"
+	"github.com/ort-cl/ort_cl/clbackend/trial"
+	"github.com/ort-cl/ort_cl/clbackend/tune"
 	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/options"
-	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 // Backend implements device.Device on one OpenCL device.
 type Backend struct {
-	context      *cl.Context
-	capabilities impl.Device
-	replay       string
-	allocator    *mem.Allocator
-	cache        *program.Cache
-	findings     *program.Findings
-	// onTrial marks a back end that is only testing kernels for another.
-	onTrial bool
-
-	list atomic.Pointer[[]candidate]
-	// vetted holds the names of the implementations that have passed their check.
-	vetted sync.Map
-	// tuning is the option enable_auto_tune. The counts are of products.
-	tuning        int
-	toTune, tuned atomic.Int64
-
-	lock     sync.Mutex
-	programs []*cl.Program
-	entries  map[string]*order // by source
-	// loaded holds the programs that were found through the index of kernels, by key.
-	loaded sync.Map
-	// building counts the batches in the background, which are cancelled with open.
-	building sync.WaitGroup
-	open     context.Context //nolint:containedctx // It spans the back end's life.
-	cancel   context.CancelFunc
+	pipeline
+	cache    *program.Cache
+	findings *program.Findings
+	lab      trial.Lab
+	tuner    tune.Tuner
+	// checked holds the names of the implementations that have passed their check at first use.
+	checked sync.Map
 }
 
 // Devices lists the OpenCL devices.
@@ -72,14 +58,19 @@ func Open(opts options.Options) (*Backend, error) {
 // newBackend takes over the context, and releases it if it fails.
 func newBackend(context *cl.Context, capabilities impl.Device, opts options.Options) (*Backend, error) {
 	b := &Backend{
-		context: context, capabilities: capabilities, replay: opts.Replay, tuning: opts.AutoTune, entries: map[string]*order{},
-		allocator: &mem.Allocator{Context: context, Limit: opts.MemoryLimit},
-		cache:     program.NewCache(context, opts.CacheDir, program.Compilers{Most: opts.Compilers, Seconds: opts.CompileTimeout}),
-		findings:  program.FindingsOf(context.Device, opts.CacheDir),
+		pipeline: pipeline{context: context, capabilities: capabilities, allocator: &mem.Allocator{Context: context, Limit: opts.MemoryLimit}},
+		cache:    program.NewCache(context, opts.CacheDir, program.Compilers{Most: opts.Compilers, Seconds: opts.CompileTimeout}),
+		findings: program.FindingsOf(context.Device, opts.CacheDir),
 	}
-	b.begin()
+	b.capabilities.ArgumentBytes = context.Device.ArgumentBytes
+	b.assemble(dispatch.CandidatesFor(overlays, capabilities, opts.Overlays), b.cache, b.warnOnce)
+	b.lab = trial.Lab{List: b.list, Open: b.openTrial}
+	b.tuner = tune.Tuner{Lab: &b.lab, Findings: b.findings, Level: opts.AutoTune, Warn: b.warnOnce, Lost: context.Lost}
+	b.queues.Mode, b.queues.CommandBuffersPay = opts.Replay, b.tuner.CommandBuffersPay
 	b.cache.Expect()
-	b.listImplementations(opts.Overlays)
+	for _, overlay := range dispatch.Serving(overlays, capabilities, opts.Overlays) {
+		b.probe(overlay)
+	}
 	if err := b.chooseStorage(opts); err != nil {
 		b.Close()
 		return nil, err
@@ -87,52 +78,37 @@ func newBackend(context *cl.Context, capabilities impl.Device, opts options.Opti
 	return b, nil
 }
 
-// Name implements device.Device.
-func (b *Backend) Name() string { return b.context.Device.Name }
+// UseBundle gives the back end programs that travel with a model. Call it before anything is built.
+func (b *Backend) UseBundle(bundle *program.Bundle) { b.cache.Bundle = bundle }
 
-// MaxAlloc implements device.Device.
-func (b *Backend) MaxAlloc() int { return b.capabilities.MaxAlloc }
-
-// Memory implements device.Device.
-func (b *Backend) Memory() int { return lowered(b.context.Device.GlobalMem, b.allocator.Limit) }
-
-// Alloc implements device.Device.
-func (b *Backend) Alloc(bytes int) (device.Buffer, error) {
-	return b.allocWith(bytes, b.allocator.Alloc)
+// Select implements device.Device.
+func (b *Backend) Select(v ir.Value, uses ir.Uses) ([]device.Launch, error) {
+	builtIn, err := b.pipeline.Select(v, uses)
+	return b.tuner.Prefer(builtIn, uses), err
 }
 
-func (b *Backend) allocWith(bytes int, alloc func(int) (*mem.Slab, error)) (device.Buffer, error) {
-	if bytes > b.MaxAlloc() {
-		return nil, status.Errorf(status.OutOfMemory, "a tensor of %d bytes is above the device's largest allocation, %d", bytes, b.MaxAlloc())
+// Build implements device.Device.
+func (b *Backend) Build(ctx context.Context, launches []device.Launch, storage func(ir.Value) (tensor.DType, bool)) ([]device.Kernel, error) {
+	err := b.checkFirstUse(launches)
+	if err == nil {
+		err = b.tuner.Tune(ctx, launches)
 	}
-	slab, err := alloc(bytes)
 	if err != nil {
-		return nil, err
+		return nil, b.list.Restrict(err, b.warn)
 	}
-	return slab, nil
+	return b.pipeline.Build(ctx, launches, storage)
 }
 
 // Counters implements device.Device.
 func (b *Backend) Counters() device.Counters {
-	counts := b.allocator.Counts()
-	return device.Counters{
-		ProgramsBuilt: b.cache.Built(), Bytes: counts.Bytes, ImageBytes: counts.ImageBytes, Allocations: counts.Allocations,
-		Tuned: int(b.tuned.Load()), ToTune: int(b.toTune.Load()),
-	}
+	counters := b.pipeline.Counters()
+	counters.ProgramsBuilt = b.cache.Built()
+	counters.Tuned, counters.ToTune = b.tuner.Progress()
+	return counters
 }
 
 // Close frees the programs. Release every queue and buffer first.
 func (b *Backend) Close() {
-	b.releasePrograms()
+	b.builder.Close()
 	b.context.Release()
-}
-
-func (b *Backend) begin() { b.open, b.cancel = context.WithCancel(context.Background()) }
-
-func (b *Backend) releasePrograms() {
-	b.cancel()
-	b.building.Wait()
-	for _, built := range b.programs {
-		built.Release()
-	}
 }

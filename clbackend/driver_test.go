@@ -11,6 +11,8 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/clbackend/program"
+	"github.com/ort-cl/ort_cl/clbackend/selfcheck"
+	"github.com/ort-cl/ort_cl/clbackend/tune"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/options"
@@ -95,7 +97,7 @@ func TestAnImplementationThatFailsIsReplaced(t *testing.T) {
 func TestABaseKernelThatFailsToBuildIsAnError(t *testing.T) {
 	b := misbehave(t, standin.Settings{"find": "compute(a, first)", "replace": "no_such_name"}).open(t, cpuProfile.device, options.Options{})
 	_, err := device.Reselecting(func() (*plan.Plan, error) {
-		return plan.Compile(t.Context(), b, []ir.Value{samples()[0].value}, new(plan.Checks))
+		return plan.Compile(t.Context(), b, []ir.Value{selfcheck.Samples()[0].Value}, new(plan.Checks))
 	})
 	if status.CodeOf(err) != status.DeviceError || !strings.Contains(err.Error(), "generic/map") || !strings.Contains(err.Error(), "no_such_name") {
 		t.Errorf("got %v, want the implementation's name and the compiler's log", err)
@@ -188,10 +190,11 @@ func TestAutomaticReplayRecordsWhereThatPays(t *testing.T) {
 	for gains, want := range map[string][]string{"true": {"list", "list", "command_buffer", "list"}, "false": {"list", "list", "list", "list"}} {
 		t.Run(gains, func(t *testing.T) {
 			b := misbehave(t, standin.Settings{"command_buffer": "1.0.0"}).open(t, cpuProfile.device, options.Options{Replay: "auto"})
-			if raced, err := b.raceReplays(); err != nil || raced != "true" && raced != "false" {
+			_, err := b.tuner.CommandBuffersPay()
+			if raced := b.findings.Get(program.Speeds, tune.CommandBuffersKey); err != nil || raced != "true" && raced != "false" {
 				t.Fatalf("the race gave %q, %v", raced, err)
 			}
-			b.findings.Set(program.Speeds, commandBuffersPay, gains)
+			b.findings.Set(program.Speeds, tune.CommandBuffersKey, gains)
 			if modes := replayAtSizes(t, b, 1, 300, 300, 300, 9); !slices.Equal(modes, want) {
 				t.Errorf("replayed as %v, want %v", modes, want)
 			}

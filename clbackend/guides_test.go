@@ -8,6 +8,8 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/clbackend/program"
+	"github.com/ort-cl/ort_cl/clbackend/selfcheck"
+	"github.com/ort-cl/ort_cl/clbackend/tune"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/options"
@@ -59,7 +61,7 @@ func TestTheLastResortIsChecked(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := misbehave(t, standin.Settings{"find": c.find, "replace": c.replace, "driver": "0.1"}).open(t, gpuProfile.device, options.Options{})
 			_, err := device.Reselecting(func() (*plan.Plan, error) {
-				return plan.Compile(t.Context(), b, []ir.Value{samples()[c.sample].value}, new(plan.Checks))
+				return plan.Compile(t.Context(), b, []ir.Value{selfcheck.Samples()[c.sample].Value}, new(plan.Checks))
 			})
 			if status.CodeOf(err) != status.DeviceError || !strings.Contains(err.Error(), name) || !strings.Contains(err.Error(), "result is wrong") {
 				t.Errorf("got %v", err)
@@ -109,14 +111,14 @@ func TestAnOverlayMustBeatTheGenericKernels(t *testing.T) {
 	for _, c := range []struct {
 		verdict, overlays string
 		used              []bool
-	}{{faster, "auto", []bool{true}}, {slower, "auto", []bool{false}}, {slower, "all", []bool{true}}, {"", "auto", []bool{false, true}}} {
+	}{{tune.Faster, "auto", []bool{true}}, {tune.Slower, "auto", []bool{false}}, {tune.Slower, "all", []bool{true}}, {"", "auto", []bool{false, true}}} {
 		t.Run(c.verdict+c.overlays, func(t *testing.T) {
 			m := misbehave(t, standin.Settings{"driver": "0.1"})
 			dev := impl.Device{ComputeUnits: 2, MaxWorkGroup: 256, LocalMem: 32 << 10, LocalMemIsReal: true, Subgroups: m.device.Subgroups}
 			b := m.open(t, dev, options.Options{Overlays: c.overlays})
-			b.findings.Set(program.Speeds, b.raceKey(name), c.verdict)
-			used, kept := normCase.check(t, b).Implementations[name] > 0, b.findings.Get(program.Speeds, b.raceKey(name))
-			if !slices.Contains(c.used, used) || kept == "" || c.overlays == "auto" && used != (kept == faster) {
+			b.findings.Set(program.Speeds, b.verdictKey(name), c.verdict)
+			used, kept := normCase.check(t, b).Implementations[name] > 0, b.findings.Get(program.Speeds, b.verdictKey(name))
+			if !slices.Contains(c.used, used) || kept == "" || c.overlays == "auto" && used != (kept == tune.Faster) {
 				t.Errorf("it was used: %v, and the verdict is %q", used, kept)
 			}
 		})

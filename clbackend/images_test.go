@@ -6,6 +6,8 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/clbackend/program"
+	"github.com/ort-cl/ort_cl/clbackend/selfcheck"
+	"github.com/ort-cl/ort_cl/clbackend/tune"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/status"
@@ -152,10 +154,10 @@ func TestAutomaticStorage(t *testing.T) {
 		t.Error("a CPU has tried images unasked")
 	}
 	b := m.openWithImages(t, options.Options{Storage: "auto", AutoTune: 1})
-	if raced := b.findings.Get(program.Speeds, imagesPay); raced == "" || (raced == "true") != b.capabilities.UseImages || m.Count("clCreateImage") == 0 {
+	if raced := b.findings.Get(program.Speeds, tune.ImagesKey); raced == "" || (raced == "true") != b.capabilities.UseImages || m.Count("clCreateImage") == 0 {
 		t.Errorf("the race gave %q, and images are used: %v", raced, b.capabilities.UseImages)
 	}
-	b.findings.Set(program.Speeds, imagesPay, "true")
+	b.findings.Set(program.Speeds, tune.ImagesKey, "true")
 	for storage, want := range map[string]int{"auto": 3, "buffer": 0} {
 		if got := threeImages.check(t, m.openWithImages(t, options.Options{Storage: storage})).ImageTensors; got != want {
 			t.Errorf("once images have won, storage=%s makes %d of them, want %d", storage, got, want)
@@ -182,9 +184,9 @@ func TestEveryImplementationTakesImages(t *testing.T) {
 		t.Run(p.name, func(t *testing.T) {
 			t.Parallel()
 			b := p.withImages(t, func(*impl.Device) {})
-			for _, c := range b.candidates() {
+			for _, c := range b.list.All() {
 				if p.device.Subgroups == "" && !p.overlay || !strings.HasPrefix(c.Name, "generic/") {
-					if verdict, err := b.verify(c.Name, "list"); verdict != passed {
+					if verdict, err := selfcheck.Verify(&b.lab, c.Name, "list"); verdict != selfcheck.Passed {
 						t.Errorf("%s: %s, %v", c.Name, verdict, err)
 					}
 				}

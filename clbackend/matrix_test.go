@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/clbackend/selfcheck"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/options"
@@ -189,7 +190,7 @@ func TestAUnitWithAnotherLayoutFailsItsCheck(t *testing.T) {
 			dev := c.profile.device
 			dev.StandIn, dev.IgnoreKernelLimits = true, true
 			b := misbehave(t, standin.Settings{"find": c.find, "replace": c.replace}).open(t, dev, options.Options{})
-			if verdict, err := b.verify("matrix/attention", "list"); err != nil || !strings.Contains(verdict, "result is wrong") {
+			if verdict, err := selfcheck.Verify(&b.lab, "matrix/attention", "list"); err != nil || !strings.Contains(verdict, "result is wrong") {
 				t.Errorf("the verdict is %q, %v", verdict, err)
 			}
 		})

@@ -8,8 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ort-cl/ort_cl/clbackend/dispatch"
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/clbackend/trial"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/generate"
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -25,7 +27,7 @@ import (
 type offline struct {
 	*Backend
 	lock    sync.Mutex
-	kernels map[string]*launch // by source
+	kernels map[string]*dispatch.Launch // by source
 }
 
 func newOffline(t *testing.T, dev impl.Device) *offline {
@@ -34,14 +36,14 @@ func newOffline(t *testing.T, dev impl.Device) *offline {
 	b, err := newBackend(context, dev, options.Options{Storage: "buffer"})
 	succeed(t, err)
 	t.Cleanup(b.Close)
-	return &offline{Backend: b, kernels: map[string]*launch{}}
+	return &offline{Backend: b, kernels: map[string]*dispatch.Launch{}}
 }
 
 func (o *offline) Build(_ context.Context, launches []device.Launch, storage func(ir.Value) (tensor.DType, bool)) ([]device.Kernel, error) {
 	o.lock.Lock()
 	defer o.lock.Unlock()
 	for _, l := range launches {
-		o.kernels[l.(*launch).kernel.Source(emit.Storage(storage))] = l.(*launch)
+		o.kernels[l.(*dispatch.Launch).Kernel.Source(emit.Storage(storage))] = l.(*dispatch.Launch)
 	}
 	return make([]device.Kernel, len(launches)), nil
 }
@@ -102,7 +104,7 @@ func (o *offline) generate(t *testing.T, path string) {
 	succeed(t, err)
 }
 
-func weights(t tensor.DType, shape ...int) ir.Value { return ir.Constant(madeUp(t, shape...)) }
+func weights(t tensor.DType, shape ...int) ir.Value { return ir.Constant(trial.MadeUp(t, shape...)) }
 
 // resNet50 has the first two blocks of each stage, whose kernels serve the rest.
 var resNet50 = one("ResNet-50", "", func(g *graph) ir.Value {

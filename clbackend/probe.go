@@ -1,20 +1,24 @@
 package clbackend
 
 import (
-	"bytes"
-	"cmp"
-	"fmt"
 	"sync"
 
+	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/clbackend/dispatch"
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
-	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/clbackend/selfcheck"
+	"github.com/ort-cl/ort_cl/core/ir"
 )
 
 // passedProbes saves later sessions from repeating a probe.
 var passedProbes sync.Map
 
+// probe finds out whether an overlay may use what the driver doesn't document.
 func (b *Backend) probe(overlay impl.Overlay) {
+	if overlay.Probe == nil || b.capabilities.Documented {
+		return
+	}
 	key := [3]any{b.context.Device, overlay.Name, b.capabilities}
 	if _, before := passedProbes.Load(key); !before {
 		probe := overlay.Probe(b.capabilities)
@@ -31,29 +35,30 @@ func (b *Backend) probe(overlay impl.Overlay) {
 }
 
 func (b *Backend) runProbe(probe *impl.Probe) error {
-	kernels := b.compile([]device.Launch{&launch{name: "probe", kernel: probe.Kernel}}, emit.AsDeclared)
-	if err := b.await(kernels); err != nil {
+	owner := dispatch.Candidate{Implementation: impl.Implementation{Name: "probe"}}
+	kernels := b.builder.Start(owner.Launches(impl.Plan{probe.Kernel}, ir.Value{}, nil), emit.AsDeclared)
+	if err := b.builder.Await(kernels); err != nil {
 		return err
 	}
-	q, err := b.NewQueue()
-	if err != nil {
+	return selfcheck.Probe(b, kernels[0], probe.Want)
+}
+
+// probeImages returns nil if images work as they are now set.
+func (b *Backend) probeImages() error {
+	key := [3]any{b.context.Device, "images", b.capabilities}
+	if _, before := passedProbes.Load(key); before {
+		return nil
+	}
+	if b.capabilities.Bindless { // A driver without them would reject the compiler's options, which says less.
+		image, err := b.context.NewImage(cl.Image{Channel: cl.FloatChannel, Width: 1, Height: 1, Bindless: true})
+		if err != nil {
+			return err
+		}
+		image.Release()
+	}
+	if err := selfcheck.Images(&b.lab); err != nil {
 		return err
 	}
-	defer q.Release()
-	result, err := b.Alloc(len(probe.Want))
-	if err != nil {
-		return err
-	}
-	defer result.Release()
-	recording, err := q.Record([]device.Step{{Kernel: kernels[0], Places: []int{0}}})
-	if err != nil {
-		return err
-	}
-	defer recording.Release()
-	place, got := device.Region{Buffer: result}, make([]byte, len(probe.Want))
-	err = cmp.Or(q.Zero(place, len(got)), recording.Replay(device.Frame{Places: []device.Region{place}, Params: []int64{1}}), q.Read(place, got))
-	if _, finished := q.Finish(); err != nil || finished != nil || bytes.Equal(got, probe.Want) {
-		return cmp.Or(err, finished)
-	}
-	return fmt.Errorf("its result begins %x, want %x", got[:min(len(got), 16)], probe.Want[:min(len(got), 16)])
+	passedProbes.Store(key, true)
+	return nil
 }

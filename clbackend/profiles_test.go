@@ -9,6 +9,7 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/generic"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/clbackend/selfcheck"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/plan"
@@ -133,7 +134,7 @@ func TestEveryFamily(t *testing.T) {
 	tiny := profile{"tiny", capabilitiesOf(&cl.Device{ComputeUnits: 1, MaxWorkGroup: 12, LocalMem: 1 << 10}, options.Limits{}), false}
 	for _, p := range []profile{gpuNamed("adreno"), tiny, cpuProfile} {
 		b := p.open(t)
-		for _, c := range b.candidates() {
+		for _, c := range b.list.All() {
 			unchecked[c.Name] = unchecked[c.Name] || !strings.HasPrefix(c.Name, "generic/")
 		}
 		for _, check := range b.selfTest() {
@@ -152,8 +153,8 @@ func TestEveryFamily(t *testing.T) {
 func TestNVIDIASelfTest(t *testing.T) {
 	b := hopperProfile.open(t)
 	for _, implementation := range overlays[0].Implementations {
-		accepted, _ := b.samplesFor(implementation.Name)
-		if verdict, err := b.verify(implementation.Name, "list"); verdict != passed || len(accepted) == 0 {
+		accepted, _ := selfcheck.SamplesFor(b.list, implementation.Name)
+		if verdict, err := selfcheck.Verify(&b.lab, implementation.Name, "list"); verdict != selfcheck.Passed || len(accepted) == 0 {
 			t.Errorf("%s, on %d samples: %s, %v", implementation.Name, len(accepted), verdict, err)
 		}
 	}

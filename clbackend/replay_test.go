@@ -75,7 +75,7 @@ func TestAnOutputMayOverlapAnInput(t *testing.T) {
 func TestTheDriversOwnCommandBuffers(t *testing.T) {
 	needs(t, "command buffers", testDevice(t).CommandBuffers != "")
 	b := cpuProfile.open(t)
-	b.replay = "command_buffer"
+	b.queues.Mode = "command_buffer"
 	if modes := replayAtSizes(t, b, 1, 310, 300, 5000, 7); slices.Contains(modes, "list") {
 		t.Errorf("replayed as %v", modes)
 	}

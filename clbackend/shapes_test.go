@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ort-cl/ort_cl/clbackend/dispatch"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/generate"
@@ -97,7 +98,7 @@ func (m realModel) outline(t *testing.T, memory []byte) *onnx.Model {
 
 // A paperDevice selects kernels, notes them, and stops there.
 type paperDevice struct {
-	*Backend
+	pipeline
 	launches []device.Launch
 	declined []string
 }
@@ -123,7 +124,7 @@ func (b *paperBuffer) Whole() (uintptr, int)                { return reflect.Val
 func (*paperBuffer) Release()                               {}
 
 func (d *paperDevice) Select(v ir.Value, uses ir.Uses) ([]device.Launch, error) {
-	launches, err := d.Backend.Select(v, uses)
+	launches, err := d.pipeline.Select(v, uses)
 	if name := v.Op.Name(); err != nil && name != "Dequantise" {
 		d.declined = append(d.declined, fmt.Sprintf("%v falls to its decomposition: %v", v, err))
 	}
@@ -137,10 +138,9 @@ func (d *paperDevice) Build(_ context.Context, launches []device.Launch, _ func(
 
 // selectFor has a generator begin a step of so many streams, or else of a prompt.
 func selectFor(t *testing.T, graph *onnx.Model, dev impl.Device, rows int) *paperDevice {
-	d := &paperDevice{Backend: &Backend{capabilities: dev, onTrial: true}}
-	d.capabilities.Documented = true // so that nothing is probed
-	d.listImplementations("auto")
-	d.capabilities = dev
+	d := &paperDevice{pipeline: pipeline{capabilities: dev}}
+	d.capabilities.ArgumentBytes = 1024 // the least that OpenCL allows
+	d.list = dispatch.NewList(&d.capabilities, dispatch.CandidatesFor(overlays, dev, "auto"))
 	s, err := session.New(graph, d, options.Options{})
 	succeed(t, err)
 	g, err := generate.New(s, generate.Config{})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/ort-cl/ort_cl/clbackend/trial"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/session"
@@ -32,7 +33,7 @@ func TestHostMemoryIsSharedWhereThatIsSafe(t *testing.T) {
 		at := func(offset int) *session.Value {
 			return &session.Value{Tensor: tensor.Tensor{Type: f32, Shape: []int{count}, Data: memory[4*offset:][:4*count]}}
 		}
-		copy(at(c.x).Data, madeUp(f32, count).Data)
+		copy(at(c.x).Data, trial.MadeUp(f32, count).Data)
 		m.Set(t, nil)
 		_, err := s.Run(context.Background(), map[string]*session.Value{"x": at(c.x)}, []session.Output{{Name: "y", Into: at(c.y)}})
 		succeed(t, err)

@@ -1,11 +1,11 @@
 package clbackend
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/ort-cl/ort_cl/clbackend/dispatch"
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/clbackend/program"
@@ -47,7 +47,8 @@ func TestTuningKeepsTheFastestKernelThatIsRight(t *testing.T) {
 		t.Run(step.driver, func(t *testing.T) {
 			b := misbehave(t, standin.Settings{"driver": step.driver}).open(t, cpuProfile.device, options.Options{CacheDir: dir, AutoTune: step.level})
 			b.capabilities.Tested = true
-			b.list.Store(&[]candidate{{Implementation: variants}, b.candidate("generic/map"), b.candidate("generic/reduce")})
+			b.list = dispatch.NewList(&b.capabilities, []dispatch.Candidate{{Implementation: variants}, b.list.Named("generic/map"), b.list.Named("generic/reduce")})
+			b.lab.List = b.list
 			logged := warnings(t, func() {
 				if stats := c.check(t, b); stats.Tuned != step.searches || stats.ToTune != step.searches {
 					t.Errorf("level %d made %d searches of %d, want %d", step.level, stats.Tuned, stats.ToTune, step.searches)
@@ -56,7 +57,7 @@ func TestTuningKeepsTheFastestKernelThatIsRight(t *testing.T) {
 			if len(logged) != step.searches || len(logged) > 0 && !strings.Contains(logged[0], "passes over variant 1") {
 				t.Errorf("logged %q, want a warning of the wrong variant for each search", logged)
 			}
-			if !slices.ContainsFunc(slices.Collect(maps.Keys(b.entries)), func(source string) bool { return strings.Contains(source, "REPEATS "+step.repeats+"\n") }) {
+			if !slices.ContainsFunc(b.builder.Sources(), func(source string) bool { return strings.Contains(source, "REPEATS "+step.repeats+"\n") }) {
 				t.Errorf("the variant with %s repeats didn't run", step.repeats)
 			}
 		})
@@ -65,7 +66,7 @@ func TestTuningKeepsTheFastestKernelThatIsRight(t *testing.T) {
 
 func TestTuningTheRealKernels(t *testing.T) {
 	b := gpuNamed("amd").open(t)
-	b.tuning, b.findings = 1, program.FindingsOf(b.context.Device, t.TempDir())
+	b.tuner.Level, b.tuner.Findings = 1, program.FindingsOf(b.context.Device, t.TempDir())
 	var stats session.Stats
 	if logged := warnings(t, func() { stats = convolution{f16, 8, 12, 1, 5, 3, 1, 1}.test("").check(t, b) }); len(logged) > 0 || stats.Tuned != 1 {
 		t.Errorf("made %d searches, and logged %q", stats.Tuned, logged)

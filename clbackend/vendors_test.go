@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/clbackend/dispatch"
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/options"
@@ -125,9 +126,9 @@ func TestVendorsCompilers(t *testing.T) {
 			for p, sources := range programs {
 				t.Run(fmt.Sprint(cmp.Or(p.hot, "others"), " ", len(sources)), func(t *testing.T) {
 					t.Parallel()
-					assembly, spills := gpu.build(t, folderWith(t, emit.Program(sources)), gpu.target, strings.Fields(o.flags(p.standard)))
+					assembly, spills := gpu.build(t, folderWith(t, emit.Program(sources)), gpu.target, strings.Fields(o.builder.Flags(p.standard)))
 					if p.hot != "" && spills {
-						t.Errorf("it spills registers for %v", o.kernels[sources[0]].subject)
+						t.Errorf("it spills registers for %v", o.kernels[sources[0]].Subject())
 					}
 					if instruction := gpu.wanted[p.hot]; !regexp.MustCompile(instruction).MatchString(assembly) || assembly == "" {
 						t.Errorf("its assembly has no %s", instruction)
@@ -141,11 +142,11 @@ func TestVendorsCompilers(t *testing.T) {
 // An offlineProgram is a hot kernel by itself, or all the others of a version of OpenCL C.
 type offlineProgram struct{ standard, hot, source string }
 
-func programOf(l *launch, source string) offlineProgram {
+func programOf(l *dispatch.Launch, source string) offlineProgram {
 	// The launches before and after a tiled product are named for it too.
 	tiled := strings.Contains(source, "TILE_LENGTH")
-	if tiled || strings.HasPrefix(l.name, "subgroup/") || l.name == "generic/gemm" {
-		return offlineProgram{l.standard, l.name, source}
+	if tiled || strings.HasPrefix(l.Name(), "subgroup/") || l.Name() == "generic/gemm" {
+		return offlineProgram{l.Standard, l.Name(), source}
 	}
-	return offlineProgram{standard: l.standard}
+	return offlineProgram{standard: l.Standard}
 }

@@ -23,6 +23,9 @@ type Chain struct {
 	Driver string
 }
 
+// FewestSteps is the shortest run of launches that gains more than a resident kernel costs to start.
+const FewestSteps = 4
+
 // Stalled is the check that fails when a chain gives up waiting.
 const Stalled = math.MaxInt32
 

@@ -11,6 +11,8 @@ type Device struct {
 	VectorWidth  int
 	MaxWorkGroup int
 	MaxAlloc     int
+	// ArgumentBytes bounds the arguments of a kernel.
+	ArgumentBytes int
 	// LocalMem is in bytes. Where it isn't real, it is no faster than global memory.
 	LocalMem       int
 	LocalMemIsReal bool

@@ -22,6 +22,14 @@ type Problem[Op ir.Primitive] struct {
 // Plan is the kernels that compute a problem, in order.
 type Plan []*emit.Kernel
 
+// Source returns text that is the same only for plans of the same kernels.
+func (p Plan) Source() (text string) {
+	for _, k := range p {
+		text += k.Source(emit.AsDeclared) + "\n"
+	}
+	return text
+}
+
 // Implementation computes one kind of primitive.
 type Implementation struct {
 	// Name is such as "generic/map".

@@ -70,3 +70,6 @@ func logStack(thrown any) {
 		Logf(Debug, "%v\n%s", thrown, debug.Stack())
 	}
 }
+
+// WarnOnce logs a warning, unless it has logged one on the same topic.
+type WarnOnce func(topic, format string, args ...any)

@@ -48,8 +48,15 @@ var allowed = map[string]string{
 	"clbackend/program":   "clbackend/cl",
 	"clbackend/matrix":    "clbackend/impl",
 	"clbackend/nvidia":    "clbackend/matrix",
-	"clbackend/*":         "clbackend/impl", // generic, and an overlay for each vendor
-	"clbackend":           "clbackend/* clbackend/nvidia clbackend/mem clbackend/program core/plan core/interp",
+	"clbackend/dispatch":  "clbackend/generic core/device",
+	"clbackend/build":     "clbackend/dispatch clbackend/program",
+	"clbackend/replay":    "clbackend/build clbackend/mem",
+	"clbackend/trial":     "clbackend/dispatch core/plan",
+	"clbackend/selfcheck": "clbackend/trial clbackend/mem core/interp",
+	"clbackend/tune":      "clbackend/trial clbackend/program",
+	"clbackend/generic":   "clbackend/impl",
+	"clbackend/*":         "clbackend/impl", // an overlay for each vendor
+	"clbackend":           "clbackend/* clbackend/nvidia clbackend/replay clbackend/selfcheck clbackend/tune",
 	".":                   "core/generate core/model clbackend",
 	"capi/ortep":          ". internal/hostenv",
 	"capi":                "capi/ortep",

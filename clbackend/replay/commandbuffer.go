@@ -1,22 +1,16 @@
-package clbackend
+package replay
 
 import (
 	"slices"
-	"strconv"
 	"sync/atomic"
-	"time"
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
-	"github.com/ort-cl/ort_cl/clbackend/program"
 	"github.com/ort-cl/ort_cl/core/device"
-	"github.com/ort-cl/ort_cl/core/ir"
-	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
 const (
 	// Under replay=auto, a command buffer waits for this many launches, and for this many replays with no change.
 	fewestRecorded, settledAfter = 4, 2
-	commandBuffersPay            = "command buffers are no slower"
 )
 
 // A recorder keeps a recording's launches in a command buffer, which holds their buffers and numbers of work-groups.
@@ -34,22 +28,21 @@ type recorder struct {
 }
 
 // newRecorder returns nil if steps are better launched from their list.
-func (b *Backend) newRecorder(steps []device.Step) (r *recorder, err error) {
-	r, wanted := &recorder{}, b.replay == "command_buffer"
-	if !b.context.CanRecord() {
+func (s *Settings) newRecorder(steps []device.Step) (r *recorder, err error) {
+	r, wanted := &recorder{}, s.Mode == "command_buffer"
+	if !s.Context.CanRecord() {
 		if wanted {
-			b.warnOnce("replay", "replay=command_buffer uses the launch list, since the driver has no cl_khr_command_buffer")
+			s.Warn("replay", "replay=command_buffer uses the launch list, since the driver has no cl_khr_command_buffer")
 		}
 		return nil, nil
 	}
 	// A resident kernel waits on the host for other queues' ones, which can't be recorded.
-	if slices.ContainsFunc(steps, func(step device.Step) bool { return kernelOf(step).chain != nil }) {
+	if slices.ContainsFunc(steps, func(step device.Step) bool { return kernelOf(step).Chain != nil }) {
 		return nil, nil
 	}
-	if b.replay == "auto" && !b.capabilities.AvoidCommandBuffers && len(steps) >= fewestRecorded {
-		var gains string
-		gains, err = b.findings.Find(program.Speeds, commandBuffersPay, b.raceReplays)
-		r.patience, wanted = settledAfter, gains == "true"
+	if s.Mode == "auto" && !s.AvoidCommandBuffers && len(steps) >= fewestRecorded {
+		r.patience = settledAfter
+		wanted, err = s.CommandBuffersPay()
 	}
 	if !wanted {
 		return nil, err
@@ -59,27 +52,6 @@ func (b *Backend) newRecorder(steps []device.Step) (r *recorder, err error) {
 	}
 	r.groups = slices.Compact(slices.Sorted(slices.Values(r.groups)))
 	return r, nil
-}
-
-// raceReplays times many short launches both ways.
-func (b *Backend) raceReplays() (string, error) {
-	const launches, replays, rounds, noise = 64, 4, 5, 1.05
-	v := ir.Constant(madeUp(tensor.Float32, 256))
-	for range launches {
-		v = v.Mul(0.5)
-	}
-	t, err := b.favouring("generic/map").try(v)
-	defer t.release()
-	var list, recorded time.Duration
-	if err == nil {
-		list, err = t.fastest(replays, rounds)
-	}
-	if err == nil {
-		t.backend.replay = "command_buffer"
-		t.recording.(*recording).recorder, _ = t.backend.newRecorder(t.plan.Steps)
-		recorded, err = t.fastest(replays, rounds)
-	}
-	return strconv.FormatBool(err == nil && t.recording.Mode() == "command_buffer" && float64(recorded) <= noise*float64(list)), err
 }
 
 // follow begins any run of the launches, and drops the command buffer if it doesn't fit the next frame.
@@ -99,7 +71,7 @@ func (c *recorder) enqueue(r *recording, frame device.Frame) (queued bool, err e
 		c.pendingUntil = 0
 		if c.buffer, err = q.cl.Record(func(to *cl.Queue) error { return r.launchAll(to, frame) }); err != nil {
 			q.cannotRecord = true
-			q.backend.warnOnce("replay", "launches are replayed from a list, since recording them failed: %v", err)
+			q.Warn("replay", "launches are replayed from a list, since recording them failed: %v", err)
 		}
 	}
 	queued = c.buffer != nil && (c.buffer.Pipelined() || q.finishes >= c.pendingUntil)
@@ -107,7 +79,7 @@ func (c *recorder) enqueue(r *recording, frame device.Frame) (queued bool, err e
 		return false, nil
 	}
 	c.pendingUntil = q.finishes + 1
-	if err := c.buffer.Enqueue(); err != nil || q.backend.capabilities.FlushEvery == 0 {
+	if err := c.buffer.Enqueue(); err != nil || q.FlushEvery == 0 {
 		return true, err
 	}
 	return true, q.cl.Flush()

@@ -1,24 +1,25 @@
-package clbackend
+package selfcheck
 
 import (
-	"math/rand/v2"
 	"sync"
 
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/trial"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// A sample is a problem that the host computes in a few milliseconds. Every implementation must accept at least one.
-type sample struct {
-	name  string
-	value ir.Value
+// A Sample is a problem that the host computes in a few milliseconds. Every implementation must accept at least one.
+type Sample struct {
+	Name  string
+	Value ir.Value
 }
 
-// No size fills a tile, so that both its inside and its edges are used.
-var samples = sync.OnceValue(func() []sample {
+// Samples returns them all. No size fills a tile, so that both its inside and its edges are used.
+var Samples = sync.OnceValue(func() []Sample {
 	const f16, f32 = tensor.Float16, tensor.Float32
-	data := func(t tensor.DType, shape ...int) ir.Value { return ir.Constant(madeUp(t, shape...)) }
+	data := func(t tensor.DType, shape ...int) ir.Value { return ir.Constant(trial.MadeUp(t, shape...)) }
 	dense := func(t tensor.DType, m, n, k int) ir.Value { return ir.MatMul(data(t, m, k), data(t, n, k)) }
 	centred := func(t tensor.DType, rows, length int) ir.Value {
 		return ir.Zip(tensor.Int32, func(e ...ir.Expr) ir.Expr { return e[0].Cast(tensor.Int32).Sub(e[1].Cast(tensor.Int32)) }, data(t, rows, length), data(t, rows, 1))
@@ -36,7 +37,7 @@ var samples = sync.OnceValue(func() []sample {
 		return ir.Attention(ir.AttentionOp{Scale: 2}, q, k, v, start(keys-queries), ir.Value{})
 	}
 	layers := data(f16, 1, 64)
-	for range shortestChain {
+	for range emit.FewestSteps {
 		layers = ir.MatMul(layers, data(f16, 64, 64))
 	}
 	pair := func(t tensor.DType, first, second float64) ir.Value {
@@ -49,7 +50,7 @@ var samples = sync.OnceValue(func() []sample {
 	window, corners := ir.Sliding{Stride: 1, Dilation: 1, Pad: sym.Const(1)}, data(f32, 1, 40, 2)
 	next := ir.Result(f32, ir.CellSums).Add(ir.Result(f32, ir.CellInputs)).Apply(ir.Tanh)
 	cell := ir.CellOp{Stages: [2]ir.CellStage{{Gates: 1, Next: [ir.CellSlots]ir.Expr{next}}}}
-	return []sample{
+	return []Sample{
 		{"elementwise", data(f16, 5, 67).Mul(data(f16, 67)).Apply(ir.Tanh)},
 		{"sums", data(f32, 3, 301).Reduce(ir.Add, 1)},
 		{"long sums", data(f32, 2, 20004).Reduce(ir.Add, 1)},
@@ -77,23 +78,3 @@ var samples = sync.OnceValue(func() []sample {
 		{"sampling", ir.TopP(data(f32, 2, 70), pair(f32, 1, 3), pair(tensor.Int32, 20, 70), pair(f32, 0.8, 0.6), pair(f32, 9, 9))},
 	}
 })
-
-// madeUp returns numbers that depend only on the type and shape. Integers wider than a byte may be indices, and are 0.
-func madeUp(dtype tensor.DType, shape ...int) *tensor.Tensor {
-	// Repeating after a prime number of elements is quick, and no row is like its neighbours.
-	const period = 10007
-	t := tensor.New(dtype, shape...)
-	random := rand.New(rand.NewPCG(uint64(t.Len()), uint64(dtype)))
-	fresh := min(t.Len(), 8*period)
-	for i := range fresh {
-		if dtype.IsFloat() {
-			t.SetFloat(i, random.Float64()-0.5)
-		} else if dtype.Bits() <= 8 && dtype != tensor.Bool {
-			t.SetInt(i, int64(random.IntN(256)))
-		}
-	}
-	for done := dtype.Bytes(fresh); done < len(t.Data); {
-		done += copy(t.Data[done:], t.Data[:done])
-	}
-	return t
-}

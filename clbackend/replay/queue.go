@@ -1,4 +1,5 @@
-package clbackend
+// Package replay queues work on a device: transfers, and recorded launches as a list, a command buffer or a persistent kernel.
+package replay
 
 import (
 	"encoding/binary"
@@ -6,17 +7,29 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/clbackend/mem"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/status"
 )
 
+// Settings are what the queues of one back end share.
+type Settings struct {
+	Context   *cl.Context
+	Allocator *mem.Allocator
+	impl.Workarounds
+	// Mode is the option replay. Under "auto", CommandBuffersPay says whether those are faster than a list of launches.
+	Mode              string
+	CommandBuffersPay func() (bool, error)
+	Warn              status.WarnOnce
+}
+
 // queue implements device.Queue.
 type queue struct {
-	backend *Backend
-	cl      *cl.Queue
-	stage   mem.Stage
-	state   *mem.Slab
+	*Settings
+	cl    *cl.Queue
+	stage mem.Stage
+	state *mem.Slab
 	// checked says that a launch which can fail has been queued since the last Finish.
 	checked bool
 	fault   [faultBytes]byte
@@ -35,14 +48,14 @@ const (
 	letterBytes = letterHead + device.MaxPost
 )
 
-// NewQueue implements device.Device.
-func (b *Backend) NewQueue() (device.Queue, error) {
-	inner, err := b.context.NewQueue(false)
+// NewQueue returns a queue for kernels that package build has made.
+func NewQueue(s *Settings) (device.Queue, error) {
+	inner, err := s.Context.NewQueue(false)
 	if err != nil {
 		return nil, err
 	}
-	q := &queue{backend: b, cl: inner, stage: mem.Stage{Context: b.context, Queue: inner}}
-	if q.state, err = b.allocator.Alloc(emit.StateBytes); err == nil {
+	q := &queue{Settings: s, cl: inner, stage: mem.Stage{Context: s.Context, Queue: inner}}
+	if q.state, err = s.Allocator.Alloc(emit.StateBytes); err == nil {
 		err = inner.Zero(q.state.Buffer, 0, emit.StateBytes)
 	}
 	if err != nil {
@@ -103,7 +116,7 @@ func (q *queue) Finish() (int, error) {
 	}
 	if err == nil && fault == emit.Stalled {
 		return 0, status.Errorf(status.DeviceError, "the work-groups of a resident kernel didn't all run at once on %s; "+
-			"if other programs share its compute units, set overlays=none", q.backend.Name())
+			"if other programs share its compute units, set overlays=none", q.Context.Device.Name)
 	}
 	return fault, err
 }
@@ -122,7 +135,7 @@ func (q *queue) dropEvent(number int) {
 
 func (q *queue) Post(number int, from device.Region, bytes int) (err error) {
 	if q.mailbox == nil {
-		if q.mailbox, err = q.backend.context.NewPinned(q.cl, device.MaxPosted*letterBytes); err != nil {
+		if q.mailbox, err = q.Context.NewPinned(q.cl, device.MaxPosted*letterBytes); err != nil {
 			return err
 		}
 	}
@@ -152,7 +165,7 @@ func (q *queue) Collect(number int, data []byte) (bool, error) {
 func (q *queue) Release() {
 	q.checked = false
 	_, _ = q.Finish() // Whatever failed has been reported to the run that queued it.
-	turnOn(q.backend.context.Device).leave(q.cl)
+	exclusiveOn(q.Context.Device).leave(q.cl)
 	q.stage.Release()
 	if q.mailbox != nil {
 		q.mailbox.Release()

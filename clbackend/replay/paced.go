@@ -1,4 +1,4 @@
-package clbackend
+package replay
 
 import (
 	"fmt"

@@ -1,8 +1,9 @@
-package clbackend
+package replay
 
 import (
 	"time"
 
+	"github.com/ort-cl/ort_cl/clbackend/build"
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/mem"
@@ -12,7 +13,7 @@ import (
 // single is the command that launches one step.
 type single struct {
 	device.Step
-	*compiled
+	*build.Kernel
 	instance *cl.Kernel
 }
 
@@ -21,16 +22,16 @@ func (s *single) bind(r *recording, frame device.Frame) (err error) {
 		return nil
 	}
 	if s.instance == nil {
-		if s.instance, err = s.program.NewKernel(s.name); err != nil {
+		if s.instance, err = s.Program.NewKernel(s.Name); err != nil {
 			return err
 		}
 	}
-	for i, argument := range s.arguments {
+	for i, argument := range s.Arguments {
 		switch place := frame.Places[s.Places[argument.Operand]]; argument.Kind {
 		case emit.Slab:
 			memory := bufferOf(place)
 			if argument.Image.Valid() {
-				memory, err = place.Buffer.(*mem.Slab).View(channels[argument.Image])
+				memory, err = place.Buffer.(*mem.Slab).View(build.Channel(argument))
 			}
 			if err == nil {
 				err = s.instance.SetBuffer(i, memory)
@@ -54,12 +55,12 @@ func (s *single) bind(r *recording, frame device.Frame) (err error) {
 }
 
 func (s *single) launch(q *cl.Queue, frame device.Frame) error {
-	items := int(frame.Params[s.Groups]) * s.local
-	if items <= s.piece {
-		return q.Launch(s.instance, items, s.local)
+	items := int(frame.Params[s.Groups]) * s.Local
+	if items <= s.Piece {
+		return q.Launch(s.instance, items, s.Local)
 	}
-	for first := 0; first < items; first += s.piece {
-		if err := q.LaunchFrom(s.instance, first, min(s.piece, items-first), s.local); err != nil {
+	for first := 0; first < items; first += s.Piece {
+		if err := q.LaunchFrom(s.instance, first, min(s.Piece, items-first), s.Local); err != nil {
 			return err
 		}
 		// A watchdog times all that is submitted together.
@@ -71,7 +72,7 @@ func (s *single) launch(q *cl.Queue, frame device.Frame) error {
 }
 
 func (s *single) time(_ *recording, q *cl.Queue, frame device.Frame) ([]time.Duration, error) {
-	event, err := q.LaunchEvent(s.instance, int(frame.Params[s.Groups])*s.local, s.local)
+	event, err := q.LaunchEvent(s.instance, int(frame.Params[s.Groups])*s.Local, s.Local)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +84,7 @@ func (s *single) time(_ *recording, q *cl.Queue, frame device.Frame) ([]time.Dur
 	return []time.Duration{time.Duration(end - start)}, err
 }
 
-func (s *single) count() (string, int) { return s.implementation, 1 }
+func (s *single) count() (string, int) { return s.Implementation, 1 }
 
 func (s *single) release() {
 	if s.instance != nil {

@@ -1,4 +1,4 @@
-package clbackend
+package replay
 
 import (
 	"errors"
@@ -15,7 +15,7 @@ import (
 // buffers than a kernel has arguments, or more parameters than it keeps.
 type chain struct {
 	steps     []device.Step
-	turn      *turn
+	exclusive *exclusive
 	table     *mem.Slab
 	instances []*cl.Kernel
 	used      int
@@ -37,7 +37,7 @@ func (c *chain) bind(r *recording, frame device.Frame) (err error) {
 	// The driver reads two rows ahead.
 	words, links := make([]int64, (len(c.steps)+2)*emit.StepWords), []link{{}}
 	for i, step := range c.steps {
-		if l := links[len(links)-1]; len(l.slabs)+len(step.Places) > emit.ChainSlabs || len(l.params)+1+kernelOf(step).dims > emit.ChainParams {
+		if l := links[len(links)-1]; len(l.slabs)+len(step.Places) > emit.ChainSlabs || len(l.params)+1+kernelOf(step).Dims > emit.ChainParams {
 			links = append(links, link{first: i})
 		}
 		links[len(links)-1].add(step, frame, words[i*emit.StepWords:])
@@ -47,7 +47,7 @@ func (c *chain) bind(r *recording, frame device.Frame) (err error) {
 	}
 	if c.table == nil {
 		// No step lists more parameters than its row has words.
-		if c.table, err = r.queue.backend.allocator.Alloc(2 * 8 * (len(c.steps) + 2) * emit.StepWords); err != nil {
+		if c.table, err = r.queue.Allocator.Alloc(2 * 8 * (len(c.steps) + 2) * emit.StepWords); err != nil {
 			return err
 		}
 	}
@@ -70,7 +70,7 @@ func (l *link) add(step device.Step, frame device.Frame, row []int64) {
 		return word(emit.BaseParams+slices.Index(l.params, int64(index)), 0)
 	}
 	kernel := kernelOf(step)
-	row[emit.WordMember], row[emit.WordCheck] = int64(kernel.member), int64(step.Check)
+	row[emit.WordMember], row[emit.WordCheck] = int64(kernel.Member), int64(step.Check)
 	row[emit.WordGroups], row[emit.WordState] = param(step.Groups), word(emit.BaseState, 0)
 	row = row[:emit.WordOperands]
 	for _, place := range step.Places {
@@ -80,7 +80,7 @@ func (l *link) add(step device.Step, frame device.Frame, row []int64) {
 		}
 		row = append(row, word(emit.BaseSlabs+slices.Index(l.slabs, bufferOf(region)), region.Offset))
 	}
-	for dim := range kernel.dims {
+	for dim := range kernel.Dims {
 		row = append(row, param(step.Params+dim))
 	}
 	l.end = max(l.end, l.first) + 1
@@ -88,7 +88,7 @@ func (l *link) add(step device.Step, frame device.Frame, row []int64) {
 
 func (c *chain) setArguments(i int, l link, r *recording) error {
 	if kernel := kernelOf(c.steps[0]); i == len(c.instances) {
-		instance, err := kernel.program.NewKernel(kernel.name)
+		instance, err := kernel.Program.NewKernel(kernel.Name)
 		if err != nil {
 			return err
 		}
@@ -108,18 +108,18 @@ func (c *chain) setArguments(i int, l link, r *recording) error {
 }
 
 func (c *chain) launch(q *cl.Queue, _ device.Frame) error {
-	shape := kernelOf(c.steps[0]).chain
-	return c.turn.launch(q, c.instances[:c.used], shape.Groups*shape.Local, shape.Local)
+	shape := kernelOf(c.steps[0]).Chain
+	return c.exclusive.launch(q, c.instances[:c.used], shape.Groups*shape.Local, shape.Local)
 }
 
 func (c *chain) time(r *recording, q *cl.Queue, frame device.Frame) ([]time.Duration, error) {
 	clocks := make([]int64, len(c.steps)+1)
-	slab, err := r.queue.backend.allocator.Alloc(len(bytesOf(clocks)))
+	slab, err := r.queue.Allocator.Alloc(len(bytesOf(clocks)))
 	if err != nil {
 		return nil, err
 	}
 	defer slab.Release()
-	defer c.turn.leave(q)
+	defer c.exclusive.leave(q)
 	setTimes := func(buffer *cl.Buffer) (err error) {
 		for _, instance := range c.instances {
 			err = errors.Join(err, instance.SetBuffer(emit.ChainTimes, buffer))
@@ -137,7 +137,7 @@ func (c *chain) time(r *recording, q *cl.Queue, frame device.Frame) ([]time.Dura
 	return times, errors.Join(err, setTimes(nil))
 }
 
-func (c *chain) count() (string, int) { return kernelOf(c.steps[0]).chain.Name, c.used }
+func (c *chain) count() (string, int) { return kernelOf(c.steps[0]).Chain.Name, c.used }
 
 func (c *chain) release() {
 	for _, instance := range c.instances {

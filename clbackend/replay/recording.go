@@ -1,4 +1,4 @@
-package clbackend
+package replay
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/ort-cl/ort_cl/clbackend/build"
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/mem"
 	"github.com/ort-cl/ort_cl/core/device"
@@ -40,7 +41,7 @@ type command interface {
 }
 
 func (q *queue) Record(steps []device.Step) (device.Recording, error) {
-	recorder, err := q.backend.newRecorder(steps)
+	recorder, err := q.newRecorder(steps)
 	if err != nil {
 		return nil, err
 	}
@@ -48,20 +49,20 @@ func (q *queue) Record(steps []device.Step) (device.Recording, error) {
 	r.launches.Store(&map[string]int{})
 	for len(steps) > 0 {
 		kernel, count := kernelOf(steps[0]), 1
-		for kernel.chain != nil && count < len(steps) && kernelOf(steps[count]).entry == kernel.entry {
+		for kernel.Chain != nil && count < len(steps) && kernelOf(steps[count]).Entry == kernel.Entry {
 			count++
 		}
-		if kernel.chain != nil {
-			r.commands = append(r.commands, &chain{steps: steps[:count], turn: turnOn(q.backend.context.Device)})
+		if kernel.Chain != nil {
+			r.commands = append(r.commands, &chain{steps: steps[:count], exclusive: exclusiveOn(q.Context.Device)})
 		} else {
-			r.commands = append(r.commands, &single{Step: steps[0], compiled: kernel})
+			r.commands = append(r.commands, &single{Step: steps[0], Kernel: kernel})
 		}
-		r.checks, steps = r.checks || kernel.checks || kernel.chain != nil, steps[count:]
+		r.checks, steps = r.checks || kernel.Checks || kernel.Chain != nil, steps[count:]
 	}
 	return r, nil
 }
 
-func kernelOf(step device.Step) *compiled { return step.Kernel.(*compiled) }
+func kernelOf(step device.Step) *build.Kernel { return step.Kernel.(*build.Kernel) }
 
 func (r *recording) Replay(frame device.Frame) error {
 	if err := r.bind(frame); err != nil {
@@ -77,7 +78,7 @@ func (r *recording) Replay(frame device.Frame) error {
 
 // launchAll launches on the recording's queue, or into a command buffer.
 func (r *recording) launchAll(to *cl.Queue, frame device.Frame) error {
-	q, flushEvery := r.queue, r.queue.backend.capabilities.FlushEvery
+	q, flushEvery := r.queue, r.queue.FlushEvery
 	for _, c := range r.commands {
 		err := c.launch(to, frame)
 		if flushEvery > 0 && to == q.cl && err == nil {
@@ -100,7 +101,7 @@ func (r *recording) Profile(frame device.Frame, stop func() error) ([]time.Durat
 	if err := r.queue.cl.Finish(); err != nil {
 		return nil, err
 	}
-	profiling, err := r.queue.backend.context.NewQueue(true)
+	profiling, err := r.queue.Context.NewQueue(true)
 	if err != nil {
 		return nil, err
 	}
@@ -139,7 +140,7 @@ func (r *recording) writeParams(params []int64) (err error) {
 		return nil
 	}
 	if r.block == nil {
-		if r.block, err = r.queue.backend.allocator.Alloc(len(bytesOf(params))); err != nil {
+		if r.block, err = r.queue.Allocator.Alloc(len(bytesOf(params))); err != nil {
 			return err
 		}
 	}

@@ -1,4 +1,4 @@
-package clbackend
+package trial
 
 import (
 	"cmp"
@@ -7,18 +7,19 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ort-cl/ort_cl/clbackend/mem"
+	"github.com/ort-cl/ort_cl/clbackend/dispatch"
 	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/plan"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// A trial runs a small graph by itself, on made-up data, to check or time the kernels that compute it.
-type trial struct {
-	backend *Backend
-	plan    *plan.Plan
-	frame   device.Frame
+// Trial is a graph that is ready to run.
+type Trial struct {
+	lab    *Lab
+	device Device
+	plan   *plan.Plan
+	frame  device.Frame
 	// As in a session, intermediate results share scratch, and small constants a slab. slabs holds the rest.
 	scratch plan.Scratch
 	slabs   []device.Buffer
@@ -27,29 +28,13 @@ type trial struct {
 	recording device.Recording
 }
 
-// favouring returns a back end for trials, which prefers one implementation. It shares nothing that a session counts,
-// and needs no Close apart from its trial's.
-func (b *Backend) favouring(name string) *Backend {
-	list := slices.Clone(b.candidates())
-	first := slices.IndexFunc(list, func(c candidate) bool { return c.Name == name })
-	favourite := list[first]
-	favourite.reserved = false
-	list = slices.Insert(slices.Delete(list, first, first+1), 0, favourite)
-	other := &Backend{
-		context: b.context, capabilities: b.capabilities, onTrial: true, replay: "list", entries: map[string]*order{},
-		allocator: &mem.Allocator{Context: b.context, Images: b.allocator.Images}, cache: b.cache.Uncounted(),
-	}
-	other.capabilities.MaxAlloc = b.context.Device.MaxAlloc
-	other.list.Store(&list)
-	other.begin()
-	return other
-}
-
-// try builds a graph's kernels, and puts data in its inputs. Release the trial even if this fails.
-func (b *Backend) try(outputs ...ir.Value) (t *trial, err error) {
-	t = &trial{backend: b, scratch: plan.Scratch{Device: b}}
+// Start builds a graph's kernels, and puts data in its inputs. Release the trial even if this fails.
+func (lab *Lab) Start(setup Setup, outputs ...ir.Value) (t *Trial, err error) {
+	setup.Favourite = cmp.Or(setup.Favourite, dispatch.BaseMap)
+	dev := lab.Open(setup)
+	t = &Trial{lab: lab, device: dev, scratch: plan.Scratch{Device: dev}}
 	t.plan, err = device.Reselecting(func() (*plan.Plan, error) {
-		return plan.Compile(context.Background(), b, outputs, new(plan.Checks))
+		return plan.Compile(context.Background(), dev, outputs, new(plan.Checks))
 	})
 	if err != nil {
 		return t, err
@@ -57,25 +42,44 @@ func (b *Backend) try(outputs ...ir.Value) (t *trial, err error) {
 	return t, t.load()
 }
 
+// Dropped says why the trial had to do without an implementation, or returns nil.
+func (t *Trial) Dropped(name string) error { return t.device.Dropped(name) }
+
+// ReplayAs records the graph again, under another value of the option replay. At first that is "list".
+func (t *Trial) ReplayAs(mode string) error {
+	t.device.SetReplay(mode)
+	recording, err := t.queue.Record(t.plan.Steps)
+	if err != nil {
+		return err
+	}
+	t.recording.Release()
+	t.recording = recording
+	return nil
+}
+
+// ReplayedAs says how the graph was last replayed.
+func (t *Trial) ReplayedAs() string { return t.recording.Mode() }
+
 // sharedConstants is as many bytes as a 1-D image is promised to reach.
 const sharedConstants = 4 << 16
 
-func (t *trial) alloc(bytes int) (device.Buffer, error) {
-	slab, err := t.backend.Alloc(bytes)
+func (t *Trial) alloc(bytes int) (device.Buffer, error) {
+	slab, err := t.device.Alloc(bytes)
 	if err == nil {
 		t.slabs = append(t.slabs, slab)
 	}
 	return slab, err
 }
 
-func (t *trial) load() (err error) {
-	if t.queue, err = t.backend.NewQueue(); err != nil {
+func (t *Trial) load() (err error) {
+	if t.queue, err = t.device.NewQueue(); err != nil {
 		return err
 	}
 	needs, sizes, constants := make([]int, len(t.plan.Tensors)), make([]int, len(t.plan.Tensors)), 0
 	t.frame.Places = make([]device.Region, len(needs))
 	for i, stored := range t.plan.Tensors {
-		if sizes[i] = stored.Storage.Bytes(stored.Count.Example()); stored.Value.IsConstant() {
+		sizes[i] = stored.Storage.Bytes(stored.Count.Example())
+		if stored.Value.IsConstant() {
 			constants += plan.Align(sizes[i], device.Alignment)
 		}
 	}
@@ -99,7 +103,8 @@ func (t *trial) load() (err error) {
 				return err
 			}
 		}
-		if t.frame.Places[i] = place; stored.Value.IsGiven() {
+		t.frame.Places[i] = place
+		if stored.Value.IsGiven() {
 			err = t.fill(place, stored.Value)
 		} else {
 			err = t.queue.Zero(place, sizes[i])
@@ -118,8 +123,8 @@ func (t *trial) load() (err error) {
 	return err
 }
 
-// time replays the graph several times over, and returns how long that took.
-func (t *trial) time(replays int) (time.Duration, error) {
+// Time replays the graph several times over, and returns how long that took.
+func (t *Trial) Time(replays int) (time.Duration, error) {
 	var err error
 	start := time.Now()
 	for i := 0; i < replays && err == nil; i++ {
@@ -129,20 +134,20 @@ func (t *trial) time(replays int) (time.Duration, error) {
 	return time.Since(start), cmp.Or(err, finished)
 }
 
-// fastest returns the best of a few times, leaving out the first, in which a driver may still be compiling.
-func (t *trial) fastest(replays, rounds int) (time.Duration, error) {
-	_, err := t.time(1)
+// Fastest returns the best of a few times, leaving out the first, in which a driver may still be compiling.
+func (t *Trial) Fastest(replays, rounds int) (time.Duration, error) {
+	_, err := t.Time(1)
 	best := time.Duration(math.MaxInt64)
 	for i := 0; i < rounds && err == nil; i++ {
 		var took time.Duration
-		took, err = t.time(replays)
+		took, err = t.Time(replays)
 		best = min(best, took)
 	}
 	return best, err
 }
 
-// results runs the graph and returns its outputs.
-func (t *trial) results() ([]*tensor.Tensor, error) {
+// Results runs the graph and returns its outputs.
+func (t *Trial) Results() ([]*tensor.Tensor, error) {
 	var results []*tensor.Tensor
 	err := t.recording.Replay(t.frame)
 	for _, place := range t.plan.Outputs {
@@ -156,7 +161,8 @@ func (t *trial) results() ([]*tensor.Tensor, error) {
 	return results, cmp.Or(err, finished)
 }
 
-func (t *trial) release() {
+// Release frees the trial and its back end.
+func (t *Trial) Release() {
 	if t.queue != nil {
 		t.queue.Release()
 	}
@@ -167,25 +173,25 @@ func (t *trial) release() {
 		slab.Release()
 	}
 	t.scratch.Release()
-	t.backend.releasePrograms()
+	t.device.Close()
 }
 
 // fill writes a constant's own data, and makes up that of a mapped file or any other given value.
-func (t *trial) fill(place device.Region, v ir.Value) error {
+func (t *Trial) fill(place device.Region, v ir.Value) error {
 	if constant, ok := v.Op.(ir.ConstantOp); ok && !v.InFile() {
 		return t.queue.Write(place, constant.Tensor.Data)
 	}
 	weight, ok := v.Op.(ir.WeightOp)
 	if !ok || weight.Key != "" {
-		return t.queue.Write(place, madeUp(v.Type, v.Shape.Count().Example()).Data)
+		return t.queue.Write(place, MadeUp(v.Type, v.Shape.Count().Example()).Data)
 	}
 	// An implementation's own layout of a weight must hold the numbers that the others are given.
-	recipe, err := t.backend.favouring("generic/map").try(weight.Recipe)
-	defer recipe.release()
+	recipe, err := t.lab.Start(Setup{}, weight.Recipe)
+	defer recipe.Release()
 	if err != nil {
 		return err
 	}
-	results, err := recipe.results()
+	results, err := recipe.Results()
 	if err != nil {
 		return err
 	}

@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/model"
 	"github.com/ort-cl/ort_cl/core/onnx"
-	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -92,7 +92,7 @@ func (s *Session) firstStep(ids []int32) map[string]*Tensor {
 		default:
 			t = tensor.New(input.Type.Elem, 1, dims[1].Size, 0, dims[3].Size)
 		}
-		inputs[input.Name] = &Tensor{value: &session.Value{Tensor: *t}}
+		inputs[input.Name] = &Tensor{value: &device.Value{Tensor: *t}}
 	}
 	return inputs
 }

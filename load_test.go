@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ort-cl/ort_cl/clbackend"
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/session"
@@ -87,7 +88,7 @@ func load(tb testing.TB, model *onnx.Model, cache string) (run func(batch int) [
 	s := must(session.New(model, backend, opts))
 	outputs := []session.Output{{Name: model.Graph.Outputs[0].Name}}
 	run = func(batch int) []byte {
-		results := must(s.Run(tb.Context(), map[string]*session.Value{"x": {Tensor: *ramp(batch, batch, 8)}}, outputs))
+		results := must(s.Run(tb.Context(), map[string]*device.Value{"x": {Tensor: *ramp(batch, batch, 8)}}, outputs))
 		s.Stats()
 		return results[0].Data
 	}
@@ -140,7 +141,7 @@ func TestThreadsThatCancelLeaveTheSessionRight(t *testing.T) {
 		running.Go(func() {
 			for patience := time.Microsecond; got[thread] == nil; patience *= 2 {
 				ctx, cancel := context.WithTimeout(t.Context(), patience)
-				inputs := map[string]*session.Value{"x": {Tensor: *ramp(2, 2, 8)}}
+				inputs := map[string]*device.Value{"x": {Tensor: *ramp(2, 2, 8)}}
 				results, err := s.Run(ctx, inputs, []session.Output{{Name: model.Graph.Outputs[0].Name}})
 				if cancel(); err == nil {
 					got[thread] = results[0].Data

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend"
 	"github.com/ort-cl/ort_cl/clbackend/cl"
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/session"
@@ -65,7 +66,7 @@ func (m *deviceMemory) release() {
 }
 
 // adopt wraps a new value. The caller is one of the memory's users.
-func (m *deviceMemory) adopt(value *session.Value) *Tensor {
+func (m *deviceMemory) adopt(value *device.Value) *Tensor {
 	memories.Lock()
 	defer memories.Unlock()
 	m.users++

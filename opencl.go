@@ -125,7 +125,7 @@ func (s *Session) Wrap(dtype DType, shape []int, memory uintptr, offset int) (*T
 	if offset < 0 || offset%Alignment != 0 {
 		return nil, status.Errorf(InvalidArgument, "the offset %d must be a multiple of %d, from 0", offset, Alignment)
 	}
-	return s.create(func() (*session.Value, error) {
+	return s.create(func() (*device.Value, error) {
 		buffer, err := s.memory.Load().backend.Adopt(memory)
 		if err != nil {
 			return nil, err
@@ -134,6 +134,6 @@ func (s *Session) Wrap(dtype DType, shape []int, memory uintptr, offset int) (*T
 			defer buffer.Release()
 			return nil, status.Errorf(InvalidArgument, "%v %v needs %d bytes from offset %d, but the cl_mem has %d", dtype, shape, size, offset, buffer.Size())
 		}
-		return &session.Value{Tensor: tensor.Tensor{Type: dtype, Shape: slices.Clone(shape)}, Region: device.Region{Buffer: buffer, Offset: offset}}, nil
+		return &device.Value{Tensor: tensor.Tensor{Type: dtype, Shape: slices.Clone(shape)}, Region: device.Region{Buffer: buffer, Offset: offset}}, nil
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ort-cl/ort_cl/clbackend"
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/status"
@@ -95,7 +96,7 @@ func (s *Session) Upload(t *Tensor) (*Tensor, error) {
 	if err := checkUpload(t); err != nil {
 		return nil, err
 	}
-	return s.create(func() (*session.Value, error) { return s.engine.Upload(&t.value.Tensor) })
+	return s.create(func() (*device.Value, error) { return s.engine.Upload(&t.value.Tensor) })
 }
 
 // Allocate returns a device tensor for a run to write.
@@ -103,10 +104,10 @@ func (s *Session) Allocate(dtype DType, shape []int) (*Tensor, error) {
 	if _, err := Size(dtype, shape); err != nil {
 		return nil, err
 	}
-	return s.create(func() (*session.Value, error) { return s.engine.Allocate(dtype, slices.Clone(shape)) })
+	return s.create(func() (*device.Value, error) { return s.engine.Allocate(dtype, slices.Clone(shape)) })
 }
 
-func (s *Session) create(newValue func() (*session.Value, error)) (*Tensor, error) {
+func (s *Session) create(newValue func() (*device.Value, error)) (*Tensor, error) {
 	if !s.users.Acquire() {
 		return nil, errClosed("session")
 	}
@@ -133,7 +134,7 @@ func (s *Session) openMemory() error {
 }
 
 // adopt wraps a new value. One on the device needs openMemory first.
-func (s *Session) adopt(value *session.Value) *Tensor {
+func (s *Session) adopt(value *device.Value) *Tensor {
 	if !value.OnDevice() {
 		return &Tensor{value: value}
 	}
@@ -179,7 +180,7 @@ func (s *Session) RunTo(ctx context.Context, inputs map[string]*Tensor, outputs 
 	}
 	held := loans{s.users}
 	defer held.release()
-	feeds := make(map[string]*session.Value, len(inputs))
+	feeds := make(map[string]*device.Value, len(inputs))
 	for name, input := range inputs {
 		if feeds[name], err = held.borrow(s, input); err != nil {
 			return nil, fmt.Errorf("input %q: %w", name, err)
@@ -228,7 +229,7 @@ var warnOfOtherDevice = sync.OnceFunc(func() {
 })
 
 // borrow returns the tensor's own value, or a copy on the host if the session can't reach that.
-func (l *loans) borrow(s *Session, t *Tensor) (*session.Value, error) {
+func (l *loans) borrow(s *Session, t *Tensor) (*device.Value, error) {
 	switch {
 	case t == nil:
 		return nil, status.Errorf(InvalidArgument, "the tensor is nil")
@@ -237,7 +238,7 @@ func (l *loans) borrow(s *Session, t *Tensor) (*session.Value, error) {
 	case t.memory.id != s.backend.Context().ID():
 		warnOfOtherDevice()
 		data, err := t.Bytes()
-		return &session.Value{Tensor: tensor.Tensor{Type: t.Type(), Shape: t.Shape(), Data: data}}, err
+		return &device.Value{Tensor: tensor.Tensor{Type: t.Type(), Shape: t.Shape(), Data: data}}, err
 	case !t.users.Acquire():
 		return nil, errClosed("tensor")
 	}

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/onnx"
-	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/tensor"
 	"github.com/ort-cl/ort_cl/internal/refcount"
@@ -41,7 +41,7 @@ type Element interface {
 // Tensor is a dense row-major array, on the host or on a device, where every session can use it. Only one on a
 // device needs closing.
 type Tensor struct {
-	value *session.Value
+	value *device.Value
 	// memory and users are nil on the host.
 	memory *deviceMemory
 	users  *refcount.Count
@@ -108,7 +108,7 @@ func Size(dtype DType, shape []int) (int, error) {
 	return dtype.Bytes(count), err
 }
 
-func hostTensor(t *tensor.Tensor) *Tensor { return &Tensor{value: &session.Value{Tensor: *t}} }
+func hostTensor(t *tensor.Tensor) *Tensor { return &Tensor{value: &device.Value{Tensor: *t}} }
 
 // Type returns the element type.
 func (t *Tensor) Type() DType { return t.value.Type }

@@ -205,12 +205,12 @@ func (c testCase) run(t testing.TB, b device.Device) ([]*tensor.Tensor, session.
 	s, err := session.New(&onnx.Model{Graph: &onnx.Graph{}}, b, options.Options{})
 	check(err)
 	defer s.Close()
-	lane, err := s.NewLane()
+	worker, err := s.NewWorker()
 	check(err)
-	defer lane.Release()
+	defer worker.Release()
 
 	g, plain := c.trace(nil)
-	inputs, outputs := make([]*session.Value, len(g.inputs)), make([]session.Output, len(plain))
+	inputs, outputs := make([]*device.Value, len(g.inputs)), make([]session.Output, len(plain))
 	for i, input := range g.inputs {
 		inputs[i], err = s.Upload(input)
 		check(err)
@@ -227,9 +227,9 @@ func (c testCase) run(t testing.TB, b device.Device) ([]*tensor.Tensor, session.
 	})
 	var results []*tensor.Tensor
 	for pass := range 2 {
-		check(lane.Run(program, inputs, outputs))
-		check(lane.Finish())
-		lane.EndRun()
+		check(worker.Run(program, inputs, outputs))
+		check(worker.Finish())
+		worker.EndRun()
 		for i, output := range outputs {
 			result, err := s.Download(output.Into)
 			check(err)

@@ -20,22 +20,22 @@ func replayAtSizes(t *testing.T, b *Backend, times int, sizes ...int) (modes []s
 	s, err := session.New(&onnx.Model{Graph: &onnx.Graph{}}, b, options.Options{})
 	succeed(t, err)
 	defer s.Close()
-	lane, err := s.NewLane()
+	worker, err := s.NewWorker()
 	succeed(t, err)
-	defer lane.Release()
+	defer worker.Release()
 	program := session.NewProgram(nil, func(_ *session.Trace, x []ir.Value) ([]ir.Value, error) { return []ir.Value{steps(x[0])}, nil })
 	g := graph{random: rand.New(rand.NewPCG(3, 4))}
 	for _, size := range sizes {
 		var got, want []*tensor.Tensor
 		for range times {
 			x, outputs := g.fill(f32, []int{size}, 1), make([]session.Output, 1)
-			succeed(t, lane.Run(program, []*session.Value{{Tensor: *x}}, outputs))
+			succeed(t, worker.Run(program, []*device.Value{{Tensor: *x}}, outputs))
 			right, err := interp.Evaluate(steps(ir.Constant(x)))
 			succeed(t, err)
 			got, want = append(got, &outputs[0].Into.Tensor), append(want, right)
 		}
-		succeed(t, lane.Finish())
-		lane.EndRun()
+		succeed(t, worker.Finish())
+		worker.EndRun()
 		for i := range got {
 			compare(t, i, got[i], want[i])
 		}
@@ -49,23 +49,23 @@ func TestAnOutputMayOverlapAnInput(t *testing.T) {
 	s, err := session.New(&onnx.Model{Graph: &onnx.Graph{}}, cpuProfile.open(t), options.Options{})
 	succeed(t, err)
 	defer s.Close()
-	lane, err := s.NewLane()
+	worker, err := s.NewWorker()
 	succeed(t, err)
-	defer lane.Release()
+	defer worker.Release()
 	whole, err := s.Allocate(f32, []int{length + 2*pad})
 	succeed(t, err)
 	defer whole.Release()
-	at := func(pads int) *session.Value {
-		return &session.Value{Tensor: tensor.Tensor{Type: f32, Shape: []int{length}}, Region: device.Region{Buffer: whole.Region.Buffer, Offset: pads * device.Alignment}}
+	at := func(pads int) *device.Value {
+		return &device.Value{Tensor: tensor.Tensor{Type: f32, Shape: []int{length}}, Region: device.Region{Buffer: whole.Region.Buffer, Offset: pads * device.Alignment}}
 	}
 	program := session.NewProgram(nil, func(_ *session.Trace, x []ir.Value) ([]ir.Value, error) { return []ir.Value{x[0].Flip(0)}, nil })
 	g := graph{random: rand.New(rand.NewPCG(3, 4))}
 	for pads := range 3 {
 		x, got := g.fill(f32, []int{length}, 1), tensor.New(f32, length)
-		succeed(t, lane.Queue.Write(at(1).Region, x.Data))
-		succeed(t, lane.Run(program, []*session.Value{at(1)}, []session.Output{{Into: at(pads)}}))
-		succeed(t, lane.Queue.Read(at(pads).Region, got.Data))
-		succeed(t, lane.Finish())
+		succeed(t, worker.Queue.Write(at(1).Region, x.Data))
+		succeed(t, worker.Run(program, []*device.Value{at(1)}, []session.Output{{Into: at(pads)}}))
+		succeed(t, worker.Queue.Read(at(pads).Region, got.Data))
+		succeed(t, worker.Finish())
 		want, err := interp.Evaluate(ir.Constant(x).Flip(0))
 		succeed(t, err)
 		compare(t, pads, got, want)

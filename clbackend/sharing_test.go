@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/ort-cl/ort_cl/clbackend/trial"
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/session"
@@ -30,12 +31,12 @@ func TestHostMemoryIsSharedWhereThatIsSafe(t *testing.T) {
 	var want *tensor.Tensor
 	for _, c := range []struct{ x, y, copies int }{{1, 2*count + 1, 2}, {0, 2 * count, 0}, {1, 2 * count, 1}, {0, 16, 1}} {
 		memory := tensor.New(f32, 4*count).Data
-		at := func(offset int) *session.Value {
-			return &session.Value{Tensor: tensor.Tensor{Type: f32, Shape: []int{count}, Data: memory[4*offset:][:4*count]}}
+		at := func(offset int) *device.Value {
+			return &device.Value{Tensor: tensor.Tensor{Type: f32, Shape: []int{count}, Data: memory[4*offset:][:4*count]}}
 		}
 		copy(at(c.x).Data, trial.MadeUp(f32, count).Data)
 		m.Set(t, nil)
-		_, err := s.Run(context.Background(), map[string]*session.Value{"x": at(c.x)}, []session.Output{{Name: "y", Into: at(c.y)}})
+		_, err := s.Run(context.Background(), map[string]*device.Value{"x": at(c.x)}, []session.Output{{Name: "y", Into: at(c.y)}})
 		succeed(t, err)
 		if want == nil {
 			want = &at(c.y).Tensor

@@ -46,25 +46,25 @@ func epCompute(handle C.uintptr_t, kernelContext ref) ref {
 
 func (f *fused) run(ctx context.Context, kernelContext ref) {
 	graph := f.model.Graph
-	inputs := make(map[string]*session.Value, len(graph.Inputs))
+	inputs := make(map[string]*device.Value, len(graph.Inputs))
 	for i, input := range graph.Inputs {
 		v := inputOf(kernelContext, f.sources[i])
 		if !f.canAddress(v, input.Name) {
 			v = v.onHost()
 		}
-		inputs[input.Name] = &session.Value{Tensor: v.Tensor, Region: v.region}
+		inputs[input.Name] = &device.Value{Tensor: v.Tensor, Region: v.region}
 	}
 	outputs := make([]session.Output, len(f.outputs))
 	var afterwards []func()
 	for i, name := range f.outputs {
-		outputs[i] = session.Output{Name: name, Place: func(shape []int) (into *session.Value, err error) {
+		outputs[i] = session.Output{Name: name, Place: func(shape []int) (into *device.Value, err error) {
 			defer status.Catch(&err)
 			v := outputOf(kernelContext, i, shape)
 			if target := v; !f.canAddress(v, name) {
 				v = view{Tensor: *tensor.New(v.Type, v.Shape...), bytes: v.bytes}
 				afterwards = append(afterwards, func() { v.copyTo(target) })
 			}
-			return &session.Value{Tensor: v.Tensor, Region: v.region}, nil
+			return &device.Value{Tensor: v.Tensor, Region: v.region}, nil
 		}}
 	}
 	must(f.engine.Run(ctx, inputs, outputs))

@@ -15,8 +15,8 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend"
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/execute"
 	"github.com/ort-cl/ort_cl/core/options"
-	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/internal/system"
 )
@@ -113,7 +113,7 @@ func (m *memory) newBackend(opts options.Options) *clbackend.Backend {
 
 // transfer queues copies, and waits for them, since the next user may be on any queue.
 func (m *memory) transfer(enqueue func(device.Queue) error) {
-	session.AwaitAbandonedKernels()
+	execute.AwaitAbandonedKernels()
 	m.lock.Lock()
 	defer m.lock.Unlock()
 	err := enqueue(m.queue)
@@ -129,7 +129,7 @@ func sizeClass(bytes int) int {
 
 func (m *memory) allocate(bytes int) uintptr {
 	b := m.take(bytes)
-	session.AwaitAbandonedKernels() // A spare block may have been a cancelled run's output.
+	execute.AwaitAbandonedKernels() // A spare block may have been a cancelled run's output.
 	live.Lock()
 	defer live.Unlock()
 	live.blocks = slices.Insert(live.blocks, position(b.start()), b)

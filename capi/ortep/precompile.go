@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ort-cl/ort_cl/clbackend/program"
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/status"
@@ -61,9 +62,9 @@ func (p *provider) runOnZeros(model *onnx.Model, bundle *program.Bundle, sizes [
 	}
 	var err error
 	for _, size := range sizes {
-		inputs := map[string]*session.Value{}
+		inputs := map[string]*device.Value{}
 		for _, input := range model.Graph.Inputs {
-			inputs[input.Name] = &session.Value{Tensor: *tensor.New(input.Type.Elem, p.shapeOf(input.Type, size)...)}
+			inputs[input.Name] = &device.Value{Tensor: *tensor.New(input.Type.Elem, p.shapeOf(input.Type, size)...)}
 		}
 		_, err = engine.Run(context.Background(), inputs, outputs)
 	}

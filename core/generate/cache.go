@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/session"
 )
 
@@ -11,7 +12,7 @@ import (
 // The slots of recurrent state are another, whose pages have one token.
 type cache struct {
 	infos []cacheInfo
-	pools []*session.Value
+	pools []*device.Value
 	pages int
 	// The first grown pools already have memory for target pages.
 	target, grown int
@@ -38,8 +39,8 @@ func (c *cache) mostPages(maxAlloc int) int {
 
 // grow does one of so many shares of the work that is left to reach target pages, and keeps what they hold. Their
 // number is a size like any other, so it compiles nothing. After a failure the cache must be released.
-func (c *cache) grow(s *session.Session, lane *session.Lane, shares int) error {
-	c.pools = append(c.pools, make([]*session.Value, len(c.infos)-len(c.pools))...)
+func (c *cache) grow(s *session.Session, worker *session.Worker, shares int) error {
+	c.pools = append(c.pools, make([]*device.Value, len(c.infos)-len(c.pools))...)
 	for end := min(c.grown+(len(c.infos)-c.grown+shares-1)/shares, len(c.infos)); c.grown < end; c.grown++ {
 		i, info := c.grown, c.infos[c.grown]
 		pool, err := s.Allocate(info.dtype, []int{c.target, info.heads, info.tokens, info.size})
@@ -51,7 +52,7 @@ func (c *cache) grow(s *session.Session, lane *session.Lane, shares int) error {
 		if c.pools[i] = pool; old == nil {
 			continue
 		}
-		err = lane.Queue.Copy(pool.Region, old.Region, old.Bytes())
+		err = worker.Queue.Copy(pool.Region, old.Region, old.Bytes())
 		if old.Release(); err != nil {
 			return err
 		}
@@ -66,7 +67,7 @@ func (c *cache) grow(s *session.Session, lane *session.Lane, shares int) error {
 }
 
 func (c *cache) release() {
-	for _, pool := range slices.DeleteFunc(c.pools, func(pool *session.Value) bool { return pool == nil }) {
+	for _, pool := range slices.DeleteFunc(c.pools, func(pool *device.Value) bool { return pool == nil }) {
 		pool.Release()
 	}
 	*c = cache{infos: c.infos}

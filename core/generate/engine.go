@@ -72,7 +72,7 @@ func (g *Generator) open(s *session.Session, config Config) (err error) {
 	g.flying, g.next = &step{}, &step{}
 	for _, r := range g.runners() {
 		// No token waits for a compilation that it doesn't need.
-		r.lane.BeforeTracing = func() {
+		r.worker.BeforeTracing = func() {
 			g.traced = true
 			g.land()
 		}
@@ -248,10 +248,10 @@ func (g *Generator) readLogits(s *step) error {
 		if r, logits := span.request, &g.model.logits; r.forced != nil && span.choices > 0 {
 			row := make([]float32, logits.Shape[1])
 			r.logits = append(r.logits[:len(r.Tokens)-r.prompt], row)
-			if err := g.model.lane.Queue.Read(logits.Part(span.firstChoice, logits.Shape[0]), bytesOf(row)); err != nil {
+			if err := g.model.worker.Queue.Read(logits.Part(span.firstChoice, logits.Shape[0]), bytesOf(row)); err != nil {
 				return err
 			}
-			if err := g.model.lane.Finish(); err != nil {
+			if err := g.model.worker.Finish(); err != nil {
 				return err
 			}
 		}
@@ -259,7 +259,7 @@ func (g *Generator) readLogits(s *step) error {
 	return nil
 }
 
-// A stepContext is cancelled once none of a step's requests is wanted. Lanes poll it.
+// A stepContext is cancelled once none of a step's requests is wanted. Workers poll it.
 type stepContext struct {
 	context.Context //nolint:containedctx // It is a context.
 	spans           []span

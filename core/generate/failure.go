@@ -23,7 +23,7 @@ func (g *Generator) recover(failed *step, err error) {
 		return
 	}
 	for _, r := range g.runners() {
-		_ = r.lane.Finish() // The first failure is the one to report.
+		_ = r.worker.Finish() // The first failure is the one to report.
 	}
 	g.scheduler.Restart(failed.Number)
 
@@ -68,7 +68,7 @@ func (g *Generator) forgetCache() {
 // failAll ends every request, once the device has done what was queued.
 func (g *Generator) failAll(err error) {
 	for _, r := range g.runners() {
-		_ = r.lane.Finish() // Nobody will see those steps.
+		_ = r.worker.Finish() // Nobody will see those steps.
 	}
 	g.dropSteps()
 	for _, r := range slices.Clone(g.scheduler.Requests) {

@@ -39,7 +39,7 @@ func (g *Generator) budgetMemory() {
 		}
 		// A tenth is left for larger steps, and a pool's worth for growing.
 		limit = min(limit, most, growing/10*9/(len(c.infos)+1)*len(c.infos)/c.pageBytes())
-		ceiling = min(ceiling, most, (least+r.lane.ScratchBytes()+r.logits.Bytes())/c.pageBytes())
+		ceiling = min(ceiling, most, (least+r.worker.ScratchBytes()+r.logits.Bytes())/c.pageBytes())
 	}
 	g.scheduler.Pool.Limit = limit
 	longest := (ceiling - 1) * state.PageTokens
@@ -80,11 +80,11 @@ func (g *Generator) checkFits(r *request) error {
 	return nil
 }
 
-// reservePages begins a step on each lane, and gives the caches the pages that the scheduler has numbered.
+// reservePages begins a step on each worker, and gives the caches the pages that the scheduler has numbered.
 func (g *Generator) reservePages(ctx context.Context, s *step) error {
 	wanted, needed := g.pagesWanted(s), g.scheduler.Pool.Size()
 	for _, r := range g.runners() {
-		if err := r.lane.Begin(ctx); err != nil {
+		if err := r.worker.Begin(ctx); err != nil {
 			return err
 		}
 		if err := r.reserveSlots(g.scheduler.Pool.Slots()); err != nil {
@@ -99,7 +99,7 @@ func (g *Generator) reservePages(ctx context.Context, s *step) error {
 			shares = min(1+stepsLeft, sharesLeft)
 		}
 		if c.target > c.pages {
-			if err := c.grow(r.session, r.lane, shares); err != nil {
+			if err := c.grow(r.session, r.worker, shares); err != nil {
 				return err
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"unsafe"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/plan"
@@ -16,7 +17,7 @@ import (
 type runner struct {
 	*decoder
 	session *session.Session
-	lane    *session.Lane
+	worker  *session.Worker
 	// slots is the memory of the recurrent states.
 	cache, slots cache
 
@@ -32,8 +33,8 @@ type runner struct {
 	posted int
 	// These are kept so that a step allocates little.
 	batch            batch
-	sizes, choicesAt session.Value
-	inputs           []*session.Value
+	sizes, choicesAt device.Value
+	inputs           []*device.Value
 	outputs          []session.Output
 }
 
@@ -42,11 +43,11 @@ func newRunner(s *session.Session, config Config) (*runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	lane, err := s.NewLane()
+	worker, err := s.NewWorker()
 	if err != nil {
 		return nil, err
 	}
-	r := &runner{decoder: model, session: s, lane: lane, cache: cache{infos: model.caches}, slots: cache{infos: model.states}, samplers: map[samplerKind]*session.Program{}}
+	r := &runner{decoder: model, session: s, worker: worker, cache: cache{infos: model.caches}, slots: cache{infos: model.states}, samplers: map[samplerKind]*session.Program{}}
 	r.sizes.Tensor, r.choicesAt.Tensor = *tensor.New(tensor.Int32, batchSizes), *tensor.New(tensor.Int32)
 	r.program = model.newProgram(func(t *session.Trace, in []ir.Value) ([]ir.Value, error) {
 		outputs, window, err := model.traceShared(t, in)
@@ -65,7 +66,7 @@ func (r *runner) stopSharing(reason error) {
 
 // releaseMemory frees all but the weights.
 func (r *runner) releaseMemory() {
-	r.lane.ReleaseScratch()
+	r.worker.ReleaseScratch()
 	r.cache.release()
 	r.slots.release()
 	for _, b := range []*buffer{&r.words, &r.tokens, &r.logits, &r.ranks} {
@@ -75,11 +76,11 @@ func (r *runner) releaseMemory() {
 
 func (r *runner) close() {
 	r.releaseMemory()
-	r.lane.Release()
+	r.worker.Release()
 }
 
 // A buffer is device memory for values of varying shape.
-type buffer struct{ session.Value }
+type buffer struct{ device.Value }
 
 // resize gives it a type and a shape. What it holds is lost if it has to grow.
 func (b *buffer) resize(s *session.Session, t tensor.DType, shape ...int) error {
@@ -112,22 +113,22 @@ func (r *runner) describe(spans []span, regime int) {
 // queue adds the whole step to the device's work, and returns the number to collect it by. revise, unless it is nil, is
 // called while the model runs, and reports whether it has described the step's choices anew.
 func (r *runner) queue(revise func() bool) (int, error) {
-	defer r.lane.EndRun()
+	defer r.worker.EndRun()
 	// Prompts are queued so that they can be cancelled. A decoding step is short, and must not be waited for.
-	r.lane.Unpaced = r.batch.sizes[sizeTiles] == 0
+	r.worker.Unpaced = r.batch.sizes[sizeTiles] == 0
 	if err := r.send(); err != nil {
 		return 0, err
 	}
-	if err := r.runModel(r.lane.Run); err != nil {
+	if err := r.runModel(r.worker.Run); err != nil {
 		return 0, err
 	}
-	r.lane.Unpaced = true
+	r.worker.Unpaced = true
 	if revise != nil && revise() {
 		if err := r.send(); err != nil {
 			return 0, err
 		}
 	}
-	if err := r.sample(r.lane.Run); err != nil {
+	if err := r.sample(r.worker.Run); err != nil {
 		return 0, err
 	}
 	return r.post()
@@ -141,7 +142,7 @@ func (r *runner) reserveSlots(count int) error {
 		return nil
 	}
 	r.slots.target, r.slots.grown = count, 0
-	return r.slots.grow(r.session, r.lane, 1)
+	return r.slots.grow(r.session, r.worker, 1)
 }
 
 func (r *runner) reserveInputs() error {
@@ -161,21 +162,21 @@ func (r *runner) send() error {
 		return err
 	}
 	if r.batch.token >= 0 {
-		if err := r.lane.Queue.Write(r.tokens.Region, bytesOf([]int32{r.batch.token})); err != nil {
+		if err := r.worker.Queue.Write(r.tokens.Region, bytesOf([]int32{r.batch.token})); err != nil {
 			return err
 		}
 	}
-	return r.lane.Queue.Write(r.words.Region, bytesOf(r.batch.words))
+	return r.worker.Queue.Write(r.words.Region, bytesOf(r.batch.words))
 }
 
-// A runFunc is a lane's Run or its Prepare.
-type runFunc func(*session.Program, []*session.Value, []session.Output) error
+// A runFunc is a worker's Run or its Prepare.
+type runFunc func(*session.Program, []*device.Value, []session.Output) error
 
 func (r *runner) runModel(run runFunc) error {
 	copy(r.sizes.Data, bytesOf(r.batch.sizes[:]))
 	r.inputs = append(append(r.inputs[:0], &r.sizes, &r.words.Value, &r.tokens.Value), r.cache.pools...)
 	r.inputs = append(r.inputs, r.slots.pools...)
-	r.outputs = append(r.outputs[:0], session.Output{Name: "logits", Place: func(shape []int) (*session.Value, error) {
+	r.outputs = append(r.outputs[:0], session.Output{Name: "logits", Place: func(shape []int) (*device.Value, error) {
 		return &r.logits.Value, r.logits.resize(r.session, tensor.Float32, shape...)
 	}})
 	for i, pool := range r.inputs[inPools:] {
@@ -216,23 +217,23 @@ func (r *runner) sample(run runFunc) error {
 func (r *runner) post() (int, error) {
 	r.posted++
 	if r.batch.ranks {
-		if err := r.lane.Queue.Post(2*r.posted+1, r.ranks.Region, r.ranks.Bytes()); err != nil {
+		if err := r.worker.Queue.Post(2*r.posted+1, r.ranks.Region, r.ranks.Bytes()); err != nil {
 			return 0, err
 		}
 	}
-	return r.posted, r.lane.Queue.Post(2*r.posted, r.tokens.Region, tensor.Int32.Bytes(r.logits.Shape[0]))
+	return r.posted, r.worker.Queue.Post(2*r.posted, r.tokens.Region, tensor.Int32.Bytes(r.logits.Shape[0]))
 }
 
 // collect waits for a step, and fills in its choices, and its ranks unless there is no room for any.
 func (r *runner) collect(number int, tokens []int32, ranks []Logprob) error {
 	if len(ranks) > 0 {
-		if _, err := r.lane.Queue.Collect(2*number+1, bytesOf(ranks)); err != nil {
+		if _, err := r.worker.Queue.Collect(2*number+1, bytesOf(ranks)); err != nil {
 			return err
 		}
 	}
-	faulted, err := r.lane.Queue.Collect(2*number, bytesOf(tokens))
+	faulted, err := r.worker.Queue.Collect(2*number, bytesOf(tokens))
 	if faulted {
-		return cmp.Or(r.lane.Finish(), errStepFailed)
+		return cmp.Or(r.worker.Finish(), errStepFailed)
 	}
 	return err
 }

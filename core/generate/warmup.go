@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/session"
 	"github.com/ort-cl/ort_cl/core/state"
@@ -53,24 +54,24 @@ func (g *Generator) warmUp(ctx context.Context) (err error) {
 
 // warmUpRunner goes through every number of rows in each kind of step. Most need no new variant, and take microseconds.
 func (g *Generator) warmUpRunner(ctx context.Context, r *runner) error {
-	if err := r.lane.Begin(ctx); err != nil {
+	if err := r.worker.Begin(ctx); err != nil {
 		return err
 	}
 	if r.cache.pages == 0 {
 		r.cache.target = 2
-		if err := r.cache.grow(r.session, r.lane, 1); err != nil {
+		if err := r.cache.grow(r.session, r.worker, 1); err != nil {
 			r.cache.release()
 			return err
 		}
 	}
 	// The first round only orders the kernels, so that they are all built side by side.
-	defer func() { r.lane.Ahead = false }()
-	for _, r.lane.Ahead = range []bool{true, false} {
+	defer func() { r.worker.Ahead = false }()
+	for _, r.worker.Ahead = range []bool{true, false} {
 		if err := g.warmUpSteps(r); err != nil {
 			return err
 		}
 	}
-	return r.lane.Finish()
+	return r.worker.Finish()
 }
 
 func (g *Generator) warmUpSteps(r *runner) error {
@@ -81,7 +82,7 @@ func (g *Generator) warmUpSteps(r *runner) error {
 				if err := g.warmUpStep(r); status.CodeOf(err) == status.OutOfMemory && rows > 1 {
 					status.Logf(status.Info, "steps now have at most %d tokens, because %v", rows/2, err)
 					g.scheduler.Rows = rows / 2
-					r.lane.ReleaseScratch()
+					r.worker.ReleaseScratch()
 					break
 				} else if err != nil {
 					return err
@@ -124,17 +125,17 @@ func (r *runner) stepsOf(rows int) [][]span {
 
 // warmUpStep runs whatever a step needs that is new, since some drivers finish compiling a kernel at its first launch.
 func (g *Generator) warmUpStep(r *runner) error {
-	ifNew := func(p *session.Program, inputs []*session.Value, outputs []session.Output) error {
+	ifNew := func(p *session.Program, inputs []*device.Value, outputs []session.Output) error {
 		traced := g.traced
 		defer func() { g.traced = g.traced || traced }()
 		g.traced = false
-		if err := r.lane.Prepare(p, inputs, outputs); err != nil || !g.traced || r.lane.Ahead {
+		if err := r.worker.Prepare(p, inputs, outputs); err != nil || !g.traced || r.worker.Ahead {
 			return err
 		}
 		if err := r.send(); err != nil {
 			return err
 		}
-		return r.lane.Run(p, inputs, outputs)
+		return r.worker.Run(p, inputs, outputs)
 	}
 	if err := r.reserveInputs(); err != nil {
 		return err

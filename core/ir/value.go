@@ -67,6 +67,9 @@ func (v Value) Exists() bool { return v.Node != nil }
 // Inputs returns the distinct values that v reads.
 func (v Value) Inputs() []Value { return v.inputs }
 
+// ExampleBytes returns the size of the elements in the run that is being traced, and in every run for a constant.
+func (v Value) ExampleBytes() int { return v.Type.Bytes(v.Shape.Count().Example()) }
+
 // Rank returns the number of dimensions.
 func (v Value) Rank() int { return len(v.Shape) }
 

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/status"
@@ -41,7 +42,7 @@ func (s *Session) CompileAhead() (err error) {
 	for _, output := range s.model.Graph.Outputs {
 		outputs = append(outputs, Output{Name: output.Name})
 	}
-	named := map[string]*Value{}
+	named := map[string]*device.Value{}
 	for i, input := range sizes.inputs(0) {
 		named[sizes.declared[i].Name] = input
 	}
@@ -49,22 +50,22 @@ func (s *Session) CompileAhead() (err error) {
 	if err != nil {
 		return err
 	}
-	return s.withLane(context.Background(), func(lane *Lane) error {
-		defer func() { lane.Ahead, lane.BeforeTracing = false, nil }()
-		defer lane.EndRun()
-		return sizes.prepare(lane, program, outputs)
+	return s.withWorker(context.Background(), func(worker *Worker) error {
+		defer func() { worker.Ahead, worker.BeforeTracing = false, nil }()
+		defer worker.EndRun()
+		return sizes.prepare(worker, program, outputs)
 	})
 }
 
 // prepare orders every variant before it waits for any. A model may refuse some sizes, as its runs then will.
-func (w *sweep) prepare(lane *Lane, program *Program, outputs []Output) error {
+func (w *sweep) prepare(worker *Worker, program *Program, outputs []Output) error {
 	var traced bool
 	var fresh []int
 	var refusal error
-	lane.Ahead, lane.BeforeTracing = true, func() { traced = true }
+	worker.Ahead, worker.BeforeTracing = true, func() { traced = true }
 	for i := range w.count {
 		traced = false
-		if err := lane.Prepare(program, w.inputs(i), outputs); status.CodeOf(err) == status.InvalidArgument {
+		if err := worker.Prepare(program, w.inputs(i), outputs); status.CodeOf(err) == status.InvalidArgument {
 			refusal = cmp.Or(refusal, err)
 			status.Logf(status.Info, "compile_for passes over sizes that the model refuses: %v", err)
 		} else if err != nil {
@@ -77,9 +78,9 @@ func (w *sweep) prepare(lane *Lane, program *Program, outputs []Output) error {
 		return refusal
 	}
 	// The newest come first, since the oldest may have to be traced again and would then push those out.
-	lane.Ahead = false
+	worker.Ahead = false
 	for _, i := range slices.Backward(fresh) {
-		if err := lane.Prepare(program, w.inputs(i), outputs); err != nil {
+		if err := worker.Prepare(program, w.inputs(i), outputs); err != nil {
 			return err
 		}
 	}
@@ -128,13 +129,13 @@ func newSweep(ranges []options.Range, declared []onnx.ValueInfo) (*sweep, error)
 func lengthOf(r options.Range) int { return (r.Last-r.First)/r.Step + 1 }
 
 // inputs returns those of one combination.
-func (w *sweep) inputs(combination int) []*Value {
-	sizes, inputs := make([]int, len(w.ranges)), make([]*Value, len(w.declared))
+func (w *sweep) inputs(combination int) []*device.Value {
+	sizes, inputs := make([]int, len(w.ranges)), make([]*device.Value, len(w.declared))
 	for i, r := range slices.Backward(w.ranges) {
 		sizes[i], combination = r.First+combination%lengthOf(r)*r.Step, combination/lengthOf(r)
 	}
 	for i, input := range w.declared {
-		v := &Value{Tensor: tensor.Tensor{Type: input.Type.Elem}}
+		v := &device.Value{Tensor: tensor.Tensor{Type: input.Type.Elem}}
 		for axis, at := range w.rangeOf[i] {
 			if v.Shape = append(v.Shape, input.Type.Shape[axis].Size); at >= 0 {
 				v.Shape[axis] = sizes[at]

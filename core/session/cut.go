@@ -25,7 +25,7 @@ func (t *Trace) cut(wanted, live []ir.Value, question bool) *segment {
 			outputs = append(outputs, v.Widen())
 		}
 		var err error
-		s.work, err = t.run.lane.compile(t.fromSlots(outputs), nil, false)
+		s.work, err = t.run.worker.compile(t.fromSlots(outputs), nil, false)
 		status.Check(err)
 		for i, v := range slices.Concat(computed, shared) {
 			if t.stored[v] = t.nextSlot(outputs[i].Type, v.Shape); outputs[i].Type != v.Type {

@@ -10,14 +10,14 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// A machine is a lane as one lower.Call sees it. A tensor on the device has its Region in Remote.
+// A machine is a worker as one lower.Call sees it. A tensor on the device has its Region in Remote.
 type machine struct {
-	lane *Lane
+	worker *Worker
 	// first is where the pool's blocks that the call has taken begin, and kept is how many the last sweep left.
 	first, kept int
 }
 
-func tensorOf(v *Value) *tensor.Tensor {
+func tensorOf(v *device.Value) *tensor.Tensor {
 	t := v.Tensor
 	if v.OnDevice() {
 		t.Remote = v.Region
@@ -25,8 +25,8 @@ func tensorOf(v *Value) *tensor.Tensor {
 	return &t
 }
 
-func valueOf(t *tensor.Tensor) *Value {
-	v := &Value{Tensor: *t}
+func valueOf(t *tensor.Tensor) *device.Value {
+	v := &device.Value{Tensor: *t}
 	v.Region, _ = t.Remote.(device.Region)
 	v.Remote = nil
 	return v
@@ -34,15 +34,15 @@ func valueOf(t *tensor.Tensor) *Value {
 
 func (r *run) call(s *segment) (_ outcome, err error) {
 	defer status.Catch(&err)
-	m, args, first := &machine{lane: r.lane}, r.fetchAll(s.sources), len(r.lane.pool.taken)
+	m, args, first := &machine{worker: r.worker}, r.fetchAll(s.sources), len(r.worker.pool.taken)
 	if s.call.Computes != "" {
-		r.lane.hosted[s.call.Computes] = true
+		r.worker.Activity.HostNodes[s.call.Computes] = true
 	} else {
 		m.uploadLarge(args)
 	}
-	m.first = len(r.lane.pool.taken)
+	m.first = len(r.worker.pool.taken)
 	start, results := len(r.slots), s.call.Run(m, args)
-	r.lane.pool.sweep(first, withoutItemsOf(args, results))
+	r.worker.pool.sweep(first, withoutItemsOf(args, results))
 	for _, result := range results {
 		r.slots = append(r.slots, valueOf(result))
 	}
@@ -77,14 +77,14 @@ func (m *machine) uploadLarge(args []*tensor.Tensor) {
 	for i, arg := range args {
 		if len(arg.Data) > 0 && arg.Len() > longestShape {
 			v := m.take(arg.Type, arg.Shape)
-			status.Check(m.lane.Queue.Write(v.Region, arg.Data))
+			status.Check(m.worker.Queue.Write(v.Region, arg.Data))
 			args[i] = tensorOf(v)
 		}
 	}
 }
 
-func (m *machine) take(t tensor.DType, shape []int) *Value {
-	v, err := m.lane.pool.take(t, shape)
+func (m *machine) take(t tensor.DType, shape []int) *device.Value {
+	v, err := m.worker.pool.take(t, shape)
 	status.Check(err)
 	return v
 }
@@ -94,28 +94,28 @@ const mostQueued = 64
 
 // Run implements lower.Machine.
 func (m *machine) Run(f lower.Function, args ...*tensor.Tensor) []*tensor.Tensor {
-	l := m.lane
-	status.Check(cancellation(l.ctx))
-	if l.calls++; l.calls%mostQueued == 0 {
-		status.Check(l.Finish())
+	w := m.worker
+	status.Check(w.Cancelled())
+	if w.calls++; w.calls%mostQueued == 0 {
+		status.Check(w.Finish())
 	}
-	inputs := make([]*Value, len(args))
+	inputs := make([]*device.Value, len(args))
 	for i, arg := range args {
 		inputs[i] = valueOf(arg)
 	}
-	first, r := len(l.pool.taken), l.begin(inputs)
-	defer l.end(r)
+	first, r := len(w.pool.taken), w.begin(inputs)
+	defer w.end(r)
 	v, err := r.reachLast(f.(*Program), nil)
 	status.Check(err)
 	status.Check(r.queue(v.segments[r.done].work))
 	results := r.fetchAll(v.segments[r.done].sources)
-	l.pool.sweep(first, withoutItemsOf(args, results))
+	w.pool.sweep(first, withoutItemsOf(args, results))
 	return results
 }
 
 // Read implements lower.Machine.
 func (m *machine) Read(t *tensor.Tensor) *tensor.Tensor {
-	host, err := m.lane.contents(valueOf(t))
+	host, err := m.worker.Contents(valueOf(t))
 	status.Check(err)
 	return host
 }
@@ -123,7 +123,7 @@ func (m *machine) Read(t *tensor.Tensor) *tensor.Tensor {
 // Stack implements lower.Machine.
 func (m *machine) Stack(parts []*tensor.Tensor) *tensor.Tensor {
 	first, bytes := parts[0], parts[0].Type.Bytes(parts[0].Len())
-	stacked := &Value{Tensor: tensor.Tensor{Type: first.Type, Shape: append([]int{len(parts)}, first.Shape...)}}
+	stacked := &device.Value{Tensor: tensor.Tensor{Type: first.Type, Shape: append([]int{len(parts)}, first.Shape...)}}
 	if !first.Type.Valid() || first.Type.Bits()*first.Len()%8 != 0 {
 		status.Throw(status.NotImplemented, "a loop can't collect values of %s", describe(first.Type, first.Shape))
 	}
@@ -138,9 +138,9 @@ func (m *machine) Stack(parts []*tensor.Tensor) *tensor.Tensor {
 		case bytes == 0:
 			stacked.Strings = append(stacked.Strings, part.Strings...)
 		case from.OnDevice():
-			status.Check(m.lane.Queue.Copy(to, from.Region, bytes))
+			status.Check(m.worker.Queue.Copy(to, from.Region, bytes))
 		default:
-			status.Check(m.lane.Queue.Write(to, part.Data))
+			status.Check(m.worker.Queue.Write(to, part.Data))
 		}
 	}
 	return tensorOf(stacked)
@@ -148,11 +148,11 @@ func (m *machine) Stack(parts []*tensor.Tensor) *tensor.Tensor {
 
 // Keep implements lower.Machine. It sweeps only when the blocks have doubled, so that a long loop takes linear time.
 func (m *machine) Keep(live ...[]*tensor.Tensor) {
-	if pool := &m.lane.pool; len(pool.taken)-m.first > 2*m.kept {
+	if pool := &m.worker.pool; len(pool.taken)-m.first > 2*m.kept {
 		pool.sweep(m.first, slices.Concat(live...))
 		m.kept = len(pool.taken) - m.first
 	}
 }
 
 // Draw implements lower.Machine.
-func (m *machine) Draw() int64 { return m.lane.session.draws.Add(1) }
+func (m *machine) Draw() int64 { return m.worker.session.draws.Add(1) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/status"
@@ -19,20 +20,20 @@ type namedProgram struct {
 }
 
 // withEmptyOptionals fills in the optional inputs that were left out.
-func (s *Session) withEmptyOptionals(inputs map[string]*Value) map[string]*Value {
+func (s *Session) withEmptyOptionals(inputs map[string]*device.Value) map[string]*device.Value {
 	for _, declared := range s.model.Graph.Inputs {
 		if declared.Type.Kind == onnx.OptionalType && inputs[declared.Name] == nil {
 			inputs = maps.Collect(maps.All(inputs))
-			inputs[declared.Name] = &Value{Tensor: tensor.Tensor{Type: tensor.None}}
+			inputs[declared.Name] = &device.Value{Tensor: tensor.Tensor{Type: tensor.None}}
 		}
 	}
 	return inputs
 }
 
-func (s *Session) programFor(inputs map[string]*Value, outputs []Output) (*Program, error) {
+func (s *Session) programFor(inputs map[string]*device.Value, outputs []Output) (*Program, error) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	known, found := s.programs.find(func(p namedProgram) bool {
+	known, found := s.programs.Find(func(p namedProgram) bool {
 		return len(p.inputs) == len(inputs) && !slices.ContainsFunc(p.inputs, func(name string) bool { return inputs[name] == nil }) &&
 			slices.EqualFunc(p.outputs, outputs, func(name string, output Output) bool { return name == output.Name })
 	})
@@ -61,8 +62,8 @@ func (s *Session) programFor(inputs map[string]*Value, outputs []Output) (*Progr
 		}
 		return t.Model(byName, named.outputs)
 	})
-	named.growth = growthOf(named.Program, named.outputs, graph.Outputs)
-	s.programs.add(named, mostRecent)
+	named.appender = appenderOf(named.Program, named.outputs, graph.Outputs)
+	s.programs.Add(named, mostRecent)
 	return named.Program, nil
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// A pool lends memory to the values that pass between segments. A lane's work runs in order, so a block can be lent
+// A pool lends memory to the values that pass between segments. A worker's work runs in order, so a block can be lent
 // again while the launches that last read it are still queued.
 type pool struct {
 	device device.Device
@@ -15,8 +15,8 @@ type pool struct {
 	free, idle map[int][]device.Buffer
 }
 
-func (p *pool) take(t tensor.DType, shape []int) (*Value, error) {
-	v := &Value{Tensor: tensor.Tensor{Type: t, Shape: shape}}
+func (p *pool) take(t tensor.DType, shape []int) (*device.Value, error) {
+	v := &device.Value{Tensor: tensor.Tensor{Type: t, Shape: shape}}
 	size := max(min(plan.Bucket(max(v.Bytes(), 1)), p.device.MaxAlloc()), v.Bytes())
 	for _, blocks := range []map[int][]device.Buffer{p.free, p.idle} {
 		if last := len(blocks[size]) - 1; last >= 0 && !v.OnDevice() {

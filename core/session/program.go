@@ -9,13 +9,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ort-cl/ort_cl/core/compile"
 	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/execute"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/lower"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
-	"github.com/ort-cl/ort_cl/internal/background"
+	"github.com/ort-cl/ort_cl/internal/recent"
 )
 
 // Program is a function of tensors, and the variants of it that have been compiled for one session.
@@ -24,14 +26,17 @@ type Program struct {
 	tracer   Tracer
 	// nested marks a loop's body or the like, whose results go to the run that called it.
 	nested bool
-	// growth, if not nil, is the same function with its KV caches appended to in place.
-	growth *growth
+	// appender, if not nil, is the same function with its KV caches appended to in place.
+	appender *appender
 
 	// tracing is held while a variant is made, so that two runs don't make the same one.
 	tracing  sync.Mutex
 	lock     sync.Mutex
-	variants recent[*variant]
+	variants recent.List[*variant]
 }
+
+// mostRecent bounds the variants of a program, and the programs of a session.
+const mostRecent = 64
 
 // Tracer builds a program's graph. It runs once for each variant.
 type Tracer func(t *Trace, inputs []ir.Value) ([]ir.Value, error)
@@ -60,7 +65,7 @@ type segment struct {
 	// ready is the point up to which the scope must be bound.
 	ready sym.Mark
 	// work is nil if the device has nothing to do. Except in a run's last segment, its outputs become the next slots.
-	work *work
+	work *compile.Work
 	// sources give the values from the slots, as views or by shape arithmetic. In a run's last segment they stand
 	// only for the outputs that aren't numbers.
 	sources []ir.Value
@@ -84,7 +89,7 @@ type extent struct{ symbol, constant int }
 func isSpecial(size int) bool { return size <= 1 }
 
 // signatureOf gives dimensions one symbol if they are declared with the same name and have the same size.
-func signatureOf(values []*Value, declared []onnx.ValueInfo) signature {
+func signatureOf(values []*device.Value, declared []onnx.ValueInfo) signature {
 	s, named, symbols := make(signature, len(values)), map[onnx.Dim]int{}, 0
 	for i, v := range values {
 		s[i].dtype = v.Type
@@ -108,7 +113,7 @@ func signatureOf(values []*Value, declared []onnx.ValueInfo) signature {
 }
 
 // bind reports whether values fit, and returns the symbols' sizes in the memory of sizes.
-func (s signature) bind(values []*Value, sizes []int) ([]int, bool) {
+func (s signature) bind(values []*device.Value, sizes []int) ([]int, bool) {
 	sizes = sizes[:0]
 	if len(values) != len(s) {
 		return sizes, false
@@ -137,7 +142,7 @@ func (s signature) equal(other signature) bool {
 // overlapping is the alias of an output that shares memory with an input, but doesn't start where that does.
 const overlapping = math.MaxInt
 
-func aliasOf(output Output, inputs []*Value) int {
+func aliasOf(output Output, inputs []*device.Value) int {
 	into, alias := output.Into, -1
 	if into == nil || !into.OnDevice() {
 		return alias
@@ -154,7 +159,7 @@ func aliasOf(output Output, inputs []*Value) int {
 }
 
 // overlap sees through sub-buffers.
-func overlap(a, b *Value) bool {
+func overlap(a, b *device.Value) bool {
 	memoryA, originA := a.Region.Buffer.Whole()
 	memoryB, originB := b.Region.Buffer.Whole()
 	gap := originB + b.Region.Offset - originA - a.Region.Offset
@@ -170,15 +175,15 @@ func (p *Program) variantFor(r *run, previous *variant, outputs []Output) (*vari
 	if v, err := p.find(r, previous, outputs); v != nil || err != nil {
 		return v, err
 	}
-	if background.Until(r.lane.ctx, p.tracing.TryLock) != nil {
-		return nil, cancellation(r.lane.ctx)
+	if err := r.worker.Lock(&p.tracing); err != nil {
+		return nil, err
 	}
 	defer p.tracing.Unlock()
 	if v, err := p.find(r, previous, outputs); v != nil || err != nil {
 		return v, err
 	}
-	if r.lane.BeforeTracing != nil {
-		r.lane.BeforeTracing()
+	if r.worker.BeforeTracing != nil {
+		r.worker.BeforeTracing()
 	}
 	v, err := p.trace(r, previous, outputs)
 	if err != nil {
@@ -186,7 +191,7 @@ func (p *Program) variantFor(r *run, previous *variant, outputs []Output) (*vari
 	}
 	p.lock.Lock()
 	defer p.lock.Unlock()
-	p.variants.add(v, mostRecent)
+	p.variants.Add(v, mostRecent)
 	_, err = r.follows(v, outputs)
 	return v, err
 }
@@ -194,18 +199,18 @@ func (p *Program) variantFor(r *run, previous *variant, outputs []Output) (*vari
 // find waits for a variant that was made ahead, and drops it if its kernels can't be built.
 func (p *Program) find(r *run, previous *variant, outputs []Output) (*variant, error) {
 	v, err := p.match(r, previous, outputs)
-	if v == nil || err != nil || r.lane.Ahead {
+	if v == nil || err != nil || r.worker.Ahead {
 		return v, err
 	}
 	await := v.unbuilt.Load()
 	if await == nil {
 		return v, nil
 	}
-	defer r.lane.session.timeCompiling(time.Now())
-	if r.lane.BeforeTracing != nil {
-		r.lane.BeforeTracing()
+	defer r.worker.session.timeCompiling(time.Now())
+	if r.worker.BeforeTracing != nil {
+		r.worker.BeforeTracing()
 	}
-	if _, err = abandonable(r.lane, func(context.Context) (any, error) { return nil, (*await)() }); err == nil {
+	if _, err = execute.Abandonable(r.worker.Executor, func(context.Context) (any, error) { return nil, (*await)() }); err == nil {
 		v.unbuilt.Store(nil)
 		return v, nil
 	}
@@ -220,7 +225,7 @@ func (p *Program) find(r *run, previous *variant, outputs []Output) (*variant, e
 func (p *Program) match(r *run, previous *variant, outputs []Output) (v *variant, err error) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
-	v, _ = p.variants.find(func(v *variant) (holds bool) {
+	v, _ = p.variants.Find(func(v *variant) (holds bool) {
 		if err == nil && (previous == nil || v.inputs.equal(previous.inputs)) {
 			holds, err = r.follows(v, outputs)
 		}

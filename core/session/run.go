@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/execute"
 	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/sym"
 )
@@ -12,9 +14,9 @@ import (
 type Output struct {
 	Name     string
 	OnDevice bool
-	Into     *Value
+	Into     *device.Value
 	// Place, if set, gives Into once the shape is known, before anything is queued. It may give an input's memory.
-	Place func(shape []int) (*Value, error)
+	Place func(shape []int) (*device.Value, error)
 }
 
 // place calls Place, unless an earlier variant has: they all agree on the shape.
@@ -26,8 +28,8 @@ func (o *Output) place(shape sym.Shape, env sym.Env) (err error) {
 }
 
 // Run computes outputs, and returns when they are ready.
-func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []Output) ([]*Value, error) {
-	if err := cancellation(ctx); err != nil {
+func (s *Session) Run(ctx context.Context, inputs map[string]*device.Value, outputs []Output) ([]*device.Value, error) {
+	if err := execute.Cancellation(ctx); err != nil {
 		return nil, err
 	}
 	inputs = s.withEmptyOptionals(inputs)
@@ -35,7 +37,7 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []O
 	if err != nil {
 		return nil, err
 	}
-	given := make([]*Value, len(inputs))
+	given := make([]*device.Value, len(inputs))
 	for i, declared := range program.declared {
 		given[i] = inputs[declared.Name]
 		if err := checkType(declared.Type, &given[i].Tensor); err != nil {
@@ -43,11 +45,11 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []O
 		}
 	}
 	filled := slices.Clone(outputs)
-	err = s.withLane(ctx, func(lane *Lane) error {
-		defer lane.EndRun()
-		return lane.runWithStores(program, given, filled)
+	err = s.withWorker(ctx, func(worker *Worker) error {
+		defer worker.EndRun()
+		return worker.runWithKVCaches(program, given, filled)
 	})
-	results := make([]*Value, len(outputs))
+	results := make([]*device.Value, len(outputs))
 	for i, output := range filled {
 		if results[i] = output.Into; err != nil && output.Into != outputs[i].Into && output.Place == nil {
 			output.Into.Release()
@@ -59,37 +61,38 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*Value, outputs []O
 	return results, nil
 }
 
-// withLane lends a lane, so that concurrent runs share nothing that changes.
-func (s *Session) withLane(ctx context.Context, use func(*Lane) error) (err error) {
-	var lane *Lane
+// withWorker lends a worker, so that concurrent runs share nothing that changes.
+func (s *Session) withWorker(ctx context.Context, use func(*Worker) error) (err error) {
+	var worker *Worker
 	s.lock.Lock()
 	if last := len(s.idle) - 1; last >= 0 {
-		lane, s.idle = s.idle[last], s.idle[:last]
+		worker, s.idle = s.idle[last], s.idle[:last]
 	}
 	s.lock.Unlock()
-	if lane == nil {
-		if lane, err = s.NewLane(); err != nil {
+	if worker == nil {
+		if worker, err = s.NewWorker(); err != nil {
 			return err
 		}
-		lane.lends = true
+		worker.Lends = true
 	}
 	defer func() {
 		s.lock.Lock()
 		defer s.lock.Unlock()
-		lane.ctx, s.idle = context.Background(), append(s.idle, lane)
+		worker.End()
+		s.idle = append(s.idle, worker)
 	}()
-	if err := lane.Begin(ctx); err != nil {
+	if err := worker.Begin(ctx); err != nil {
 		return err
 	}
 	// Queued work may use the caller's memory, so it must end even after a failure.
-	err = lane.attempt(use)
-	if finished := lane.Finish(); err == nil {
+	err = worker.attempt(use)
+	if finished := worker.Finish(); err == nil {
 		err = finished
 	}
 	return err
 }
 
-func (l *Lane) attempt(use func(*Lane) error) (err error) {
+func (w *Worker) attempt(use func(*Worker) error) (err error) {
 	defer status.Catch(&err)
-	return use(l)
+	return use(w)
 }

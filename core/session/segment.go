@@ -1,9 +1,10 @@
 package session
 
 import (
-	"cmp"
 	"fmt"
 
+	"github.com/ort-cl/ort_cl/core/compile"
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/status"
@@ -13,9 +14,9 @@ import (
 
 // A run is one call of a program on its way through a variant's segments.
 type run struct {
-	lane *Lane
+	worker *Worker
 	// slots holds the inputs, and then whatever the segments have made.
-	slots  []*Value
+	slots  []*device.Value
 	inputs int
 	// outcomes has an entry for each segment that is done, after one for the inputs.
 	outcomes []outcome
@@ -29,21 +30,21 @@ type run struct {
 // An outcome is what a run has learnt in one step: a range of its slots, or else of its answers.
 type outcome struct{ start, end int }
 
-func (l *Lane) begin(inputs []*Value) *run {
+func (w *Worker) begin(inputs []*device.Value) *run {
 	var r *run
-	if last := len(l.spare) - 1; last >= 0 {
-		r, l.spare = l.spare[last], l.spare[:last]
+	if last := len(w.spare) - 1; last >= 0 {
+		r, w.spare = w.spare[last], w.spare[:last]
 	} else {
-		r = &run{lane: l}
+		r = &run{worker: w}
 	}
 	r.slots, r.inputs, r.done = append(r.slots[:0], inputs...), len(inputs), 0
 	r.outcomes, r.answers = append(r.outcomes[:0], outcome{0, len(inputs)}), r.answers[:0]
 	return r
 }
 
-func (l *Lane) end(r *run) {
+func (w *Worker) end(r *run) {
 	clear(r.slots)
-	l.spare = append(l.spare, r)
+	w.spare = append(w.spare, r)
 }
 
 // reachLast runs every segment but the last, and returns the variant that the run is then bound to.
@@ -91,7 +92,7 @@ func (r *run) enter(v *variant, i int, outputs []Output) (holds bool, err error)
 		r.env, holds = v.scope.Bind(r.env, r.sizes, from, s.ready)
 	}
 	for j := 0; holds && i == len(v.segments)-1 && j < len(outputs); j++ {
-		err = outputs[j].place(s.work.outputs[j].Shape, r.env)
+		err = outputs[j].place(s.work.Outputs[j].Shape, r.env)
 		holds = err == nil && v.aliases[j] == aliasOf(outputs[j], r.slots[:r.inputs])
 	}
 	return holds, err
@@ -99,7 +100,10 @@ func (r *run) enter(v *variant, i int, outputs []Output) (holds bool, err error)
 
 // complete runs a segment that isn't the last.
 func (r *run) complete(s *segment) error {
-	if err := cmp.Or(cancellation(r.lane.ctx), r.queue(s.work)); err != nil {
+	if err := r.worker.Cancelled(); err != nil {
+		return err
+	}
+	if err := r.queue(s.work); err != nil {
 		return err
 	}
 	finish := r.ask
@@ -114,18 +118,18 @@ func (r *run) complete(s *segment) error {
 }
 
 // queue replays work into new slots.
-func (r *run) queue(w *work) (err error) {
+func (r *run) queue(w *compile.Work) (err error) {
 	if w == nil {
 		return nil
 	}
-	inputs, outputs := r.slots, make([]Output, len(w.outputs))
-	for i, v := range w.outputs {
-		if outputs[i].Into, err = r.lane.pool.take(v.Type, v.Shape.Eval(nil, r.env)); err != nil {
+	inputs, outputs := r.slots, make([]*device.Value, len(w.Outputs))
+	for i, v := range w.Outputs {
+		if outputs[i], err = r.worker.pool.take(v.Type, v.Shape.Eval(nil, r.env)); err != nil {
 			return err
 		}
-		r.slots = append(r.slots, outputs[i].Into)
+		r.slots = append(r.slots, outputs[i])
 	}
-	return r.lane.replay(w, r.env, inputs, outputs)
+	return r.worker.Replay(w, r.env, inputs, outputs)
 }
 
 func (r *run) ask(s *segment) (outcome, error) {
@@ -133,7 +137,7 @@ func (r *run) ask(s *segment) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	host, err := r.lane.contents(v)
+	host, err := r.worker.Contents(v)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -145,12 +149,12 @@ func (r *run) ask(s *segment) (outcome, error) {
 }
 
 // fetch returns the value of a source.
-func (r *run) fetch(source ir.Value) (*Value, error) {
+func (r *run) fetch(source ir.Value) (*device.Value, error) {
 	switch op := source.Op.(type) {
 	case ir.InputOp:
 		return r.slots[op.Index], nil
 	case ir.ConstantOp:
-		return &Value{Tensor: *op.Tensor}, nil
+		return &device.Value{Tensor: *op.Tensor}, nil
 	case ir.ViewOp:
 		base, err := r.fetch(source.Base())
 		if err != nil {
@@ -164,7 +168,7 @@ func (r *run) fetch(source ir.Value) (*Value, error) {
 	for _, v := range ir.Sorted(source) {
 		if input, ok := v.Op.(ir.InputOp); ok {
 			var err error
-			if inputs[input.Index], err = r.lane.contents(r.slots[input.Index]); err != nil {
+			if inputs[input.Index], err = r.worker.Contents(r.slots[input.Index]); err != nil {
 				return nil, err
 			}
 		}
@@ -173,7 +177,7 @@ func (r *run) fetch(source ir.Value) (*Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Value{Tensor: *result}, nil
+	return &device.Value{Tensor: *result}, nil
 }
 
 // deliverOpaque gives an output that isn't numbers a copy on the host.
@@ -185,9 +189,9 @@ func (r *run) deliverOpaque(source ir.Value, output *Output) error {
 	if err != nil {
 		return err
 	}
-	host, err := r.lane.hostCopy(v)
+	host, err := r.worker.hostCopy(v)
 	if err == nil {
-		output.Into = &Value{Tensor: *host}
+		output.Into = &device.Value{Tensor: *host}
 	}
 	return err
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ort-cl/ort_cl/core/device"
+	"github.com/ort-cl/ort_cl/core/profile"
 )
 
 // Stats are counted facts about a session and its last run.
@@ -32,7 +32,7 @@ type Stats struct {
 	Tuned  int `json:"tuned,omitempty"`
 	ToTune int `json:"to_tune,omitempty"`
 	// Kernels lists the last run's kernels in order, under the option profile.
-	Kernels []Kernel `json:"kernels,omitempty"`
+	Kernels []profile.Kernel `json:"kernels,omitempty"`
 }
 
 // Stats returns the facts as they are now.
@@ -46,7 +46,7 @@ func (s *Session) Stats() Stats {
 	}
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	for recording, times := range s.last.replays {
+	for recording, times := range s.last.Replays {
 		if mode := recording.Mode(); mode != "list" {
 			stats.Replay = mode
 		}
@@ -55,30 +55,16 @@ func (s *Session) Stats() Stats {
 			stats.Implementations[name] += times * count
 		}
 	}
-	stats.Kernels, stats.ImageTensors = slices.Clone(s.last.profile), s.last.images
-	stats.HostNodes = append(stats.HostNodes, slices.Sorted(maps.Keys(s.last.hosted))...)
+	stats.Kernels, stats.ImageTensors = slices.Clone(s.last.Kernels), s.last.Images
+	stats.HostNodes = append(stats.HostNodes, slices.Sorted(maps.Keys(s.last.HostNodes))...)
 	return stats
 }
 
-// activity is what a run did.
-type activity struct {
-	replays map[device.Recording]int
-	hosted  map[string]bool
-	profile []Kernel
-	images  int
-}
-
-func newActivity() activity {
-	return activity{replays: map[device.Recording]int{}, hosted: map[string]bool{}}
-}
-
-// EndRun makes what the lane has queued since it last did so the session's last run.
-func (l *Lane) EndRun() {
-	s := l.session
+// EndRun makes what the worker has queued since it last did so the session's last run.
+func (w *Worker) EndRun() {
+	s := w.session
 	s.lock.Lock()
 	defer s.lock.Unlock()
-	s.last, l.activity = l.activity, s.last
-	clear(l.replays)
-	clear(l.hosted)
-	l.profile, l.images = nil, 0
+	s.last, w.Activity = w.Activity, s.last
+	w.Activity.Reset()
 }

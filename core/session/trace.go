@@ -94,22 +94,23 @@ func (t *Trace) last(results []ir.Value, outputs []Output) *segment {
 		t.aliases = append(t.aliases, aliasOf(outputs[i], t.run.slots[:t.run.inputs]))
 	}
 	var err error
-	lane := t.run.lane
-	s.work, err = lane.compile(numbers, t.aliases, lane.Ahead)
-	if status.Check(err); lane.Ahead {
-		dev := lane.session.device
-		await := sync.OnceValue(func() error { return dev.Await(s.work.plan.Kernels) })
+	worker := t.run.worker
+	s.work, err = worker.compile(numbers, t.aliases, worker.Ahead)
+	status.Check(err)
+	if worker.Ahead {
+		compiler := worker.session.compiler
+		await := sync.OnceValue(func() error { return compiler.Await(s.work) })
 		t.unbuilt.Store(&await)
 	}
 	for i, opaque := range s.sources {
-		s.work.outputs[i] = cmp.Or(opaque, s.work.outputs[i])
+		s.work.Outputs[i] = cmp.Or(opaque, s.work.Outputs[i])
 	}
 	return s
 }
 
 // Model returns outputs of the session's model as functions of its inputs.
 func (t *Trace) Model(inputs map[string]ir.Value, outputs []string) ([]ir.Value, error) {
-	return lower.Graph(t.run.lane.session.model, inputs, outputs, t)
+	return lower.Graph(t.run.worker.session.model, inputs, outputs, t)
 }
 
 // Size returns the one integer in v as a dimension, which may differ from run to run.
@@ -129,7 +130,7 @@ func (t *Trace) Sizes(v ir.Value, live []ir.Value) sym.Shape {
 
 // Call implements lower.Tracer.
 func (t *Trace) Call(call lower.Call, live []ir.Value) []ir.Value {
-	if call.Computes != "" && t.run.lane.session.options.NoHostEvaluation {
+	if call.Computes != "" && t.run.worker.session.options.NoHostEvaluation {
 		status.Throw(status.NotImplemented, "it computes on the host, but the option host_evaluation is off")
 	}
 	s := t.cut(call.Args, live, false)
@@ -139,8 +140,11 @@ func (t *Trace) Call(call lower.Call, live []ir.Value) []ir.Value {
 	return t.admit(s.returned)
 }
 
+// Profiling implements lower.Tracer.
+func (t *Trace) Profiling() bool { return t.run.worker.session.options.Profile }
+
 // Proceed implements lower.Tracer.
-func (t *Trace) Proceed() { status.Check(cancellation(t.run.lane.ctx)) }
+func (t *Trace) Proceed() { status.Check(t.run.worker.Cancelled()) }
 
 // Function implements lower.Tracer.
 func (t *Trace) Function(body lower.Body) lower.Function {

@@ -14,13 +14,14 @@ import (
 const module = "github.com/ort-cl/ort_cl"
 
 // leaves import nothing of the module's but each other, and anyone may import them.
-var leaves = []string{"core/status", "internal/refcount", "internal/system", "internal/background"}
+var leaves = []string{"core/status", "internal/refcount", "internal/system", "internal/background", "internal/recent"}
 
 // allowed gives each package's imports, which are transitive. A pattern serves packages that have no entry of their own.
 var allowed = map[string]string{
 	"core/status":         "",
 	"internal/refcount":   "",
 	"internal/background": "core/status",
+	"internal/recent":     "",
 	"internal/hostenv":    "",
 	"internal/system":     "",
 	"internal/standin":    "",
@@ -37,7 +38,11 @@ var allowed = map[string]string{
 	"core/passes":         "core/interp",
 	"core/device":         "core/ir core/options",
 	"core/plan":           "core/device",
-	"core/session":        "core/lower core/passes core/plan",
+	"core/profile":        "core/plan",
+	"core/compile":        "core/passes core/profile",
+	"core/execute":        "core/compile",
+	"core/weights":        "core/execute",
+	"core/session":        "core/lower core/weights",
 	"core/state":          "",
 	"core/schedule":       "core/state",
 	"core/generate":       "core/session core/schedule",

@@ -1,4 +1,4 @@
-package session
+package execute
 
 import (
 	"slices"
@@ -10,22 +10,22 @@ import (
 
 // lend puts an instance's host inputs and outputs where they lie, if the device can use them there, and notes which.
 // A cancelled run mustn't leave behind a kernel that uses the caller's memory, so the work must be known to be quick.
-func (l *Lane) lend(in *instance, inputs []*Value, outputs []Output) error {
+func (e *Executor) lend(in *instance, inputs, outputs []*device.Value) error {
 	clear(in.lent)
-	queue, borrows := l.Queue.(device.Borrower)
-	if !borrows || !l.lends || in.appends || l.ctx.Done() != nil && !in.isQuick() {
+	queue, borrows := e.Queue.(device.Borrower)
+	if !borrows || !e.Lends || in.appends || e.ctx.Done() != nil && !in.isQuick() {
 		return nil
 	}
-	for i, h := range in.homes {
-		given := h.given(inputs, outputs)
-		if given == nil || given.OnDevice() {
+	for i, b := range in.Bindings {
+		v := given(b, inputs, outputs)
+		if v == nil || v.OnDevice() {
 			continue
 		}
-		buffer, err := queue.Borrow(given.Data, h.input < 0)
+		buffer, err := queue.Borrow(v.Data, b.Input < 0)
 		if err != nil {
 			return err
 		} else if buffer != nil {
-			in.frame.Places[i], in.lent[i], l.hasLent = device.Region{Buffer: buffer}, true, true
+			in.frame.Places[i], in.lent[i], e.hasLent = device.Region{Buffer: buffer}, true, true
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/onnx"
 	"github.com/ort-cl/ort_cl/core/passes"
@@ -12,24 +13,30 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// A store is a KV cache with spare capacity. Values share it, each as the first rows of every head. A run appends to
+// A kvCache is a KV cache with spare capacity. Values share it, each as the first rows of every head. A run appends to
 // it only from the longest of them, so no value ever changes.
-type store struct {
-	whole *Value
+type kvCache struct {
+	whole *device.Value
 	// filled is the longest value's length, or -1 once a run has begun to append.
 	filled, users atomic.Int64
 }
 
-func (s *store) release() {
+// kvCacheOf returns the cache that a value is in, or nil.
+func kvCacheOf(v *device.Value) *kvCache {
+	s, _ := v.Owner.(*kvCache)
+	return s
+}
+
+func (s *kvCache) Release() {
 	if s.users.Add(-1) == 0 {
 		s.whole.Release()
 	}
 }
 
-// A growth runs a model whose presents are its pasts joined to new rows, without copying the pasts.
-type growth struct {
-	// The Program takes whole stores for the pasts, and then their length. It gives an empty tensor as long as each
-	// present, or of length 0 where that isn't such a join, and then the outputs, with whole stores for the joins.
+// An appender runs a model whose presents are its pasts joined to new rows, without copying the pasts.
+type appender struct {
+	// The Program takes whole kvCaches for the pasts, and then their length. It gives an empty tensor as long as each
+	// present, or of length 0 where that isn't such a join, and then the outputs, with whole kvCaches for the joins.
 	*Program
 	pairs []cachePair
 }
@@ -37,9 +44,9 @@ type growth struct {
 // A cachePair is the numbers of an input and an output.
 type cachePair struct{ past, present int }
 
-// growthOf returns nil for a program without caches. declared describes the model's outputs.
-func growthOf(p *Program, outputs []string, declared []onnx.ValueInfo) *growth {
-	g := &growth{}
+// appenderOf returns nil for a program without caches. declared describes the model's outputs.
+func appenderOf(p *Program, outputs []string, declared []onnx.ValueInfo) *appender {
+	g := &appender{}
 	for i, input := range p.declared {
 		layer, isPast := strings.CutPrefix(input.Name, "past_key_values")
 		isPresent := func(v onnx.ValueInfo) bool { return v.Name == "present"+layer && v.Type.Elem == input.Type.Elem }
@@ -57,7 +64,7 @@ func growthOf(p *Program, outputs []string, declared []onnx.ValueInfo) *growth {
 	return g
 }
 
-func (g *growth) trace(t *Trace, in []ir.Value, model Tracer) ([]ir.Value, error) {
+func (g *appender) trace(t *Trace, in []ir.Value, model Tracer) ([]ir.Value, error) {
 	inputs, past := slices.Clone(in[:len(in)-1]), t.Size(in[len(in)-1])
 	for _, pair := range g.pairs {
 		inputs[pair.past] = in[pair.past].Slice(2, 0, past)
@@ -84,18 +91,18 @@ func (g *growth) trace(t *Trace, in []ir.Value, model Tracer) ([]ir.Value, error
 }
 
 // applies reports whether every present is to be a new device value, and the pasts have one length.
-func (g *growth) applies(inputs []*Value, outputs []Output) bool {
+func (g *appender) applies(inputs []*device.Value, outputs []Output) bool {
 	return g != nil && !slices.ContainsFunc(g.pairs, func(pair cachePair) bool {
 		length, output := inputs[pair.past].Shape[2], outputs[pair.present]
 		return !output.OnDevice || output.Into != nil || output.Place != nil || length == 0 || length != inputs[g.pairs[0].past].Shape[2]
 	})
 }
 
-// runWithStores is Run for a caller's values, which may be in stores.
-func (l *Lane) runWithStores(p *Program, inputs []*Value, outputs []Output) error {
+// runWithKVCaches is Run for a caller's values, which may be in kvCaches.
+func (w *Worker) runWithKVCaches(p *Program, inputs []*device.Value, outputs []Output) error {
 	for _, output := range outputs {
-		if into := output.Into; into != nil && into.store != nil {
-			own, err := l.denseCopy(into)
+		if into := output.Into; into != nil && into.Owner != nil {
+			own, err := w.denseCopy(into)
 			if err != nil {
 				return err
 			}
@@ -103,12 +110,12 @@ func (l *Lane) runWithStores(p *Program, inputs []*Value, outputs []Output) erro
 			*into = *own
 		}
 	}
-	grows := p.growth.applies(inputs, outputs)
+	grows := p.appender.applies(inputs, outputs)
 	for i, input := range inputs {
-		if input.store == nil || grows && slices.ContainsFunc(p.growth.pairs, func(pair cachePair) bool { return pair.past == i }) {
+		if input.Owner == nil || grows && slices.ContainsFunc(p.appender.pairs, func(pair cachePair) bool { return pair.past == i }) {
 			continue
 		}
-		dense, err := l.denseCopy(input)
+		dense, err := w.denseCopy(input)
 		if err != nil {
 			return err
 		}
@@ -116,47 +123,49 @@ func (l *Lane) runWithStores(p *Program, inputs []*Value, outputs []Output) erro
 		inputs[i] = dense
 	}
 	if grows {
-		return l.grow(p.growth, inputs, outputs)
+		return w.runAppending(p.appender, inputs, outputs)
 	}
-	return l.Run(p, inputs, outputs)
+	return w.Run(p, inputs, outputs)
 }
 
-func (l *Lane) grow(g *growth, inputs []*Value, outputs []Output) error {
-	past, stores := inputs[g.pairs[0].past].Shape[2], make([]*store, len(g.pairs))
+func (w *Worker) runAppending(g *appender, inputs []*device.Value, outputs []Output) error {
+	past, caches := inputs[g.pairs[0].past].Shape[2], make([]*kvCache, len(g.pairs))
 	all := append(make([]Output, len(g.pairs)), outputs...)
 	lengths, results := all[:len(g.pairs)], all[len(g.pairs):]
 	for i, pair := range g.pairs {
-		old := inputs[pair.past].store
+		old := kvCacheOf(inputs[pair.past])
 		if old != nil {
 			inputs[pair.past] = old.whole
 		}
 		dtype := inputs[pair.past].Type
-		lengths[i].Place = func(shape []int) (*Value, error) { return &Value{Tensor: *tensor.New(tensor.Uint8, shape...)}, nil }
-		results[pair.present].Place = func(shape []int) (*Value, error) {
+		lengths[i].Place = func(shape []int) (*device.Value, error) {
+			return &device.Value{Tensor: *tensor.New(tensor.Uint8, shape...)}, nil
+		}
+		results[pair.present].Place = func(shape []int) (*device.Value, error) {
 			switch {
 			case lengths[i].Into.Shape[0] == 0:
-				return l.session.Allocate(dtype, shape)
+				return w.session.Allocate(dtype, shape)
 			case old != nil && slices.Equal(shape, old.whole.Shape) && old.filled.CompareAndSwap(int64(past), -1):
-				stores[i] = old
+				caches[i] = old
 			default:
-				whole, err := l.session.Allocate(dtype, shape)
+				whole, err := w.session.Allocate(dtype, shape)
 				if err != nil {
 					return nil, err
 				}
-				stores[i] = &store{whole: whole}
+				caches[i] = &kvCache{whole: whole}
 			}
-			stores[i].users.Add(1)
-			return stores[i].whole, nil
+			caches[i].users.Add(1)
+			return caches[i].whole, nil
 		}
 	}
-	err := l.Run(g.Program, append(inputs, &Value{Tensor: *tensor.Of(tensor.Int64, nil, past)}), all)
+	err := w.Run(g.Program, append(inputs, &device.Value{Tensor: *tensor.Of(tensor.Int64, nil, past)}), all)
 	for i, result := range results {
 		outputs[i].Into = result.Into
 	}
-	for i, s := range stores {
+	for i, s := range caches {
 		if s != nil {
 			rows := *s.whole
-			rows.Shape, rows.store = slices.Clone(rows.Shape), s
+			rows.Shape, rows.Owner = slices.Clone(rows.Shape), s
 			rows.Shape[2] = lengths[i].Into.Shape[0]
 			outputs[g.pairs[i].present].Into = &rows
 			s.filled.Store(int64(rows.Shape[2]))
@@ -165,14 +174,14 @@ func (l *Lane) grow(g *growth, inputs []*Value, outputs []Output) error {
 	return err
 }
 
-// denseCopy copies a value out of its store.
-func (l *Lane) denseCopy(v *Value) (*Value, error) {
-	dense, err := l.session.Allocate(v.Type, v.Shape)
+// denseCopy copies a value out of its kvCache.
+func (w *Worker) denseCopy(v *device.Value) (*device.Value, error) {
+	dense, err := w.session.Allocate(v.Type, v.Shape)
 	if err != nil {
 		return nil, err
 	}
 	for head, heads := 0, v.Shape[0]*v.Shape[1]; head < heads; head++ {
-		if err := l.Queue.Copy(dense.Part(head, heads), v.store.whole.Part(head, heads), v.Bytes()/heads); err != nil {
+		if err := w.Queue.Copy(dense.Part(head, heads), kvCacheOf(v).whole.Part(head, heads), v.Bytes()/heads); err != nil {
 			dense.Release()
 			return nil, err
 		}

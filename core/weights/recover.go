@@ -1,9 +1,10 @@
-package session
+package weights
 
 import (
 	"context"
 	"slices"
 
+	"github.com/ort-cl/ort_cl/core/device"
 	"github.com/ort-cl/ort_cl/core/interp"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -14,9 +15,9 @@ import (
 // changed by then, the weight is put together again from the layouts that the device has.
 
 // recoverTensor returns what a tensor of a mapped file held, or fails with missing if some of it isn't on the device.
-func (l *Lane) recoverTensor(ctx context.Context, lost *tensor.Tensor, missing error) (*tensor.Tensor, error) {
+func (l *loader) recoverTensor(ctx context.Context, lost *tensor.Tensor, missing error) (*tensor.Tensor, error) {
 	whole, found := tensor.New(lost.Type, lost.Shape...), make([]bool, lost.Len())
-	for _, stored := range l.session.weights.places {
+	for _, stored := range l.store.places {
 		for _, source := range ingredients(stored.value) {
 			start := system.Distance(lost.Data, source.Data) * 8 / lost.Type.Bits()
 			if source.Type != lost.Type || stored.value.Type != lost.Type || start >= lost.Len() || start+source.Len() <= 0 {
@@ -29,7 +30,7 @@ func (l *Lane) recoverTensor(ctx context.Context, lost *tensor.Tensor, missing e
 			if err != nil {
 				return nil, err
 			}
-			held, err := l.contents(&Value{Tensor: tensor.Tensor{Type: lost.Type, Shape: origins.Shape}, Region: stored.region})
+			held, err := l.Contents(&device.Value{Tensor: tensor.Tensor{Type: lost.Type, Shape: origins.Shape}, Region: stored.region})
 			if err != nil {
 				return nil, err
 			}

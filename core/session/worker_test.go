@@ -56,19 +56,19 @@ func TestASizeThatChangesNeitherCompilesNorAllocates(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	lane, _ := s.NewLane()
+	worker, _ := s.NewWorker()
 	traces := 0
 	program := NewProgram(nil, func(t *Trace, in []ir.Value) ([]ir.Value, error) {
 		traces++
 		return []ir.Value{ir.Full(tensor.Int32, sym.Shape{}, t.Size(in[0]).Min(1000))}, nil
 	})
-	inputs, outputs := []*Value{{Tensor: *tensor.New(tensor.Int32)}}, []Output{{OnDevice: true}}
+	inputs, outputs := []*device.Value{{Tensor: *tensor.New(tensor.Int32)}}, []Output{{OnDevice: true}}
 	step := func() {
 		inputs[0].SetInt(0, inputs[0].Int(0)+1)
-		if err := lane.Run(program, inputs, outputs); err != nil {
+		if err := worker.Run(program, inputs, outputs); err != nil {
 			t.Fatal(err)
 		}
-		lane.EndRun()
+		worker.EndRun()
 	}
 	step()
 	if allocations := testing.AllocsPerRun(100, step); allocations > 0 || traces != 1 {
@@ -83,7 +83,7 @@ func TestASizeThatChangesNeitherCompilesNorAllocates(t *testing.T) {
 func TestThePoolKeepsOnlyWhatTheLastRunUsed(t *testing.T) {
 	dev := &idleDevice{}
 	p := pool{device: dev}
-	take := func(bytes int) *Value {
+	take := func(bytes int) *device.Value {
 		v, _ := p.take(tensor.Uint8, []int{bytes})
 		return v
 	}

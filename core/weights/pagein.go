@@ -1,4 +1,4 @@
-package session
+package weights
 
 import (
 	"runtime"
@@ -17,13 +17,13 @@ const (
 	mostReaders = 8
 )
 
-// pageIn reads a graph's large constants in the background until stop is called, if no weights are on the device yet.
+// PageIn reads a graph's large constants in the background until stop is called, if no weights are on the device yet.
 // The first touch of a mapped file costs more than copying it, and so it overlaps with compiling.
-func (s *Session) pageIn(outputs []ir.Value) (stop func()) {
+func (s *Store) PageIn(outputs []ir.Value) (stop func()) {
 	var pieces [][]byte
-	s.loading.Lock()
-	first := len(s.weights.places) == 0
-	s.loading.Unlock()
+	s.lock.Lock()
+	first := len(s.places) == 0
+	s.lock.Unlock()
 	if first {
 		for _, v := range ir.Sorted(outputs...) {
 			if constant, ok := v.Op.(ir.ConstantOp); ok && len(constant.Tensor.Data) >= pageInBytes {

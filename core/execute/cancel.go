@@ -1,7 +1,8 @@
-package session
+package execute
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/ort-cl/ort_cl/core/status"
@@ -21,45 +22,61 @@ const (
 // abandonedKernels may still write to device tensors, which can pass between sessions.
 var abandonedKernels background.Group
 
-// AwaitAbandonedKernels comes before any use of a device tensor that doesn't go through a lane.
+// AwaitAbandonedKernels comes before any use of a device tensor that doesn't go through an executor.
 func AwaitAbandonedKernels() { _ = abandonedKernels.Wait(context.Background()) }
 
-func cancellation(ctx context.Context) error {
+// Cancellation returns the error of a run that ctx has cancelled, or nil.
+func Cancellation(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return status.Errorf(status.Cancelled, "the run was cancelled: %w", err)
 	}
 	return nil
 }
 
-// Begin says what cancels the lane's work from now on. It waits for the kernels that cancelled runs have left behind.
-func (l *Lane) Begin(ctx context.Context) error {
-	l.ctx, l.Unpaced = ctx, false
+// Begin says what cancels the executor's work from now on. It waits for the kernels that cancelled runs have left behind.
+func (e *Executor) Begin(ctx context.Context) error {
+	e.ctx, e.Unpaced = ctx, false
 	if abandonedKernels.Wait(ctx) != nil {
-		return cancellation(ctx)
+		return Cancellation(ctx)
 	}
-	if !l.abandoned {
+	if !e.abandoned {
 		return nil
 	}
-	l.abandoned, l.ahead = false, 0
-	_, err := l.Queue.Finish() // A check that failed belongs to the cancelled run.
+	e.abandoned, e.ahead = false, 0
+	_, err := e.Queue.Finish() // A check that failed belongs to the cancelled run.
 	return err
 }
 
-// Wait waits for the queued launches, or abandons them if the run is cancelled. The lane then needs another Begin.
+// End forgets the context of the last Begin.
+func (e *Executor) End() { e.ctx = context.Background() }
+
+// Cancelled returns the Cancellation of the current run.
+func (e *Executor) Cancelled() error { return Cancellation(e.ctx) }
+
+// Lock takes a lock, unless the run is cancelled first.
+func (e *Executor) Lock(lock *sync.Mutex) error {
+	if background.Until(e.ctx, lock.TryLock) != nil {
+		return e.Cancelled()
+	}
+	return nil
+}
+
+// Wait waits for the queued launches, or abandons them if the run is cancelled. The executor then needs another Begin.
 // Nothing that is queued may use the caller's host memory.
-func (l *Lane) Wait() error {
-	_, err := background.Do(l.ctx, &abandonedKernels, func(context.Context) (any, error) { return nil, l.Queue.Wait() })
-	if l.abandoned = status.CodeOf(err) == status.Cancelled; l.abandoned {
-		return cancellation(l.ctx)
+func (e *Executor) Wait() error {
+	_, err := background.Do(e.ctx, &abandonedKernels, func(context.Context) (any, error) { return nil, e.Queue.Wait() })
+	e.abandoned = status.CodeOf(err) == status.Cancelled
+	if e.abandoned {
+		return e.Cancelled()
 	}
 	return err
 }
 
-// abandonable does work that may compile. If the run is cancelled it is left behind, and Close waits for it.
-func abandonable[T any](l *Lane, work func(context.Context) (T, error)) (T, error) {
-	result, err := background.Do(l.ctx, &l.session.abandoned, work)
+// Abandonable does work that may compile. If the run is cancelled it is left behind, in the compiler's Abandoned.
+func Abandonable[T any](e *Executor, work func(context.Context) (T, error)) (T, error) {
+	result, err := background.Do(e.ctx, &e.compiler.Abandoned, work)
 	if status.CodeOf(err) == status.Cancelled {
-		err = cancellation(l.ctx)
+		err = e.Cancelled()
 	}
 	return result, err
 }
@@ -84,29 +101,29 @@ func (in *instance) isQuick() bool { return in.isTimed() && in.timed.total < Mos
 
 // launchCancellably queues work that isn't known to be quick a launch at a time. That also times it, so on a GPU only
 // the first run at about each size pays for the waits.
-func (l *Lane) launchCancellably(in *instance) error {
+func (e *Executor) launchCancellably(in *instance) error {
 	size, first := in.size, !in.launched
 	in.launched = true
-	if l.Unpaced || size.scratch+size.given+in.weightBytes < leastPacedBytes {
+	if e.Unpaced || size.scratch+size.given+in.weightBytes < leastPacedBytes {
 		if err := in.recording.Replay(in.frame); err != nil || !first {
 			return err
 		}
-		return l.Wait() // Some drivers finish compiling a kernel at its first launch.
+		return e.Wait() // Some drivers finish compiling a kernel at its first launch.
 	}
 	known, quick := in.isTimed(), in.isQuick()
-	if !quick || l.ahead > MostAhead {
-		if err := l.Finish(); err != nil {
+	if !quick || e.ahead > MostAhead {
+		if err := e.Finish(); err != nil {
 			return err
 		}
 	}
 	if quick {
-		l.ahead += in.timed.total
+		e.ahead += in.timed.total
 		return in.recording.Replay(in.frame)
 	}
 	// A wait that can be abandoned costs a change of thread, which short launches aren't worth.
-	wait := l.Wait
+	wait := e.Wait
 	if known && in.timed.longest < MostAhead {
-		wait = l.Queue.Wait
+		wait = e.Queue.Wait
 	}
 	timed, start := timing{size: size}, time.Now()
 	err := in.recording.Pace(in.frame, func() error {
@@ -115,7 +132,7 @@ func (l *Lane) launchCancellably(in *instance) error {
 		}
 		sofar := time.Since(start)
 		timed.total, timed.longest = sofar, max(timed.longest, sofar-timed.total)
-		return cancellation(l.ctx)
+		return e.Cancelled()
 	})
 	if err == nil {
 		in.timed = timed

@@ -95,7 +95,7 @@ func TestAnImplementationThatFailsIsReplaced(t *testing.T) {
 }
 
 func TestABaseKernelThatFailsToBuildIsAnError(t *testing.T) {
-	b := misbehave(t, standin.Settings{"find": "compute(a, first)", "replace": "no_such_name"}).open(t, cpuProfile.device, options.Options{})
+	b := misbehave(t, standin.Settings{"find": "compute(ARGS, first)", "replace": "no_such_name"}).open(t, cpuProfile.device, options.Options{})
 	_, err := device.Reselecting(func() (*plan.Plan, error) {
 		return plan.Compile(t.Context(), b, []ir.Value{selfcheck.Samples()[0].Value}, new(plan.Checks))
 	})

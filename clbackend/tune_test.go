@@ -15,11 +15,11 @@ import (
 )
 
 const variantTemplate = `
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   volatile float sum;
   for (int repeat = 0; repeat < REPEATS; repeat++) {
     sum = 0;
-    for (int k = 0; k < K; k++) sum += load_a(a, 0, group / N, k) * load_b(a, 0, group % N, k);
+    for (int k = 0; k < K; k++) sum += load_a(ARGS, 0, group / N, k) * load_b(ARGS, 0, group % N, k);
   }
   STORE(0, group / N, group % N, sum * GAIN, 0);
 }`

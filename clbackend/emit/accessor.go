@@ -86,7 +86,7 @@ func (k *Kernel) add(f function) {
 func address(load ir.Expr) ir.Expr { return ir.Flatten(load.Args(), load.Source().Shape) }
 
 func (f function) source(k *Kernel, storage Storage) string {
-	parameters := []string{"const Args *a"}
+	parameters := []string{"WITH_ARGS"}
 	for axis := range f.rank {
 		parameters = append(parameters, fmt.Sprintf("int i%d", axis))
 	}

@@ -52,6 +52,12 @@ const (
 	ChainParams = 128
 )
 
+const (
+	driverBases, driverRows = BaseParams + ChainParams, 2
+	// DriverBytes is the local memory that the bases, and the table's rows that are in use, take beside a step's own.
+	DriverBytes = 8 * (driverBases + driverRows*StepWords)
+)
+
 // The arguments of a chain's kernel. Its slabs follow them.
 const (
 	ChainTable      = iota
@@ -77,7 +83,7 @@ func (c *Chain) Takes(k *Kernel, storage Storage) bool {
 		_, image := storage(operand.Value)
 		return image
 	}
-	meets := !k.hasLocalMemory() || c.PartialBarriers > 0 && k.Local%c.PartialBarriers == 0
+	meets := k.Shared.Bytes() == 0 || c.PartialBarriers > 0 && k.Local%c.PartialBarriers == 0
 	return k.Light && k.Local <= c.Local && meets && !slices.ContainsFunc(k.Operands, isImage) && !NeedsDouble(k.body(storage))
 }
 
@@ -85,22 +91,23 @@ func (c *Chain) Takes(k *Kernel, storage Storage) bool {
 // that it has no use for.
 func (k *Kernel) Member(storage Storage) string {
 	// ITEM seems to change from step to step. Otherwise every member's invariants are hoisted out of the loop, and spill.
-	head, step := "#define ITEM ((int)((get_local_id(0) + opaque_zero(a)) % LOCAL))\n", "run(a, group, shared);"
+	head, step := "#define ITEM ((int)((get_local_id(0) + opaque_zero(a)) % LOCAL))\n", "run(ARGS, group, shared);"
 	if k.Chain == nil {
 		head = plainItem + "#define barrier(fence) barrier_of_first(LOCAL)\n"
 		step = "if (group < get_num_groups(0)) AWAIT_INPUTS(a);\n  if (get_local_id(0) < LOCAL) " + step
 	}
-	return head + "#define AWAIT_INPUTS(a) await_inputs((a)->state, (a)->before)\n" +
+	return head + k.argsMacros(storage) + "#define AWAIT_INPUTS(a) await_inputs((a)->state, (a)->before)\n" +
 		"typedef local struct {\n  long member, groups, before;\n  global int *state;\n  long check;\n" + k.fields(storage) + "} Args;\n" +
 		k.body(storage) + "\nINLINE void run_group(const Args *a, int group, local Shared *shared) {\n  " + step + "\n}\n"
 }
 
 // Program returns a program whose one kernel, EntryName(0), runs the given members. macros are for the driver.
 func (c *Chain) Program(members []string, macros Macros) string {
-	var text, union, cases strings.Builder
+	var text, cases strings.Builder
+	var shared []Field
 	for i, member := range members {
 		text.WriteString(enclose(member, fmt.Sprintf("m%d", i)))
-		fmt.Fprintf(&union, "  m%d_Shared m%[1]d;\n", i)
+		shared = append(shared, Type{name: fmt.Sprintf("m%d_Shared", i)}.Field(fmt.Sprintf("m%d", i)))
 		fmt.Fprintf(&cases, "    case %d: m%[1]d_run_group((const m%[1]d_Args *)words, group, &shared->m%[1]d); break;\n", i)
 	}
 	parameters := []string{
@@ -111,15 +118,16 @@ func (c *Chain) Program(members []string, macros Macros) string {
 		parameters = append(parameters, fmt.Sprintf("global char *slab%d", i))
 		fmt.Fprintf(&bases, "    bases[%d] = (ulong)slab%d;\n", BaseSlabs+i, i)
 	}
-	driver := New(c.Local, c.Groups, "typedef union {\n"+union.String()+"} Shared;",
+	driver := New(c.Local, c.Groups,
 		"INLINE void run_step(int member, local ulong *words, int group, local Shared *shared) {\n  switch (member) {\n"+cases.String()+"  }\n}",
 		c.Driver)
+	driver.Shared = Union("Shared", shared...)
 	driver.Define(macros)
 	driver.Define(Macros{
 		"WORD_MEMBER": WordMember, "WORD_GROUPS": WordGroups, "WORD_BEFORE": WordBefore, "STEP_WORDS": StepWords,
 		"BASE_SHIFT": BaseShift, "BASE_STATE": BaseState, "BASE_PARAMS": BaseParams,
 	})
-	entry := driver.entry(parameters) + fmt.Sprintf("  local ulong bases[%d], words[2][STEP_WORDS];\n", BaseParams+ChainParams) +
+	entry := entry(parameters) + fmt.Sprintf("  local ulong bases[%d], words[%d][STEP_WORDS];\n", driverBases, driverRows) +
 		"  if (ITEM == 0) {\n" + bases.String() + "  }\n" +
 		"  run_chain(table, first, end, params, param_list, param_count, state, times, bases, words, shared);\n}\n"
 	return prelude + narrowPrelude + c.Await + text.String() + enclose(plainItem+driver.body(nil)+entry, EntryName(0))

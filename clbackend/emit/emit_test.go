@@ -9,7 +9,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-const copying = "INLINE void run(const Args *a, int group, local Shared *shared) { store(a, group, 0, load(a, group, 0)); }"
+const copying = "INLINE void run(WITH_ARGS, int group, local Shared *shared) { store(ARGS, group, 0, load(ARGS, group, 0)); }"
 
 func matrix(index int, t tensor.DType) ir.Value { return ir.Input(index, t, sym.ShapeOf(4, 16)) }
 
@@ -57,23 +57,23 @@ func TestASourceHasTypesAndNoOperands(t *testing.T) {
 
 func TestAChainTakesOnlyLightGuestsThatFit(t *testing.T) {
 	whole, partial := &Chain{Local: 64}, &Chain{Local: 64, PartialBarriers: 32}
-	const meeting = "typedef struct {\n  int x;\n} Shared;\n"
+	none, meeting := Type{}, Shared(Int.Field("x"))
 	for name, c := range map[string]struct {
-		chain *Chain
-		local int
-		head  string
-		light bool
-		want  bool
+		chain  *Chain
+		local  int
+		shared Type
+		light  bool
+		want   bool
 	}{
-		"light":                     {whole, 48, "", true, true},
-		"heavy":                     {whole, 32, "", false, false},
-		"wider than the chain":      {whole, 128, "", true, false},
+		"light":                     {whole, 48, none, true, true},
+		"heavy":                     {whole, 32, none, false, false},
+		"wider than the chain":      {whole, 128, none, true, false},
 		"with no barrier for it":    {whole, 32, meeting, true, false},
 		"with a partial barrier":    {partial, 32, meeting, true, true},
 		"with a part of some warps": {partial, 48, meeting, true, false},
 	} {
-		k := New(c.local, 1, c.head, copying)
-		k.Light = c.light
+		k := New(c.local, 1, copying)
+		k.Light, k.Shared = c.light, c.shared
 		if got := c.chain.Takes(k, AsDeclared); got != c.want {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}

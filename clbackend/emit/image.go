@@ -2,8 +2,6 @@ package emit
 
 import (
 	"fmt"
-	"regexp"
-	"strings"
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -100,31 +98,4 @@ func imageFields(i int, v ir.Value, stored tensor.DType) (fields, values string)
 		return fields, values
 	}
 	return fields + fmt.Sprintf("  int shift%d;\n", i), values + fmt.Sprintf(", 31 - clz(get_image_width(image%d))", i)
-}
-
-var (
-	takesArgs       = regexp.MustCompile(`(\w+)\(const Args \*a\b`)
-	macroParameters = regexp.MustCompile(`#\s*define \w+\(([\w, ]+)\)`)
-)
-
-// passImages has every function that takes the Args take the images too, because OpenCL C keeps those out of structs.
-func (k *Kernel) passImages(source string, storage Storage) string {
-	var parameters, names string
-	for i, operand := range k.Operands {
-		if _, image := storage(operand.Value); image {
-			parameters, names = parameters+", "+imageDeclaration(i, operand), fmt.Sprintf("%s, image%d", names, i)
-		}
-	}
-	if names == "" {
-		return source
-	}
-	var functions []string
-	for _, match := range takesArgs.FindAllStringSubmatch(source, -1) {
-		functions = append(functions, match[1])
-	}
-	for _, match := range macroParameters.FindAllStringSubmatch(source, -1) { // A macro may be given an accessor to call.
-		functions = append(functions, strings.Fields(strings.ReplaceAll(match[1], ",", " "))...)
-	}
-	calls := regexp.MustCompile(`\b(` + strings.Join(functions, "|") + `)\(&?a\b`)
-	return takesArgs.ReplaceAllString(calls.ReplaceAllString(source, "${0}"+names), "${0}"+parameters)
 }

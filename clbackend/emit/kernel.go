@@ -1,8 +1,10 @@
 // Package emit writes OpenCL C. A kernel is a template, which is written by hand and says who computes what, and
 // accessors, which are generated from expressions and say how operands are loaded and stored.
 //
-// A template defines run(const Args *a, int group, local Shared *shared), and the struct Shared if it needs local
-// memory. Its functions begin with INLINE, and ITEM is the local id. Its names are private to it, so many kernels can share a program.
+// A template defines run(WITH_ARGS, int group, local Shared *shared). Its functions begin with INLINE, and ITEM is the
+// local id. A function that reaches operands is declared WITH_ARGS and is given ARGS, as every accessor is: they stand
+// for the struct a and for any images, which OpenCL C keeps out of structs. A template's names are private to it, so many
+// kernels can share a program.
 package emit
 
 import (
@@ -19,6 +21,8 @@ type Kernel struct {
 	// Local is the size of a work-group, which the template knows as LOCAL.
 	Local  int
 	Groups sym.Dim
+	// Shared, if set, is a work-group's local memory. It must be named Shared.
+	Shared Type
 	// Edit, if set, changes the binary of the kernel's program.
 	Edit *Edit
 	// Chain, if set, may run the kernel as one step of a longer one.

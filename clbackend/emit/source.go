@@ -1,6 +1,7 @@
 package emit
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"maps"
@@ -103,9 +104,19 @@ func (k *Kernel) Source(storage Storage) string {
 			fields, values = fields+"  global int *state;\n  int check;\n", append(values, "state, check")
 		}
 	}
-	source := plainItem + "#define AWAIT_INPUTS(a)\ntypedef struct {\n" + fields + "} Args;\n" + k.body(storage) + k.entry(parameters) +
-		"  if (ONLY_TRIED) return;\n  const Args a = {" + strings.Join(values, ", ") + "};\n  run(&a, GROUP_ID, shared);\n}\n"
-	return k.passImages(source, storage)
+	return plainItem + k.argsMacros(storage) + "#define AWAIT_INPUTS(a)\ntypedef struct {\n" + fields + "} Args;\n" + k.body(storage) + entry(parameters) +
+		"  if (ONLY_TRIED) return;\n  const Args a = {" + strings.Join(values, ", ") + "};\n  run(&ARGS, GROUP_ID, shared);\n}\n"
+}
+
+// argsMacros defines ARGS and WITH_ARGS.
+func (k *Kernel) argsMacros(storage Storage) string {
+	arguments, parameters := "a", "const Args *a"
+	for i, operand := range k.Operands {
+		if _, image := storage(operand.Value); image {
+			arguments, parameters = fmt.Sprintf("%s, image%d", arguments, i), parameters+", "+imageDeclaration(i, operand)
+		}
+	}
+	return "#define ARGS " + arguments + "\n#define WITH_ARGS " + parameters + "\n"
 }
 
 // field returns an operand's part of the Args, and its value.
@@ -152,28 +163,23 @@ func (k *Kernel) body(storage Storage) string {
 		return k.written
 	}
 	parts := append([]string{fmt.Sprintf("#define LOCAL %d", k.Local)}, k.macros...)
-	if !k.hasLocalMemory() {
-		parts = append(parts, "typedef int Shared;")
-	}
+	parts = append(parts, cmp.Or(k.Shared.declaration(), "typedef int Shared;"))
 	for _, f := range k.functions {
 		parts = append(parts, f.source(k, storage))
 	}
 	return strings.Join(append(parts, k.template), "\n")
 }
 
-func (k *Kernel) hasLocalMemory() bool { return strings.Contains(k.template, "} Shared;") }
-
 // entry opens the kernel function. A template may define ATTRIBUTES for it, and its own way to declare local memory.
-func (k *Kernel) entry(parameters []string) string {
-	attributes, shared := "", "local Shared shared[1]"
-	if strings.Contains(k.template, "#define ATTRIBUTES") {
-		attributes = " ATTRIBUTES"
-	}
-	if strings.Contains(k.template, "#define DECLARE_SHARED") {
-		shared = "DECLARE_SHARED"
-	}
-	return fmt.Sprintf("kernel REQUIRED_SIZE%s void ENTRY(%s) {\n  %s;\n",
-		attributes, strings.Join(parameters, ", "), shared)
+func entry(parameters []string) string {
+	return `
+#ifndef ATTRIBUTES
+#define ATTRIBUTES
+#endif
+#ifndef DECLARE_SHARED
+#define DECLARE_SHARED local Shared shared[1]
+#endif
+kernel REQUIRED_SIZE ATTRIBUTES void ENTRY(` + strings.Join(parameters, ", ") + ") {\n  DECLARE_SHARED;\n"
 }
 
 var (

@@ -10,36 +10,30 @@
 typedef FLOATS(WIDTH) Vector;
 
 // The weights' memory holds the parts of the scores first.
-typedef struct {
-  Vector queries[ROWS][SIZE / WIDTH];
-  Vector outputs[SLICES][COLUMNS];
-  float scores[ROWS][KEYS], weights[ROWS][KEYS * PARTS], totals[SLICES];
-} Shared;
-
 // Rows past the end repeat the last one, and aren't stored.
 #define ROW(r) min(first_row + (r), rows - 1)
 #define QUERY(r) (ROW(r) / GROUP)
 #define HEAD(r) (kv_head * GROUP + ROW(r) % GROUP)
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int tiles = CEIL_DIV(QUERIES * GROUP, ROWS), split = group % SPLITS, first_row = group / SPLITS % tiles * ROWS;
   int kv_head = group / SPLITS / tiles % KV_HEADS, task = group / SPLITS / tiles / KV_HEADS;
-  int batch = find_batch(a, task), cache = find_cache(a, batch), rows = count_queries(a, task) * GROUP;
-  int start = load_start(a, batch), column = ITEM % TEAM, slice = ITEM / TEAM;
+  int batch = find_batch(ARGS, task), cache = find_cache(ARGS, batch), rows = count_queries(ARGS, task) * GROUP;
+  int start = load_start(ARGS, batch), column = ITEM % TEAM, slice = ITEM / TEAM;
   int oldest = WINDOW ? max(start + QUERY(0) - WINDOW + 1, 0) : 0, live = CAUSAL ? start + QUERY(ROWS - 1) + 1 : CAPACITY;
   int share = max(CEIL_DIV(live - oldest, SPLITS), KEYS), begin = oldest + split * share;
   int end = first_row < rows ? min(begin + share, live) : begin;
 
   SHARE(i, ROWS * SIZE / WIDTH) {
     int r = i / (SIZE / WIDTH), d = i % (SIZE / WIDTH);
-    shared->queries[r][d] = load_q(a, batch, HEAD(r), QUERY(r), d * WIDTH);
+    shared->queries[r][d] = load_q(ARGS, batch, HEAD(r), QUERY(r), d * WIDTH);
   }
 #if APPEND
   // Work-groups can't wait for each other, so each writes all the new rows that it reads. They write the same bits.
-  for (int age = count_earlier(a, batch); age >= 0; age--) {
+  for (int age = count_earlier(ARGS, batch); age >= 0; age--) {
     if (start - age < begin || start - age >= end) continue;
-    SHARE(d, SIZE / WIDTH) append_k(a, batch - age, kv_head, 0, d * WIDTH);
-    SHARE(d, COLUMNS) append_v(a, batch - age, kv_head, 0, d * WIDTH);
+    SHARE(d, SIZE / WIDTH) append_k(ARGS, batch - age, kv_head, 0, d * WIDTH);
+    SHARE(d, COLUMNS) append_v(ARGS, batch - age, kv_head, 0, d * WIDTH);
   }
 #endif
   MEET(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -58,7 +52,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       _Pragma("unroll 8") for (int step = 0; step < CEIL_DIV(SIZE / WIDTH, PARTS); step++) {
         int d = step * PARTS + i % PARTS;
         if (SIZE / WIDTH % PARTS != 0 && d >= SIZE / WIDTH) break;
-        Vector key = load_k(a, cache, kv_head, first + i / PARTS, d * WIDTH);
+        Vector key = load_k(ARGS, cache, kv_head, first + i / PARTS, d * WIDTH);
         EACH(r, ROWS) dots[r] += key * shared->queries[r][d];
       }
       EACH(r, ROWS) shared->weights[r][i] = LANE_SUM(WIDTH, dots[r]);
@@ -69,7 +63,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       EACH(part, PARTS) product += shared->weights[r][j * PARTS + part];
       int age = start + QUERY(r) - first - j;
       bool visible = !CAUSAL || (age >= 0 && (WINDOW == 0 || age < WINDOW));
-      shared->scores[r][j] = visible ? score(a, batch, HEAD(r), QUERY(r), first + j, product) : -INFINITY;
+      shared->scores[r][j] = visible ? score(ARGS, batch, HEAD(r), QUERY(r), first + j, product) : -INFINITY;
     }
     SHARE(j, KEYS - count) EACH(r, ROWS) shared->scores[r][count + j] = -INFINITY;
     MEET(CLK_LOCAL_MEM_FENCE);
@@ -86,7 +80,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     _Pragma("unroll 4") for (int j = slice; j < count; j += SLICES) {
       EACH(r, ROWS) totals[r] += shared->weights[r][j];
       EACH(c, OWN) {
-        Vector value = load_v(a, cache, kv_head, first + j, min(c * TEAM + column, COLUMNS - 1) * WIDTH);
+        Vector value = load_v(ARGS, cache, kv_head, first + j, min(c * TEAM + column, COLUMNS - 1) * WIDTH);
         EACH(r, ROWS) sums[r][c] += shared->weights[r][j] * value;
       }
     }
@@ -102,10 +96,10 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       float total = 0;
       for (int s = 0; s < SLICES; s++) sum += shared->outputs[s][c], total += shared->totals[s];
 #if SPLITS > 1
-      store_sums(a, split, batch, HEAD(r), c * WIDTH, sum);
-      if (c == 0) store_top(a, split, batch, HEAD(r), tops[r]), store_total(a, split, batch, HEAD(r), total);
+      store_sums(ARGS, split, batch, HEAD(r), c * WIDTH, sum);
+      if (c == 0) store_top(ARGS, split, batch, HEAD(r), tops[r]), store_total(ARGS, split, batch, HEAD(r), total);
 #else
-      store(a, batch, QUERY(r), HEAD(r), c * WIDTH, sum * normaliser(a, HEAD(r), total, tops[r]));
+      store(ARGS, batch, QUERY(r), HEAD(r), c * WIDTH, sum * normaliser(ARGS, HEAD(r), total, tops[r]));
 #endif
     }
     MEET(CLK_LOCAL_MEM_FENCE);

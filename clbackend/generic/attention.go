@@ -26,8 +26,12 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		local, width = dev.WorkGroup(attentionKeys), min(width, 4)
 	}
 	team := func() int { return min(impl.PowerOfTwo(p.ValueSize/width), local) }
-	need := func() int {
-		return 4 * (rows*(p.Size+attentionKeys+max(local, attentionKeys)) + local/team()*(p.ValueSize+1) + width)
+	shared := func() emit.Type {
+		vector, slices := emit.Floats(width), local/team()
+		return emit.Shared(
+			vector.Field("queries", rows, p.Size/width), vector.Field("outputs", slices, p.ValueSize/width),
+			emit.Float.Field("scores", rows, attentionKeys), emit.Float.Field("weights", rows, attentionKeys*impl.CeilDiv(local, attentionKeys)),
+			emit.Float.Field("totals", slices))
 	}
 	// With one query there are too few heads to fill a GPU, so the keys are split as well.
 	groups, splits := p.Batch.Mul(p.KVHeads).Mul(p.Queries.Mul(p.Group).CeilDiv(rows)), 1
@@ -37,15 +41,16 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		if p.Mixed || groups.AtMost(dev.ComputeUnits) {
 			splits, local = attentionSplits, dev.WorkGroup(groupSize)
 		}
-		for local > attentionKeys && need() > dev.LocalMem {
+		for local > attentionKeys && dev.Holds(shared()) != nil {
 			local /= 2
 		}
 	}
-	if need() > dev.LocalMem {
-		return impl.Decline("it needs %d bytes of local memory", need())
+	if err := dev.Holds(shared()); err != nil {
+		return nil, err
 	}
 
 	k := templates.Kernel(local, groups.Mul(splits), "share", "attention")
+	k.Shared = shared()
 	k.Define(emit.Macros{"ROWS": rows, "KEYS": attentionKeys, "SPLITS": splits, "TEAM": team(), "WIDTH": width})
 	p.Describe(k)
 	appends := rows == p.Group && p.CanAppend()

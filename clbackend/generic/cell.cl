@@ -10,20 +10,13 @@ typedef FLOATS(WIDTH) Vector;
 #define SPACE local
 #define FENCE CLK_LOCAL_MEM_FENCE
 #endif
-typedef struct {
-#ifdef SCRATCH
-  int unused;
-#else
-  Vector memory[MEMORY / WIDTH];
-#endif
-} Shared;
 
 #define SUM(split, row, column) memory[((split) * ROWS + (row)) * COLUMNS + (column)]
 #define SLOT(slot, row, unit) memory[SPLITS * ROWS * COLUMNS + ((slot) * ROWS + (row)) * HIDDEN + (unit)]
 #define EACH_UNIT(row, unit) for (int i = ITEM, row, unit; row = i / HIDDEN, unit = i % HIDDEN, i < ROWS * HIDDEN; i += LOCAL)
 #define RESULTS sum[0], sum[1], sum[2], sum[3], x[0], x[1], x[2], x[3], c[0], c[1], c[2], s[0], s[1], s[2], direction
 
-INLINE void multiply(const Args *a, SPACE float *memory, int direction, int step, int source, int first, int gates) {
+INLINE void multiply(WITH_ARGS, SPACE float *memory, int direction, int step, int source, int first, int gates) {
   int vectors = gates * HIDDEN / WIDTH, tasks = vectors * SPLITS;
   // Every other step goes backward, and so begins with the weights that are still in the cache.
   bool backward = step % 2;
@@ -34,15 +27,15 @@ INLINE void multiply(const Args *a, SPACE float *memory, int direction, int step
     _Pragma("unroll 8") for (int j = 0; j < CEIL_DIV(HIDDEN, SPLITS); j++) {
       int k = (backward && LOCAL > 1 ? CEIL_DIV(HIDDEN, SPLITS) - 1 - j : j) * SPLITS + split;
       if (HIDDEN % SPLITS != 0 && k >= HIDDEN) continue;
-      Vector weights = load_weights(a, direction, k, column);
+      Vector weights = load_weights(ARGS, direction, k, column);
       EACH(row, ROWS) sums[row] += weights * SLOT(source, row, k);
     }
     EACH(row, ROWS) *(SPACE Vector *)&SUM(split, row, column) = sums[row];
   }
 }
 
-INLINE void run_stage(const Args *a, SPACE float *memory, int direction, int top, int step, int stage, int source, int first, int gates) {
-  multiply(a, memory, direction, step, source, first, gates);
+INLINE void run_stage(WITH_ARGS, SPACE float *memory, int direction, int top, int step, int stage, int source, int first, int gates) {
+  multiply(ARGS, memory, direction, step, source, first, gates);
   barrier(FENCE);
   EACH_UNIT(row, unit) {
     if (top + row >= BATCH) break;
@@ -50,22 +43,22 @@ INLINE void run_stage(const Args *a, SPACE float *memory, int direction, int top
     EACH(gate, 4) {
       sum[gate] = x[gate] = 0;
       if (gate < first || gate >= first + gates) continue;
-      x[gate] = load_x(a, direction, step, top + row, gate * HIDDEN + unit);
+      x[gate] = load_x(ARGS, direction, step, top + row, gate * HIDDEN + unit);
       EACH(split, SPLITS) sum[gate] += SUM(split, row, gate * HIDDEN + unit);
     }
-    EACH(j, 3) c[j] = load_constant(a, direction, j, unit), s[j] = SLOT(j, row, unit);
+    EACH(j, 3) c[j] = load_constant(ARGS, direction, j, unit), s[j] = SLOT(j, row, unit);
     float output = 0;
-    if (step < load_length(a, top + row)) {
-      SLOT(0, row, unit) = output = stage ? next10(a, RESULTS) : next00(a, RESULTS);
-      SLOT(1, row, unit) = stage ? next11(a, RESULTS) : next01(a, RESULTS);
-      SLOT(2, row, unit) = stage ? next12(a, RESULTS) : next02(a, RESULTS);
+    if (step < load_length(ARGS, top + row)) {
+      SLOT(0, row, unit) = output = stage ? next10(ARGS, RESULTS) : next00(ARGS, RESULTS);
+      SLOT(1, row, unit) = stage ? next11(ARGS, RESULTS) : next01(ARGS, RESULTS);
+      SLOT(2, row, unit) = stage ? next12(ARGS, RESULTS) : next02(ARGS, RESULTS);
     }
-    if ((first + gates) * HIDDEN == COLUMNS) store(a, direction, step, top + row, unit, output);
+    if ((first + gates) * HIDDEN == COLUMNS) store(ARGS, direction, step, top + row, unit, output);
   }
   barrier(FENCE);
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
 #ifdef SCRATCH
   SPACE float *memory = SCRATCH + (size_t)group * MEMORY;
 #else
@@ -73,16 +66,16 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
 #endif
   int direction = group % DIRECTIONS, top = group / DIRECTIONS * ROWS;
   EACH_UNIT(row, unit) {
-    EACH(j, 3) SLOT(j, row, unit) = j < STATES && top + row < BATCH ? load_initial(a, direction, j, top + row, unit) : 0;
+    EACH(j, 3) SLOT(j, row, unit) = j < STATES && top + row < BATCH ? load_initial(ARGS, direction, j, top + row, unit) : 0;
   }
   barrier(FENCE);
   for (int step = 0; step < STEPS; step++) {
-    run_stage(a, memory, direction, top, step, 0, STAGE0);
+    run_stage(ARGS, memory, direction, top, step, 0, STAGE0);
 #if TWO_STAGES
-    run_stage(a, memory, direction, top, step, 1, STAGE1);
+    run_stage(ARGS, memory, direction, top, step, 1, STAGE1);
 #endif
   }
   EACH_UNIT(row, unit) {
-    EACH(j, STATES) if (top + row < BATCH) store(a, direction, STEPS + j, top + row, unit, SLOT(j, row, unit));
+    EACH(j, STATES) if (top + row < BATCH) store(ARGS, direction, STEPS + j, top + row, unit, SLOT(j, row, unit));
   }
 }

@@ -37,7 +37,8 @@ func planCell(p impl.Problem[ir.CellOp], dev impl.Device) (impl.Plan, error) {
 		local = dev.WorkGroup(min(impl.PowerOfTwo(max(columns/width*splits, hidden)), cellGroup))
 	}
 	floats := func() int { return rows * (splits*columns + ir.CellSlots*hidden) }
-	for splits > 1 && 4*floats() > dev.LocalMem {
+	shared := func() emit.Type { return emit.Shared(emit.Floats(width).Field("memory", floats()/width)) }
+	for splits > 1 && dev.Holds(shared()) != nil {
 		splits--
 	}
 	groups := batch.CeilDiv(rows).Mul(directions)
@@ -46,7 +47,10 @@ func planCell(p impl.Problem[ir.CellOp], dev impl.Device) (impl.Plan, error) {
 		"DIRECTIONS": directions, "STEPS": x.Dim(1), "BATCH": batch, "HIDDEN": hidden, "COLUMNS": columns, "STATES": initial.Dim(1).Fix(),
 		"ROWS": rows, "WIDTH": width, "SPLITS": splits, "MEMORY": floats(), "TWO_STAGES": p.Op.Stages[1].Gates > 0,
 	})
-	if 4*floats() > dev.LocalMem {
+	if dev.Holds(shared()) == nil {
+		k.Shared = shared()
+	} else {
+		k.Shared = emit.Shared(emit.Int.Field("unused"))
 		k.RawOutput("SCRATCH", "float", ir.Scratch(impl.Float, groups, floats()))
 	}
 	for i, stage := range p.Op.Stages {

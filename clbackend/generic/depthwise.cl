@@ -3,25 +3,25 @@
 
 typedef FLOATS(WIDTH) Vector;
 
-INLINE void convolve(const Args *a, int image, int row, int first, int channel) {
+INLINE void convolve(WITH_ARGS, int image, int row, int first, int channel) {
   Vector sums[RUN];
   EACH(i, RUN) sums[i] = 0;
   for (int r = 0; r < ROWS; r++) {
     Vector weights[TAPS];
-    EACH(tap, TAPS) weights[tap] = load_w(a, r, tap, channel);
+    EACH(tap, TAPS) weights[tap] = load_w(ARGS, r, tap, channel);
     EACH(column, (RUN - 1) * STRIDE + TAPS) {
-      Vector x = load_x(a, image, row * ROW_STRIDE + r * ROW_DILATION, first * STRIDE + column * DILATION, channel);
+      Vector x = load_x(ARGS, image, row * ROW_STRIDE + r * ROW_DILATION, first * STRIDE + column * DILATION, channel);
       EACH(i, RUN) if (column >= i * STRIDE && column < i * STRIDE + TAPS) sums[i] += x * weights[column - i * STRIDE];
     }
   }
-  EACH(i, RUN) if (first + i < LENGTH) store(a, image, row, first + i, channel, sums[i]);
+  EACH(i, RUN) if (first + i < LENGTH) store(ARGS, image, row, first + i, channel, sums[i]);
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   uint item = (uint)group * LOCAL + ITEM, vectors = EVERY_CHANNEL ? 1 : CHANNELS / WIDTH, runs = CEIL_DIV(LENGTH, RUN);
   if (item >= (uint)ITEMS) return;
   uint row = item / vectors / runs;
   for (int channel = item % vectors * WIDTH; channel < CHANNELS; channel += EVERY_CHANNEL ? WIDTH : CHANNELS) {
-    convolve(a, row / HEIGHT, row % HEIGHT, item / vectors % runs * RUN, channel);
+    convolve(ARGS, row / HEIGHT, row % HEIGHT, item / vectors % runs * RUN, channel);
   }
 }

@@ -6,11 +6,6 @@ typedef FLOATS(WIDTH) Vector;
 // Under a LATE_NORM each token has one sum more, of its squares.
 #define SUMS (TOKENS * (ROWS + LATE_NORM))
 
-typedef struct {
-  float scratch[LOCAL];
-  float sums[SUMS][LOCAL + 1];
-} Shared;
-
 // A CPU keeps vectors of sums. On a GPU those would take WIDTH times the registers.
 #if LOCAL == 1
 typedef Vector Sum;
@@ -24,13 +19,13 @@ typedef float Sum;
 
 #if PACKED
 // Adds a run of one row's weights times each token's terms.
-INLINE void add_run(const Args *a, Sum *sums, const Run *codes, Vector x[TOKENS][RUN / WIDTH]) {
+INLINE void add_run(WITH_ARGS, Sum *sums, const Run *codes, Vector x[TOKENS][RUN / WIDTH]) {
 #if WHOLE_WEIGHTS
   EACH(i, RUN / WIDTH) {
 #if WIDTH == 16
-    Vector w = (float16)(weights_of(a, codes, 0), weights_of(a, codes, 1));
+    Vector w = (float16)(weights_of(ARGS, codes, 0), weights_of(ARGS, codes, 1));
 #else
-    Vector w = weights_of(a, codes, i);
+    Vector w = weights_of(ARGS, codes, i);
 #endif
     EACH(t, TOKENS) sums[t] = ADD_PRODUCTS(sums[t], w, x[t][i]);
   }
@@ -47,7 +42,7 @@ INLINE void add_run(const Args *a, Sum *sums, const Run *codes, Vector x[TOKENS]
   // The scale and the minimum are applied once. The compiler shares the sums of x between rows.
   EACH(t, TOKENS) {
     float sum = 0, terms = 0;
-    EACH(i, RUN / 8) sum = lane_dot8(sum, decode(a, codes, i), x[t][i]), terms += lane_sum8(x[t][i]);
+    EACH(i, RUN / 8) sum = lane_dot8(sum, decode(ARGS, codes, i), x[t][i]), terms += lane_sum8(x[t][i]);
     sums[t] += sum * codes->scale;
     if (HAS_MINIMUMS) sums[t] -= terms * codes->minimum;
   }
@@ -58,15 +53,15 @@ INLINE void add_run(const Args *a, Sum *sums, const Run *codes, Vector x[TOKENS]
 #define EACH_VECTOR(k) for (uint k = ITEM * WIDTH; k < K; k += LOCAL * WIDTH)
 
 // Returns a row's mean and the scale that normalises it.
-INLINE float2 statistics(const Args *a, local float *scratch, int batch, int m) {
+INLINE float2 statistics(WITH_ARGS, local float *scratch, int batch, int m) {
   Vector sum = 0, squares = 0;
   float mean = 0;
 #if CENTER
-  EACH_VECTOR(k) sum += load_a(a, batch, m, k);
+  EACH_VECTOR(k) sum += load_a(ARGS, batch, m, k);
   mean = team_sum(scratch, LANE_SUM(WIDTH, sum)) / K;
 #endif
   EACH_VECTOR(k) {
-    Vector x = load_a(a, batch, m, k) - mean;
+    Vector x = load_a(ARGS, batch, m, k) - mean;
     squares += x * x;
   }
   return (float2)(mean, rsqrt(team_sum(scratch, LANE_SUM(WIDTH, squares)) / K + EPSILON));
@@ -93,13 +88,13 @@ INLINE void add_up(local Shared *shared) {
 #endif
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int across = CEIL_DIV(M, TOKENS), down = CEIL_DIV(N, ROWS * TILES);
   int m = group % across * TOKENS, first = group / across % down * ROWS * TILES, batch = group / across / down;
-  int first_weights = find_weights(a, batch), end = m < count_rows(a, batch) ? min(first + ROWS * TILES, N) : first;
+  int first_weights = find_weights(ARGS, batch), end = m < count_rows(ARGS, batch) ? min(first + ROWS * TILES, N) : first;
   float2 norms[TOKENS];
 #if NORM && !LATE_NORM
-  EACH(t, TOKENS) norms[t] = statistics(a, shared->scratch, batch, min(m + t, M - 1));
+  EACH(t, TOKENS) norms[t] = statistics(ARGS, shared->scratch, batch, min(m + t, M - 1));
 #endif
   for (int n = first; n < end; n += ROWS) {
     Sum sums[ROWS + 1][TOKENS];
@@ -113,19 +108,19 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       Vector x[TOKENS][RUN / WIDTH];
       EACH(t, TOKENS) EACH(i, RUN / WIDTH) {
         int token = min(m + t, M - 1);
-        Vector given = load_a(a, batch, token, k + i * WIDTH);
+        Vector given = load_a(ARGS, batch, token, k + i * WIDTH);
         if (LATE_NORM) sums[ROWS][t] = ADD_PRODUCTS(sums[ROWS][t], given, given);
         if (NORM && !LATE_NORM) given = (CENTER ? given - norms[t].x : given) * norms[t].y;
-        x[t][i] = NORM ? finish_a(a, batch, token, k + i * WIDTH, given) : given;
+        x[t][i] = NORM ? finish_a(ARGS, batch, token, k + i * WIDTH, given) : given;
       }
       EACH(r, ROWS) {
         int row = N % ROWS == 0 ? n + r : min(n + r, N - 1);
 #if PACKED
         Run codes;
-        load_run(a, &codes, first_weights + row, k);
-        add_run(a, sums[r], &codes, x);
+        load_run(ARGS, &codes, first_weights + row, k);
+        add_run(ARGS, sums[r], &codes, x);
 #else
-        Vector w = load_b(a, batch, row, k);
+        Vector w = load_b(ARGS, batch, row, k);
         EACH(t, TOKENS) sums[r][t] = ADD_PRODUCTS(sums[r][t], w, x[t][0]);
 #endif
       }

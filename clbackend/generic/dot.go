@@ -27,9 +27,21 @@ func shapeDot(p impl.MatMul, dev impl.Device) dotShape {
 	if s.tokens == 1 && readsInRuns(p, 2*s.width) {
 		s.run *= 2
 	}
-	items := min(2*groupSize/max(s.tokens, 2), dev.LocalMem/(4*(s.tokens*(s.rows+1)+2)))
-	s.local = impl.Class(p.K.Div(2*s.width), 1, dev.WorkGroup(items), 16)
+	s.local = dev.WorkGroup(2 * groupSize / max(s.tokens, 2))
+	for s.local > 1 && dev.Holds(s.shared(true)) != nil {
+		s.local /= 2
+	}
+	s.local = impl.Class(p.K.Div(2*s.width), 1, s.local, 16)
 	return s
+}
+
+// shared has every work-item's sums. A late norm adds one for each token, of its squares.
+func (s dotShape) shared(lateNorm bool) emit.Type {
+	sums := s.tokens * s.rows
+	if lateNorm {
+		sums += s.tokens
+	}
+	return emit.Shared(emit.Float.Field("scratch", s.local), emit.Float.Field("sums", sums, s.local+1))
 }
 
 // planDot serves products of few rows, and every product on a GPU without local memory.
@@ -55,6 +67,7 @@ func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if late = late && normalises && !dev.CPU; late {
 		norm.Finish = ir.Result(impl.Float, 0).Mul(gain)
 	}
+	k.Shared = s.shared(late)
 	k.Define(emit.Macros{"NORM": normalises, "LATE_NORM": late, "CENTER": norm.Center, "EPSILON": norm.Epsilon})
 	k.Load("load_a", norm.Input, s.width)
 	k.Function("finish_a", 3, s.width, norm.Finish)

@@ -11,11 +11,6 @@
 typedef FLOATS(WIDTH) Vector;
 
 // The padding spreads the stores of one term over the banks.
-typedef struct {
-  float4 a[2][DEPTH][TILE_M / 4 + 1];
-  float4 b[2][DEPTH][TILE_N / 4 + 1];
-} Shared;
-
 // Where a work-item's ith load is in a tile.
 #define LOAD_ROW(i, width) (((i) * LOCAL + ITEM) / (DEPTH / (width)))
 #define LOAD_TERM(width) (ITEM % (DEPTH / (width)) * (width))
@@ -32,17 +27,17 @@ typedef struct {
 
 #define IS_TERM(k) (K % (DEPTH * SPLITS) == 0 || (k) < K)
 
-INLINE void fetch(const Args *a, Terms *terms, int batch, int m, int n, int first) {
+INLINE void fetch(WITH_ARGS, Terms *terms, int batch, int m, int n, int first) {
   int k = first + LOAD_TERM(WIDTH);
-  EACH(i, LOADS_A) terms->a[i] = IS_TERM(k) ? load_a(a, batch, min(m + LOAD_ROW(i, WIDTH), M - 1), k) : 0;
+  EACH(i, LOADS_A) terms->a[i] = IS_TERM(k) ? load_a(ARGS, batch, min(m + LOAD_ROW(i, WIDTH), M - 1), k) : 0;
   k = first + LOAD_TERM(B_WIDTH);
   EACH(i, LOADS_B) {
     int row = min(n + min(LOAD_ROW(i, B_WIDTH), TILE_N - 1), N - 1);
 #if PACKED
-    load_run(a, &terms->b[i], find_weights(a, batch) + row, IS_TERM(k) ? k : 0);
+    load_run(ARGS, &terms->b[i], find_weights(ARGS, batch) + row, IS_TERM(k) ? k : 0);
     if (!IS_TERM(k)) terms->b[i].scale = terms->b[i].minimum = 0;
 #else
-    terms->b[i] = IS_TERM(k) ? load_b(a, batch, row, k) : 0;
+    terms->b[i] = IS_TERM(k) ? load_b(ARGS, batch, row, k) : 0;
 #endif
   }
 }
@@ -58,7 +53,7 @@ INLINE void transpose_into(local float4 *tile, int rows, int i, const float *lan
 #define SPILL(x, lanes) PASTE(vstore, WIDTH)(x, 0, lanes)
 #endif
 
-INLINE void keep_terms(const Args *a, local Shared *shared, int buffer, const Terms *terms) {
+INLINE void keep_terms(WITH_ARGS, local Shared *shared, int buffer, const Terms *terms) {
   float lanes[B_WIDTH];
   EACH(i, LOADS_A) {
     SPILL(terms->a[i], lanes);
@@ -66,7 +61,7 @@ INLINE void keep_terms(const Args *a, local Shared *shared, int buffer, const Te
   }
   EACH(i, LOADS_B) if (LOAD_ROW(i, B_WIDTH) < TILE_N) {
 #if PACKED
-    vstore8(weights_of(a, &terms->b[i], 0), 0, lanes);
+    vstore8(weights_of(ARGS, &terms->b[i], 0), 0, lanes);
 #else
     SPILL(terms->b[i], lanes);
 #endif
@@ -74,7 +69,7 @@ INLINE void keep_terms(const Args *a, local Shared *shared, int buffer, const Te
   }
 }
 
-INLINE void store_four(const Args *a, int batch, int m, int n, float4 sums) {
+INLINE void store_four(WITH_ARGS, int batch, int m, int n, float4 sums) {
 #if WHOLE_VECTORS && PARTS == 1
   STORE(batch, m, n, sums, 0);
 #elif WHOLE_VECTORS
@@ -85,23 +80,23 @@ INLINE void store_four(const Args *a, int batch, int m, int n, float4 sums) {
 #endif
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   // Work-groups that run together share the larger operand.
   int across = CEIL_DIV(M, TILE_M), down = CEIL_DIV(N, TILE_N), part = group / (across * down), tile = group % (across * down);
   int m = (M < N ? tile % across : tile / down) * TILE_M, n = (M < N ? tile / across : tile % down) * TILE_N;
   int batch = part / SPLITS, steps = CEIL_DIV(K, DEPTH * SPLITS), first = part % SPLITS * steps * DEPTH;
-  if (m >= count_rows(a, batch)) steps = 0;
+  if (m >= count_rows(ARGS, batch)) steps = 0;
   int item_m = ITEM / ITEMS_N, item_n = ITEM % ITEMS_N;
 
   float4 sums[BLOCKS_M * 4][BLOCKS_N];
   EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) sums[i][j] = 0;
   Terms next;
-  fetch(a, &next, batch, m, n, first);
+  fetch(ARGS, &next, batch, m, n, first);
   for (int step = 0; step < steps; step++) {
     int buffer = step % 2;
-    keep_terms(a, shared, buffer, &next);
+    keep_terms(ARGS, shared, buffer, &next);
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (step + 1 < steps) fetch(a, &next, batch, m, n, first + (step + 1) * DEPTH);
+    if (step + 1 < steps) fetch(ARGS, &next, batch, m, n, first + (step + 1) * DEPTH);
     // Small tiles serve a network's many small layers, where the time to compile matters more.
 #if BLOCKS_N == 1
     _Pragma("unroll 4")
@@ -125,8 +120,8 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
 #define ROW (m + (i / 4 * ITEMS_M + item_m) * 4 + i % 4)
 #define COLUMN (n + (j * ITEMS_N + item_n) * 4)
   if (inside && WHOLE_VECTORS) {
-    EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) store_four(a, part, ROW, COLUMN, sums[i][j]);
+    EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) store_four(ARGS, part, ROW, COLUMN, sums[i][j]);
   } else {
-    EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) if (ROW < M && COLUMN < N) store_four(a, part, ROW, COLUMN, sums[i][j]);
+    EACH(i, BLOCKS_M * 4) EACH(j, BLOCKS_N) if (ROW < M && COLUMN < N) store_four(ARGS, part, ROW, COLUMN, sums[i][j]);
   }
 }

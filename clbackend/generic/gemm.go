@@ -26,13 +26,16 @@ var gemmTiles = []gemmTile{
 	{impl.Tile{M: 128, N: 64, Depth: 8, Alone: 700, Shared: 430, Fixed: 3000}, 2, 2},
 }
 
-func (t gemmTile) items() int      { return t.M / t.blocksM * t.N / t.blocksN / 16 }
-func (t gemmTile) localBytes() int { return 2 * t.Depth * (t.M + t.N + 8) * 4 }
+func (t gemmTile) items() int { return t.M / t.blocksM * t.N / t.blocksN / 16 }
+
+func (t gemmTile) shared() emit.Type {
+	return emit.Shared(emit.Float4.Field("a", 2, t.Depth, t.M/4+1), emit.Float4.Field("b", 2, t.Depth, t.N/4+1))
+}
 
 func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	fitting := slices.DeleteFunc(slices.Clone(gemmTiles), func(t gemmTile) bool {
 		// A shallow tile has too few runs of quantised weights for all of its work-items to decode one.
-		return t.items() > dev.MaxWorkGroup || t.localBytes() > dev.LocalMem || readsInRuns(p, shortestRun) && t.Depth <= shortestRun
+		return t.items() > dev.MaxWorkGroup || dev.Holds(t.shared()) != nil || readsInRuns(p, shortestRun) && t.Depth <= shortestRun
 	})
 	switch {
 	case dev.CPU || !dev.LocalMemIsReal:
@@ -50,6 +53,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	tile := fitting[tiling.Tile]
 
 	k := templates.Kernel(tile.items(), p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N)).Mul(tiling.Splits), "packed", "gemm")
+	k.Shared = tile.shared()
 	width, whole := emit.Width(p.K, 4), p.N.MultipleOf(4)
 	k.Define(emit.Macros{
 		"TILE_M": tile.M, "TILE_N": tile.N, "DEPTH": tile.Depth, "BLOCKS_M": tile.blocksM, "BLOCKS_N": tile.blocksN,
@@ -66,7 +70,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		return impl.Plan{k}, nil
 	}
 	partial := ir.Scratch(impl.Float, p.Batch.Mul(tiling.Splits), p.M, p.N)
-	k.Define(emit.Macros{"M": p.M, "N": p.N, "K": p.K, "PARTS": 1, "STORE(batch, m, n, sum, unused)": "keep(a, batch, m, n, sum)"})
+	k.Define(emit.Macros{"M": p.M, "N": p.N, "K": p.K, "PARTS": 1, "STORE(batch, m, n, sum, unused)": "keep(ARGS, batch, m, n, sum)"})
 	k.Store("keep", partial, partial.Shape, width)
 	return impl.Plan{k, fill(p.Value, joinProducts(p, partial, tiling), dev)}, nil
 }

@@ -9,16 +9,6 @@
 typedef FLOATS(WIDTH) Vector;
 typedef FLOATS(KEY_WIDTH) KeyVector;
 
-typedef struct {
-  Vector values[ROWS][COLUMNS], recalled[2][BLOCK][PARTS][COLUMNS], read[2][BLOCK][PARTS][COLUMNS];
-  // The padding spreads rows over the banks.
-  float4 queries[ROWS][LENGTH / 4 + 1], keys[ROWS][LENGTH / 4 + 1];
-  // A row's key and its query times each key of its block, and the query's square, in the parts that work-items add up.
-  float4 products[ROWS][BLOCK][DOT_PARTS];
-  float decays[ROWS][DECAYS], betas[ROWS];
-  float2 scales[ROWS];
-} Shared;
-
 #if PARTS > 1
 #define EACH_OWN(i, count) EACH(i, count)
 #else
@@ -39,20 +29,20 @@ typedef struct {
   EACH_OWN(i, PARTS > 1 ? SHARES(each) : (rows) * (each)) \
   for (int t = (i * LOCAL + ITEM) / (each), j = (i * LOCAL + ITEM) % (each); t < (rows); t = ROWS)
 
-INLINE void fetch(const Args *a, Inputs *in, int first, int count, int head, int first_column) {
+INLINE void fetch(WITH_ARGS, Inputs *in, int first, int count, int head, int first_column) {
   int rows = PARTS > 1 ? ROWS : count;  // A GPU repeats the last row, so that no branch parts the loads.
 #define ROW (first + min(t, count - 1))
   EACH_INPUT(KEY_VECTORS, rows) {
     int d = min(j * KEY_WIDTH, SIZE - KEY_WIDTH);
-    in->queries[i] = load_q(a, ROW, head, d), in->keys[i] = load_k(a, ROW, head, d);
+    in->queries[i] = load_q(ARGS, ROW, head, d), in->keys[i] = load_k(ARGS, ROW, head, d);
   }
-  EACH_INPUT(COLUMNS, rows) in->values[i] = load_v(a, ROW, head, min(first_column + j * WIDTH, VALUE_SIZE - WIDTH));
-  EACH_INPUT(DECAYS, rows) in->decays[i] = load_decay(a, ROW, head, min(j, SIZE - 1));
-  EACH_INPUT(1, rows) in->betas[i] = load_beta(a, ROW, head);
+  EACH_INPUT(COLUMNS, rows) in->values[i] = load_v(ARGS, ROW, head, min(first_column + j * WIDTH, VALUE_SIZE - WIDTH));
+  EACH_INPUT(DECAYS, rows) in->decays[i] = load_decay(ARGS, ROW, head, min(j, SIZE - 1));
+  EACH_INPUT(1, rows) in->betas[i] = load_beta(ARGS, ROW, head);
 }
 
 // Rows that fill up the last block change nothing.
-INLINE void bring(const Args *a, local Shared *shared, const Inputs *in, int count) {
+INLINE void bring(WITH_ARGS, local Shared *shared, const Inputs *in, int count) {
   int padded = CEIL_DIV(count, BLOCK) * BLOCK;
   EACH_INPUT(KEY_VECTORS, padded) {
     bool exists = t < count && j * KEY_WIDTH < SIZE;
@@ -86,7 +76,7 @@ INLINE void bring(const Args *a, local Shared *shared, const Inputs *in, int cou
 #define ADD_QUAD(sum, state, quad) sum = (state)[3] * (quad).w + ((state)[2] * (quad).z + ((state)[1] * (quad).y + ((state)[0] * (quad).x + (sum))))
 
 // Takes the state through the block from row t of those in local memory, of which count exist from row on.
-INLINE void advance(const Args *a, local Shared *shared, Vector *state, int t, int row, int count, int head, int column) {
+INLINE void advance(WITH_ARGS, local Shared *shared, Vector *state, int t, int row, int count, int head, int column) {
   int lane = ITEM % COLUMNS, part = ITEM / COLUMNS, turn = t / BLOCK % 2;
   if (DECAYS > 1) EACH_OWN(i, OWN) state[i] *= shared->decays[t][DECAYS > 1 ? part * OWN + i : 0];
   EACH(b, BLOCK) {
@@ -121,7 +111,7 @@ INLINE void advance(const Args *a, local Shared *shared, Vector *state, int t, i
       EACH(other, PARTS) read += shared->read[turn][b][other][lane];
       read *= fade;
       EACH(earlier, BLOCK) if (earlier <= b) read += shared->products[t + b][earlier][0].y * updates[earlier];
-      store(a, row + t + b, head, column, read * scales.x);
+      store(ARGS, row + t + b, head, column, read * scales.x);
     }
 #endif
   }
@@ -135,29 +125,29 @@ INLINE void advance(const Args *a, local Shared *shared, Vector *state, int t, i
   }
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int across = CEIL_DIV(VALUE_SIZE, COLUMNS * WIDTH), head = group / across % HEADS, which = group / across / HEADS;
   int first_column = group % across * COLUMNS * WIDTH, lane = ITEM % COLUMNS, part = ITEM / COLUMNS, column = first_column + lane * WIDTH;
-  int row = load_run(a, which, RUN_FIRST), from = load_run(a, which, RUN_FROM);
-  int kept = row + load_run(a, which, RUN_KEPT), last = row + load_run(a, which, RUN_COUNT);
+  int row = load_run(ARGS, which, RUN_FIRST), from = load_run(ARGS, which, RUN_FROM);
+  int kept = row + load_run(ARGS, which, RUN_KEPT), last = row + load_run(ARGS, which, RUN_COUNT);
 #define EXISTS(i) (part * OWN + (i) < SIZE && column < VALUE_SIZE)
   Vector state[OWN];
-  EACH_OWN(i, OWN) state[i] = EXISTS(i) ? load_state(a, from, head, part * OWN + i, column) : 0;
+  EACH_OWN(i, OWN) state[i] = EXISTS(i) ? load_state(ARGS, from, head, part * OWN + i, column) : 0;
 
 #define COUNT_FROM(row) min(((row) < kept ? kept : last) - (row), ROWS)
   Inputs next;
-  if (row < last) fetch(a, &next, row, COUNT_FROM(row), head, first_column);
+  if (row < last) fetch(ARGS, &next, row, COUNT_FROM(row), head, first_column);
   while (row < last) {
     int count = COUNT_FROM(row);
-    bring(a, shared, &next, count);
-    if (row + count < last) fetch(a, &next, row + count, COUNT_FROM(row + count), head, first_column);
-    for (int t = 0; t < count; t += BLOCK) advance(a, shared, state, t, row, count, head, column);
+    bring(ARGS, shared, &next, count);
+    if (row + count < last) fetch(ARGS, &next, row + count, COUNT_FROM(row + count), head, first_column);
+    for (int t = 0; t < count; t += BLOCK) advance(ARGS, shared, state, t, row, count, head, column);
     MEET(CLK_LOCAL_MEM_FENCE);
     row += count;
 #if FINAL
     for (int stage = row != kept; stage < 1 + (row == last); stage++) {
-      int slot = load_run(a, which, stage ? RUN_TO : RUN_KEPT_IN);
-      EACH_OWN(i, OWN) if (EXISTS(i)) store_state(a, slot, head, part * OWN + i, column, state[i]);
+      int slot = load_run(ARGS, which, stage ? RUN_TO : RUN_KEPT_IN);
+      EACH_OWN(i, OWN) if (EXISTS(i)) store_state(ARGS, slot, head, part * OWN + i, column, state[i]);
     }
 #endif
   }

@@ -1,9 +1,9 @@
 // Each work-item computes WIDTH neighbouring elements.
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   uint first = ((uint)group * LOCAL + ITEM) * WIDTH;
-  if (first < (uint)COUNT) compute(a, first);
+  if (first < (uint)COUNT) compute(ARGS, first);
 #ifdef AND_COMPUTE
-  if (first < (uint)COUNT) AND_COMPUTE(a, first);
+  if (first < (uint)COUNT) AND_COMPUTE(ARGS, first);
 #endif
 }

@@ -17,14 +17,14 @@ INLINE void load_words(uint *words, global const uchar *row, uint k, int bits) {
   EACH(i, RUN * bits / 128) vstore4(((global const uint4 *)first)[i], i, words);
 }
 
-INLINE void load_run(const Args *a, Run *codes, int n, uint k) {
+INLINE void load_run(WITH_ARGS, Run *codes, int n, uint k) {
   load_words(codes->low, WEIGHTS + (size_t)n * ROW_BYTES, k, CODE_BITS);
 #if EXTRA_BITS
   load_words(codes->high, HIGH_BITS + (size_t)n * (ROW_BYTES * EXTRA_BITS / CODE_BITS), k, EXTRA_BITS);
 #endif
-  codes->scale = load_scale(a, n, k / BLOCK_LENGTH), codes->zero = load_zero(a, n, k / BLOCK_LENGTH);
+  codes->scale = load_scale(ARGS, n, k / BLOCK_LENGTH), codes->zero = load_zero(ARGS, n, k / BLOCK_LENGTH);
 #if HAS_MINIMUMS
-  codes->minimum = load_minimum(a, n, k / BLOCK_LENGTH);
+  codes->minimum = load_minimum(ARGS, n, k / BLOCK_LENGTH);
 #endif
 }
 
@@ -48,7 +48,7 @@ INLINE uint8 codes_of(const Run *codes, int group) {
 }
 
 // Returns eight weights, which are still to be scaled and to lose their minimum.
-INLINE float8 decode(const Args *a, const Run *codes, int group) {
+INLINE float8 decode(WITH_ARGS, const Run *codes, int group) {
   uint8 fields = codes_of(codes, group);
 #if HAS_LEVELS
   uint8 c = fields >> SHIFTS(CODE_BITS);
@@ -61,7 +61,7 @@ INLINE float8 decode(const Args *a, const Run *codes, int group) {
 #endif
 }
 
-INLINE float8 weights_of(const Args *a, const Run *codes, int group) {
-  return HAS_MINIMUMS ? decode(a, codes, group) * codes->scale - codes->minimum : decode(a, codes, group) * codes->scale;
+INLINE float8 weights_of(WITH_ARGS, const Run *codes, int group) {
+  return HAS_MINIMUMS ? decode(ARGS, codes, group) * codes->scale - codes->minimum : decode(ARGS, codes, group) * codes->scale;
 }
 #endif

@@ -6,7 +6,7 @@
 #define LOOP _Pragma("unroll 1") for  // Unrolling these only makes them slow to compile.
 
 // Past the end of a row, this leaves the terms as they are. Nothing multiplies them.
-#define UNPACK(to, load, row, k, count) LOOP (int i = 0; i < (count); i += WIDTH) *(FLOATS(WIDTH) *)((float *)(to) + i) = load(a, batch, row, (k) + i)
+#define UNPACK(to, load, row, k, count) LOOP (int i = 0; i < (count); i += WIDTH) *(FLOATS(WIDTH) *)((float *)(to) + i) = load(ARGS, batch, row, (k) + i)
 
 // Separating even from odd elements four times transposes 16 by 16.
 INLINE void transpose(float16 *block) {
@@ -20,7 +20,7 @@ INLINE void transpose(float16 *block) {
   }
 }
 
-INLINE void unpack_panel(const Args *a, float16 panel[DEPTH][VECTORS], int batch, int n, int k, int terms) {
+INLINE void unpack_panel(WITH_ARGS, float16 panel[DEPTH][VECTORS], int batch, int n, int k, int terms) {
   LOOP (int j = 0; j < VECTORS; j++) {
     float16 rows[16][DEPTH / 16];
     LOOP (int row = 0; row < 16; row++) UNPACK(rows[row], load_b, min(n + j * 16 + row, N - 1), k, terms);
@@ -40,18 +40,18 @@ INLINE void multiply(float16 totals[ROWS][WIDE / 16], int column, float16 x[ROWS
   EACH(i, ROWS) EACH(j, VECTORS) totals[i][column / 16 + j] += sums[i][j];
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   // The rows are shared out evenly, in whole blocks.
   int across = CEIL_DIV(M, TALL), down = CEIL_DIV(N, WIDE), share = CEIL_DIV(M, across * ROWS) * ROWS;
   int m = group % across * share, n = group / across % down * WIDE, batch = group / across / down;
-  int rows = min(count_rows(a, batch) - m, share), columns = min(N - n, WIDE), padded = CEIL_DIV(rows, ROWS) * ROWS;
+  int rows = min(count_rows(ARGS, batch) - m, share), columns = min(N - n, WIDE), padded = CEIL_DIV(rows, ROWS) * ROWS;
   float16 totals[TALL][WIDE / 16], x[TALL][DEPTH / 16], panel[DEPTH][VECTORS];
   LOOP (int row = 0; row < padded; row++) EACH(j, WIDE / 16) totals[row][j] = 0;
   LOOP (int k = 0; k < K && rows > 0; k += DEPTH) {
     int terms = min(K - k, DEPTH);
     LOOP (int row = 0; row < padded; row++) UNPACK(x[row], load_a, min(m + row, M - 1), k, terms);
     LOOP (int column = 0; column < columns; column += PANEL) {
-      unpack_panel(a, panel, batch, n + column, k, terms);
+      unpack_panel(ARGS, panel, batch, n + column, k, terms);
       LOOP (int row = 0; row < padded; row += ROWS) multiply(totals + row, column, x + row, panel, terms);
     }
   }

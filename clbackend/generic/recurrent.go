@@ -68,27 +68,35 @@ func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) 
 	if dev.CPU || decays > 1 {
 		block = 1
 	}
-	bytes := func() int {
-		block = min(block, rows)
-		return 4 * (rows*(2*own*parts+decays+columns*width+11) + 4*max(rows*block, columns*parts) + 4*block*parts*columns*width + 32)
+	dotParts := func() int { return max(min(columns*parts/(rows*block), parts), 1) }
+	shared := func() emit.Type {
+		vector, quads := emit.Floats(width), own*parts/4+1 // The padding spreads rows over the banks.
+		return emit.Shared(
+			vector.Field("values", rows, columns), vector.Field("recalled", 2, block, parts, columns), vector.Field("read", 2, block, parts, columns),
+			emit.Float4.Field("queries", rows, quads), emit.Float4.Field("keys", rows, quads),
+			// A row's key and its query times each key of its block, and the query's square, in the parts that work-items add up.
+			emit.Float4.Field("products", rows, block, dotParts()),
+			emit.Float.Field("decays", rows, decays), emit.Float.Field("betas", rows), emit.Floats(2).Field("scales", rows))
 	}
-	for bytes() > dev.LocalMem && rows > 1 {
+	block = min(block, rows)
+	for rows > 1 && dev.Holds(shared()) != nil {
 		rows /= 2
+		block = min(block, rows)
 	}
-	if bytes() > dev.LocalMem {
-		return impl.Decline("it needs %d bytes of local memory", bytes())
+	if err := dev.Holds(shared()); err != nil {
+		return nil, err
 	}
 	k := templates.Kernel(columns*parts, o[ir.RecurrentRuns].Dim(0).Mul(heads).Mul(state[2].CeilDiv(columns*width)), "share", "linear_attention")
-	k.Light = decodes
+	k.Shared, k.Light = shared(), decodes
 	k.Define(emit.Macros{
 		"HEADS": heads, "SIZE": size, "VALUE_SIZE": state[2], "COLUMNS": columns, "PARTS": parts, "OWN": own, "WIDTH": width, "ROWS": rows,
 		"DECAYS": decays, "DELTA": o[ir.LinearBeta].Exists(), "SCALE": p.Op.Scale, "EPSILON": p.Op.Epsilon,
 	})
 	keyWidth := emit.Width(state[1], 4)
-	k.Define(emit.Macros{"BLOCK": block, "KEY_WIDTH": keyWidth, "DOT_PARTS": max(min(k.Local/(rows*block), parts), 1)})
+	k.Define(emit.Macros{"BLOCK": block, "KEY_WIDTH": keyWidth, "DOT_PARTS": dotParts()})
 	impl.DescribeRuns(k, p.Value, p.Uses, state, width)
 	row, head, element := ir.Axis(0), ir.Axis(1), ir.Axis(2)
-	shared := func(x ir.Value) ir.Expr { return x.Load(row, head.Div(state[0].Div(x.Dim(1))), element) }
+	ofHead := func(x ir.Value) ir.Expr { return x.Load(row, head.Div(state[0].Div(x.Dim(1))), element) }
 	decay, beta := ir.Literal(impl.Float, 1), ir.Literal(impl.Float, 1)
 	if given := o[ir.LinearDecay]; given.Exists() {
 		decay = given.Load(ir.Axes(given.Shape)...).Apply(ir.Exp)
@@ -96,8 +104,8 @@ func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) 
 	if given := o[ir.LinearBeta]; given.Exists() {
 		beta = given.Load(row, head)
 	}
-	k.Function("load_q", 3, keyWidth, shared(o[ir.LinearQ]))
-	k.Function("load_k", 3, keyWidth, shared(o[ir.LinearK]))
+	k.Function("load_q", 3, keyWidth, ofHead(o[ir.LinearQ]))
+	k.Function("load_k", 3, keyWidth, ofHead(o[ir.LinearK]))
 	k.Load("load_v", o[ir.LinearV], width)
 	k.Function("load_decay", 3, 1, decay)
 	k.Function("load_beta", 2, 1, beta)

@@ -2,17 +2,6 @@
 // work-items take neighbouring terms if ALONG, and otherwise neighbouring outputs. So do the WIDTH elements of a T, and
 // TERMS or OUTPUTS counts those vectors. With POSITION, the winner's index is kept as well.
 
-typedef struct {
-  T value __attribute__((aligned(4)));
-#if POSITION
-  int position;
-#endif
-} Best;
-
-typedef struct {
-  Best best[LOCAL];
-} Shared;
-
 // Short runs are added up apart, so that a long sum loses little precision.
 #define RUN 64
 #define ACROSS (LOCAL / LANES)
@@ -22,9 +11,9 @@ typedef struct {
 #define OWN ((local int *)&shared->best[ITEM])
 #define ARRIVED (*(local int *)&shared->best[LOCAL - 1])
 #if ALONG
-#define TERM(output, i) term(a, output, (i) * WIDTH)
+#define TERM(output, i) term(ARGS, output, (i) * WIDTH)
 #else
-#define TERM(output, i) term(a, i, (output) * WIDTH)
+#define TERM(output, i) term(ARGS, i, (output) * WIDTH)
 #endif
 #if POSITION
 #define BEST(value, position) {value, position}
@@ -33,26 +22,26 @@ typedef struct {
 #endif
 
 // This works in place because Oclgrind can't run a function that returns a struct.
-INLINE void merge(const Args *a, Best *x, Best y) {
+INLINE void merge(WITH_ARGS, Best *x, Best y) {
 #if POSITION
   bool preferred = LAST ? y.position > x->position : y.position < x->position;
-  if (beats(a, y.value, x->value) || (preferred && !beats(a, x->value, y.value))) *x = y;
+  if (beats(ARGS, y.value, x->value) || (preferred && !beats(ARGS, x->value, y.value))) *x = y;
 #else
-  x->value = combine(a, x->value, y.value);
+  x->value = combine(ARGS, x->value, y.value);
 #endif
 }
 
-INLINE void merge_lanes(const Args *a, Best *best, local Shared *shared) {
+INLINE void merge_lanes(WITH_ARGS, Best *best, local Shared *shared) {
 #if LANES > 1
   for (int distance = LANES / 2; distance > 0; distance /= 2) {
     if (LANE >= distance && LANE < 2 * distance) shared->best[ITEM] = *best;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (LANE < distance) merge(a, best, shared->best[ITEM + distance * (ALONG ? 1 : ACROSS)]);
+    if (LANE < distance) merge(ARGS, best, shared->best[ITEM + distance * (ALONG ? 1 : ACROSS)]);
   }
 #endif
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   const Best nothing = BEST((T)(IDENTITY), LAST ? -1 : INT_MAX);
   int tile = group / PARTS, part = group % PARTS;
   uint output = (uint)tile * ACROSS + (ALONG ? ITEM / LANES : ITEM % ACROSS);
@@ -64,11 +53,11 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     Best recent = nothing;
     for (uint i = first; i < min(first + RUN * LANES, end); i += LANES) {
       Best next = BEST(TERM(output, i), i);
-      merge(a, &recent, next);
+      merge(ARGS, &recent, next);
     }
-    merge(a, &best, recent);
+    merge(ARGS, &best, recent);
   }
-  merge_lanes(a, &best, shared);
+  merge_lanes(ARGS, &best, shared);
 
 #if PARTS > 1
   // The last work-group to arrive merges the parts. Only atomics are sure to pass between work-groups, and using what
@@ -87,20 +76,20 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   best = nothing;
   for (int i = LANE; i < (active ? PARTS : 0); i += LANES) {
     EACH(w, WORDS) OWN[w] = atomic_or(parts + i * WORDS + w, 0);
-    merge(a, &best, shared->best[ITEM]);
+    merge(ARGS, &best, shared->best[ITEM]);
   }
-  merge_lanes(a, &best, shared);
+  merge_lanes(ARGS, &best, shared);
 #endif
 
   if (!active || LANE != 0) return;
 #if POSITION
-  store(a, output, best.position);
+  store(ARGS, output, best.position);
 #elif ALONG && WIDTH > 1
   float elements[WIDTH];
   PASTE(vstore, WIDTH)(best.value, 0, elements);
-  EACH(i, WIDTH - 1) elements[i + 1] = combine_elements(a, elements[i], elements[i + 1]);
-  store(a, output, elements[WIDTH - 1]);
+  EACH(i, WIDTH - 1) elements[i + 1] = combine_elements(ARGS, elements[i], elements[i + 1]);
+  store(ARGS, output, elements[WIDTH - 1]);
 #else
-  store(a, output * WIDTH, best.value);
+  store(ARGS, output * WIDTH, best.value);
 #endif
 }

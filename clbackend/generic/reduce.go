@@ -119,6 +119,11 @@ func runsAlongMemory(v ir.Value) bool {
 func (r *reduction) kernel(p impl.Problem[ir.ReduceOp]) *emit.Kernel {
 	t, position := p.Body.Type(), p.Op.Position
 	k := templates.Kernel(r.local, r.outputs.CeilDiv(r.local/r.lanes).Mul(r.parts), "reduce")
+	best := []emit.Field{emit.Vector(t, r.width).Field("value").AlignedTo(4)} // It is copied as ints.
+	if position != ir.NoPosition {
+		best = append(best, emit.Int.Field("position"))
+	}
+	k.Shared = emit.Shared(emit.Struct("Best", best...).Field("best", r.local))
 	k.Define(emit.Macros{
 		"OUTPUTS": r.outputs, "TERMS": r.terms, "ALONG": r.along, "WIDTH": r.width, "LANES": r.lanes, "PARTS": r.parts,
 		"T": emit.TypeName(t, r.width), "IDENTITY": p.Op.Identity(t), "POSITION": position != ir.NoPosition, "LAST": position == ir.Last,

@@ -9,15 +9,17 @@ import (
 func planChoose(p impl.Problem[ir.ChooseOp], dev impl.Device) (impl.Plan, error) {
 	scores := p.Operands[0]
 	count, local := scores.Dim(1).Fix(), 1
+	shared := emit.Shared(emit.Float.Field("scores", count))
 	switch {
 	case scores.Type.Compute() != impl.Float:
 		return impl.Decline("it compares float32, not %v", scores.Type)
-	case 4*count > dev.LocalMem:
+	case dev.Holds(shared) != nil:
 		return impl.Decline("a row doesn't fit in local memory")
 	case !dev.CPU:
 		local = dev.WorkGroup(min(impl.PowerOfTwo(count), groupSize))
 	}
 	k := templates.Kernel(local, p.Dim(0), "share", "choose")
+	k.Shared = shared
 	k.Define(emit.Macros{"SCORES": count, "CHOICES": p.Dim(1)})
 	k.Load("load", scores, 1)
 	k.Store("store", p.Value, p.Shape, 1)
@@ -29,11 +31,13 @@ func planGroup(p impl.Problem[ir.GroupOp], dev impl.Device) (impl.Plan, error) {
 	if !dev.CPU {
 		local = dev.WorkGroup(groupSize)
 	}
-	if need := 4 * (p.Op.Experts + local); need > dev.LocalMem {
-		return impl.Decline("it needs %d bytes of local memory", need)
+	shared := emit.Shared(emit.Int.Field("loads", p.Op.Experts), emit.Int.Field("found", local))
+	if err := dev.Holds(shared); err != nil {
+		return nil, err
 	}
 	pairs := chosen.Shape.Count()
 	k := templates.Kernel(local, p.Op.Experts, "share", "group")
+	k.Shared = shared
 	k.Define(emit.Macros{"EXPERTS": p.Op.Experts, "ROWS": p.Op.Rows, "PAIRS": pairs, "CHOICES": chosen.Dim(1), "GROUPS": p.Op.Groups(pairs)})
 	k.Load("load", chosen.Flat(), 1)
 	k.Store("store", p.Value, p.Shape, 1)

@@ -33,6 +33,7 @@ func planRows(v ir.Value, dev impl.Device, macros emit.Macros) (impl.Plan, error
 		lanes = impl.Class(shape[1].Div(2*width), 1, local, 16)
 	}
 	k := templates.Kernel(local, shape[0].CeilDiv(local/lanes), "team", "rows")
+	k.Shared = emit.Shared(emit.Float.Field("scratch", local))
 	k.Define(macros)
 	k.Define(emit.Macros{"ROWS": shape[0], "LENGTH": shape[1], "LANES": lanes, "WIDTH": width})
 	k.Load("load", x.Reshape(shape), width)

@@ -1,13 +1,8 @@
 // A work-group takes one class of one image. It gathers the boxes that may be kept, sorts them, and then goes through
 // them LOCAL at a time: each work-item compares its box with those already kept, and then with those before it.
 
-typedef struct {
-  float4 boxes[LOCAL];
-  int alive[LOCAL], count;
-} Shared;
-
 #define BOTH (CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-#define OVERLAPS(p, q) overlaps(a, p.s0, p.s1, p.s2, p.s3, q.s0, q.s1, q.s2, q.s3, limit)
+#define OVERLAPS(p, q) overlaps(ARGS, p.s0, p.s1, p.s2, p.s3, q.s0, q.s1, q.s2, q.s3, limit)
 
 // A candidate is a score and a number.
 INLINE void order(global int *p, global int *q) {
@@ -29,15 +24,15 @@ INLINE void sort(global int *candidates, uint count) {
   }
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int image = group / CLASSES, kind = group % CLASSES, found = 0;
   global int *candidates = CANDIDATES + (size_t)group * BOXES * 2;
   global float4 *kept = KEPT + (size_t)group * MOST;
-  float limit = load_limit(a);
+  float limit = load_limit(ARGS);
   if (ITEM == 0) shared->count = 0;
   barrier(BOTH);
   for (int i = ITEM; i < BOXES; i += LOCAL) {
-    float score = load_score(a, image, kind, i);
+    float score = load_score(ARGS, image, kind, i);
     if (isnan(score)) continue;
     int place = 2 * atomic_inc(&shared->count);
     candidates[place] = as_int(score), candidates[place + 1] = i;
@@ -51,7 +46,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     if (found == MOST) break;
     int alive = first + ITEM < count && found < MOST;
     int number = alive ? candidates[2 * (first + ITEM) + 1] : 0;
-    float4 box = load_box(a, image, number, 0);
+    float4 box = load_box(ARGS, image, number, 0);
     for (int i = 0; i < found; i++) {
       if (alive && OVERLAPS(kept[i], box)) alive = 0;
       if (LOCAL == 1 && !alive) break;
@@ -60,11 +55,11 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     barrier(BOTH);
     for (int i = 0; i < min(count - first, LOCAL); i++) {
       int keeps = shared->alive[i] & (found < MOST);
-      if (keeps && ITEM == i) kept[found] = box, store(a, image, kind, found, number);
+      if (keeps && ITEM == i) kept[found] = box, store(ARGS, image, kind, found, number);
       if (keeps && ITEM > i && shared->alive[ITEM] && OVERLAPS(shared->boxes[i], box)) shared->alive[ITEM] = 0;
       found += keeps;
       barrier(BOTH);
     }
   }
-  for (int i = found + ITEM; i < MOST; i += LOCAL) store(a, image, kind, i, -1);
+  for (int i = found + ITEM; i < MOST; i += LOCAL) store(ARGS, image, kind, i, -1);
 }

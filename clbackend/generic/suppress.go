@@ -12,9 +12,16 @@ func planSuppress(p impl.Problem[ir.SuppressOp], dev impl.Device) (impl.Plan, er
 		return impl.Decline("it computes in float32, not %v", scores.Type)
 	}
 	if !dev.CPU {
-		local = dev.WorkGroup(min(2*groupSize, dev.LocalMem/32))
+		local = dev.WorkGroup(2 * groupSize)
+	}
+	shared := func() emit.Type {
+		return emit.Shared(emit.Float4.Field("boxes", local), emit.Int.Field("alive", local), emit.Int.Field("count"))
+	}
+	for local > 1 && dev.Holds(shared()) != nil {
+		local /= 2
 	}
 	k := templates.Kernel(local, p.Shape[:2].Count(), "suppress")
+	k.Shared = shared()
 	k.Define(emit.Macros{"CLASSES": p.Dim(1), "BOXES": scores.Dim(2), "MOST": p.Dim(2)})
 	k.RawOutput("CANDIDATES", "int", ir.Scratch(ir.Coordinate, scores.Shape, 2))
 	k.RawOutput("KEPT", "float4", ir.Scratch(impl.Float, p.Shape, 4))

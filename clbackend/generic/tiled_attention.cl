@@ -5,26 +5,19 @@
 #define TILE (TEAMS * 4)
 #define OWN_KEYS (KEYS / TEAM)
 #define OWN CEIL_DIV(VALUE_SIZE, 4 * TEAM)
-#define LONGER (SIZE > VALUE_SIZE ? SIZE : VALUE_SIZE)
-
-// Keys and values take turns in rows. A weight or a top is a vector over a team's queries. Padding spreads the banks.
-typedef struct {
-  float4 queries[TILE][SIZE / 4 + 1], rows[KEYS][LONGER / 4 + 1];
-  float4 weights[KEYS][TEAMS + 1], tops[TEAM][TEAMS + 1];
-} Shared;
 
 // Rows past the end repeat the last one, and are masked.
 #define BRING(tile, count, size, load, owner, head, first, end)                             \
   EACH(i, CEIL_DIV(count * size / 4, LOCAL)) {                                               \
     int row = (i * LOCAL + ITEM) / (size / 4), d = (i * LOCAL + ITEM) % (size / 4);          \
-    if (row < count) tile[row][d] = load(a, owner, head, min(first + row, end - 1), d * 4); \
+    if (row < count) tile[row][d] = load(ARGS, owner, head, min(first + row, end - 1), d * 4); \
   }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   // Later queries see more keys, so they start first.
   int tiles = CEIL_DIV(QUERIES, TILE), first_query = (tiles - 1 - group % tiles) * TILE;
   int head = group / tiles % (KV_HEADS * GROUP), task = group / tiles / (KV_HEADS * GROUP);
-  int batch = find_batch(a, task), cache = find_cache(a, batch), queries = count_queries(a, task), start = load_start(a, batch);
+  int batch = find_batch(ARGS, task), cache = find_cache(ARGS, batch), queries = count_queries(ARGS, task), start = load_start(ARGS, batch);
   int oldest = WINDOW ? max(start + first_query - WINDOW + 1, 0) : 0, live = CAUSAL ? start + min(first_query + TILE, queries) : CAPACITY;
   if (first_query >= queries) live = 0;
   int team = ITEM / TEAM, lane = ITEM % TEAM;
@@ -50,7 +43,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       int key = first + j * TEAM + lane;
       EACH(q, 4) {
         int own = min(QUERY(q), queries - 1), newest = CAUSAL ? start + own : live - 1;
-        float given = score(a, batch, head, own, min(key, live - 1), scores[j][q]);
+        float given = score(ARGS, batch, head, own, min(key, live - 1), scores[j][q]);
         scores[j][q] = key <= newest && (WINDOW == 0 || newest - key < WINDOW) ? given : -INFINITY;
       }
       highest = fmax(highest, vload4(0, scores[j]));
@@ -80,9 +73,9 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   barrier(CLK_LOCAL_MEM_FENCE);
   total = 0;
   EACH(other, TEAM) total += shared->tops[other][team];
-  float scales[4] = {normaliser(a, head, total.x, top.x), normaliser(a, head, total.y, top.y),
-                     normaliser(a, head, total.z, top.z), normaliser(a, head, total.w, top.w)};
+  float scales[4] = {normaliser(ARGS, head, total.x, top.x), normaliser(ARGS, head, total.y, top.y),
+                     normaliser(ARGS, head, total.z, top.z), normaliser(ARGS, head, total.w, top.w)};
   EACH(q, 4) EACH(c, OWN) {
-    if (QUERY(q) < queries && c * TEAM + lane < VALUE_SIZE / 4) store(a, batch, QUERY(q), head, (c * TEAM + lane) * 4, sums[q][c] * scales[q]);
+    if (QUERY(q) < queries && c * TEAM + lane < VALUE_SIZE / 4) store(ARGS, batch, QUERY(q), head, (c * TEAM + lane) * 4, sums[q][c] * scales[q]);
   }
 }

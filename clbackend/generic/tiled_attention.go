@@ -28,12 +28,16 @@ func planTiledAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	heads := p.Batch.Mul(p.KVHeads * p.Group)
 	for local := largestAttentionGroup; local >= smallestAttentionGroup; local /= 2 {
 		tile := 4 * local / team
-		bytes := 4 * (tile*(p.Size+4) + keys*(max(p.Size, p.ValueSize)+4) + (keys+team)*(tile+4))
+		// Keys and values take turns in rows. A weight or a top is a vector over a team's queries. Padding spreads the banks.
+		shared := emit.Shared(
+			emit.Float4.Field("queries", tile, p.Size/4+1), emit.Float4.Field("rows", keys, max(p.Size, p.ValueSize)/4+1),
+			emit.Float4.Field("weights", keys, local/team+1), emit.Float4.Field("tops", team, local/team+1))
 		idle := local > smallestAttentionGroup && impl.Typical(p.Tokens.Mul(p.KVHeads*p.Group)) < tile*dev.ComputeUnits
-		if bytes > dev.LocalMem || local > dev.MaxWorkGroup || idle {
+		if dev.Holds(shared) != nil || local > dev.MaxWorkGroup || idle {
 			continue
 		}
 		k := templates.Kernel(local, heads.Mul(p.Queries.CeilDiv(tile)), "tiled_attention")
+		k.Shared = shared
 		k.Define(emit.Macros{"TEAM": team, "KEYS": keys})
 		p.Describe(k)
 		p.LoadQueries(k, 4)

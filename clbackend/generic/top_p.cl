@@ -5,19 +5,14 @@
 // In the last, one work-group selects among a row's candidates, a byte at a time from the top: by count, then by mass.
 // Everything is summed as integers or in a fixed order, so the order of the atomic additions can't change the result.
 
-typedef struct {
-  float scratch[LOCAL], masses[256];
-  uint bins[256], sixteens[16], found, wanted, length, high, low;
-} Shared;
-
 #define CERTAINTY 0x1p31f
 // The bins span 20 nats. The last also holds what is beyond, whose mass is next to nothing.
 #define BINS_PER_NAT 12.8f
 // A part's sum for a bin then fits in 31 bits.
 #define UNIT (CERTAINTY / SHARE)
 
-#define BY_COUNT (load_k(a, row) < CHOICES)
-#define BY_MASS (load_p(a, row) < 1)
+#define BY_COUNT (load_k(ARGS, row) < CHOICES)
+#define BY_MASS (load_p(ARGS, row) < 1)
 #define EACH_BIN(bin) for (int bin = ITEM; bin < 256; bin += LOCAL)
 #define EACH_LOGIT(i) for (int i = part * SHARE + ITEM; i < min((part + 1) * SHARE, CHOICES); i += LOCAL)
 
@@ -29,15 +24,15 @@ INLINE void meet(void) {
 }
 
 #if PHASE == 0
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int row = group / PARTS, part = group % PARTS;
   float top = -INFINITY;
-  EACH_LOGIT(i) top = fmax(top, load(a, row, i));
+  EACH_LOGIT(i) top = fmax(top, load(ARGS, row, i));
   top = team_max(shared->scratch, top);
   if (ITEM == 0) TOPS[group] = top;
 }
 #else
-INLINE float row_top(const Args *a, int row) {
+INLINE float row_top(WITH_ARGS, int row) {
   float top = -INFINITY;
   EACH(part, PARTS) top = fmax(top, TOPS[row * PARTS + part]);
   return top;
@@ -66,14 +61,14 @@ INLINE void find_bin(local Shared *shared, uint wanted) {
 #endif
 
 #if PHASE == 1
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int row = group / PARTS, part = group % PARTS;
-  float top = row_top(a, row), scale = load_scale(a, row);
+  float top = row_top(ARGS, row), scale = load_scale(ARGS, row);
   bool counts = BY_COUNT;
   EACH_BIN(bin) shared->bins[bin] = 0;
   meet();
   if (counts || BY_MASS) EACH_LOGIT(i) {
-    float depth = (top - load(a, row, i)) * scale;
+    float depth = (top - load(ARGS, row, i)) * scale;
     int bin = bin_of(depth);
     // A mass is relative to the top of its bin, so that the tail keeps its precision.
     uint weight = counts ? 1 : convert_uint_sat_rte(UNIT * exp(bin / BINS_PER_NAT - depth));
@@ -83,9 +78,9 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   EACH_BIN(bin) HISTOGRAMS[group * 256 + bin] = shared->bins[bin];
 }
 #elif PHASE == 2
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int row = group / PARTS, part = group % PARTS;
-  float top = row_top(a, row), scale = load_scale(a, row), total = 0;
+  float top = row_top(ARGS, row), scale = load_scale(ARGS, row), total = 0;
   bool counts = BY_COUNT;
   EACH_BIN(bin) {
     float sum = 0;
@@ -96,16 +91,16 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   // Rounding up, p of the whole is always reached.
   EACH_BIN(bin) shared->bins[bin] = convert_uint_sat_rtp(counts ? shared->masses[bin] : shared->masses[bin] * (CERTAINTY / total));
   if (ITEM == 0) shared->length = 0;
-  find_bin(shared, counts ? load_k(a, row) : max(convert_uint(load_p(a, row) * CERTAINTY), 1u));
+  find_bin(shared, counts ? load_k(ARGS, row) : max(convert_uint(load_p(ARGS, row) * CERTAINTY), 1u));
   int last = shared->found;
   if (counts || BY_MASS) EACH_LOGIT(i) {
-    float x = load(a, row, i);
+    float x = load(ARGS, row, i);
     int bin = bin_of((top - x) * scale);
     if (bin == last || (counts && bin < last)) CANDIDATES[group * SHARE + atomic_inc(&shared->length)] = x;
   }
   meet();
   if (ITEM == 0) LENGTHS[group] = shared->length;
-  if (ITEM == 0 && part == 0) MASSES[row] = counts ? load_p(a, row) : (float)shared->wanted / shared->bins[last];
+  if (ITEM == 0 && part == 0) MASSES[row] = counts ? load_p(ARGS, row) : (float)shared->wanted / shared->bins[last];
 }
 #elif PHASE == 3
 #define TEAM CEIL_DIV(LOCAL, PARTS)
@@ -119,9 +114,9 @@ INLINE float float_of(uint key) { return as_float(key >> 31 ? key : key ^ 0x7fff
 
 // Returns the highest candidate, from lowest up, such that those from it up weigh as much as wanted. One weighs 1, or
 // with a unit, that times its probability relative to the highest's.
-INLINE float select_logit(const Args *a, local Shared *shared, int row, bool applies, float lowest, uint wanted, float top, float unit) {
+INLINE float select_logit(WITH_ARGS, local Shared *shared, int row, bool applies, float lowest, uint wanted, float top, float unit) {
   uint prefix = 0;
-  float scale = load_scale(a, row);
+  float scale = load_scale(ARGS, row);
   for (int shift = applies ? 24 : -1; shift >= 0; shift -= 8) {
     EACH_BIN(bin) shared->bins[bin] = 0;
     meet();
@@ -138,12 +133,12 @@ INLINE float select_logit(const Args *a, local Shared *shared, int row, bool app
   return applies ? fmax(float_of(prefix), lowest) : lowest;
 }
 
-INLINE void run(const Args *a, int row, local Shared *shared) {
-  float top = -INFINITY, lowest = INFINITY, scale = load_scale(a, row);
+INLINE void run(WITH_ARGS, int row, local Shared *shared) {
+  float top = -INFINITY, lowest = INFINITY, scale = load_scale(ARGS, row);
   EACH_CANDIDATE(i) top = fmax(top, CANDIDATES[i]), lowest = fmin(lowest, CANDIDATES[i]);
   if (ITEM == 0) shared->high = shared->low = 0;
   top = team_max(shared->scratch, top), lowest = -team_max(shared->scratch, -lowest);
-  lowest = select_logit(a, shared, row, BY_COUNT, lowest, load_k(a, row), 0, 0);
+  lowest = select_logit(ARGS, shared, row, BY_COUNT, lowest, load_k(ARGS, row), 0, 0);
 
   ulong sum = 0;
   EACH_CANDIDATE(i) sum += CANDIDATES[i] < lowest ? 0 : convert_uint_sat_rte(0x1p28f * exp((CANDIDATES[i] - top) * scale));
@@ -151,8 +146,8 @@ INLINE void run(const Args *a, int row, local Shared *shared) {
   meet();
   float total = (((ulong)shared->high << 20) + shared->low) * 0x1p-28f;
   uint wanted = max(convert_uint_sat(MASSES[row] * CERTAINTY), 1u);
-  lowest = select_logit(a, shared, row, BY_MASS && MASSES[row] < 1, lowest, wanted, top, CERTAINTY / total);
+  lowest = select_logit(ARGS, shared, row, BY_MASS && MASSES[row] < 1, lowest, wanted, top, CERTAINTY / total);
   // With no candidates, nothing was cut off.
-  if (ITEM == 0) store(a, row, fmax(lowest < INFINITY ? lowest : -INFINITY, row_top(a, row) - load_gap(a, row)));
+  if (ITEM == 0) store(ARGS, row, fmax(lowest < INFINITY ? lowest : -INFINITY, row_top(ARGS, row) - load_gap(ARGS, row)));
 }
 #endif

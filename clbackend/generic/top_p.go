@@ -10,8 +10,8 @@ import (
 const (
 	// One work-group would take as long over a large vocabulary as a small model does over a step.
 	topPParts = 32
-	// The histogram has a bin for each value of a byte. topPWords is that, the words after it, and room for alignment.
-	topPBins, topPWords = 256, 288
+	// The histogram has a bin for each value of a byte.
+	topPBins = 256
 )
 
 func planTopP(p impl.Problem[ir.TopPOp], dev impl.Device) (impl.Plan, error) {
@@ -19,8 +19,11 @@ func planTopP(p impl.Problem[ir.TopPOp], dev impl.Device) (impl.Plan, error) {
 	if !dev.CPU {
 		local = dev.WorkGroup(groupSize)
 	}
-	if need := 4 * (local + topPBins + topPWords); need > dev.LocalMem {
-		return impl.Decline("it needs %d bytes of local memory", need)
+	shared := emit.Shared(
+		emit.Float.Field("scratch", local), emit.Float.Field("masses", topPBins), emit.Uint.Field("bins", topPBins), emit.Uint.Field("sixteens", 16),
+		emit.Uint.Field("found"), emit.Uint.Field("wanted"), emit.Uint.Field("length"), emit.Uint.Field("high"), emit.Uint.Field("low"))
+	if err := dev.Holds(shared); err != nil {
+		return nil, err
 	}
 	rows, share := logits.Dim(0), impl.CeilDiv(logits.Dim(1).Fix(), topPParts)
 	// Each phase writes what is listed for it, and reads what the earlier ones wrote.
@@ -41,6 +44,7 @@ func planTopP(p impl.Problem[ir.TopPOp], dev impl.Device) (impl.Plan, error) {
 	var plan impl.Plan
 	for phase, writes := range phases {
 		k := templates.Kernel(local, rows.Mul(topPParts), "team", "top_p")
+		k.Shared = shared
 		if writes == nil {
 			k.Groups = rows
 			k.Store("store", p.Value, p.Shape, 1)

@@ -21,22 +21,22 @@ typedef HALVES Halves;
 #define SMALLEST_TYPICAL 0.04f
 
 // Returns one product, multiplied in float32.
-INLINE float exact(const Args *a, int batch, int m, int n) {
+INLINE float exact(WITH_ARGS, int batch, int m, int n) {
   float sum = 0;
-  for (int k = 0; k < K; k += WIDTH) sum = LANE_DOT(WIDTH, sum, load_a(a, batch, m, k), load_b(a, batch, n, k));
+  for (int k = 0; k < K; k += WIDTH) sum = LANE_DOT(WIDTH, sum, load_a(ARGS, batch, m, k), load_b(ARGS, batch, n, k));
   return sum;
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int across = CEIL_DIV(N, ACROSS * COLUMNS), down = CEIL_DIV(M, LOCAL / ACROSS * SIDE), batch = group / across / down;
   int m = (group / across % down * (LOCAL / ACROSS) + ITEM / ACROSS) * SIDE, n = (group % across * ACROSS + ITEM % ACROSS) * COLUMNS;
   if (m >= M || n >= N) return;
   float sums[SIDE * COLUMNS] = {0};
   for (int k = 0; k < K; k += WIDTH) {
     Halves w[COLUMNS];
-    EACH(j, COLUMNS) w[j] = NARROW(load_b(a, batch, min(n + j, N - 1), k));
+    EACH(j, COLUMNS) w[j] = NARROW(load_b(ARGS, batch, min(n + j, N - 1), k));
     EACH(i, SIDE) {
-      Halves x = NARROW(load_a(a, batch, min(m + i, M - 1), k) * GAIN);
+      Halves x = NARROW(load_a(ARGS, batch, min(m + i, M - 1), k) * GAIN);
       EACH(j, COLUMNS) sums[i * COLUMNS + j] += LANE_SUM(WIDTH, PRODUCTS(x, w[j]));
     }
   }
@@ -45,6 +45,6 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   EACH(i, SIDE * COLUMNS) largest = isfinite(sums[i]) ? fmax(largest, fabs(sums[i])) : INFINITY;
   EACH(i, SIDE * COLUMNS) results[i] = sums[i] / GAIN;
   bool trusted = isfinite(largest) && largest >= SMALLEST_TYPICAL * sqrt((float)K);
-  for (int i = 0; i < SIDE * COLUMNS && !trusted; i++) results[i] = exact(a, batch, min(m + i / COLUMNS, M - 1), min(n + i % COLUMNS, N - 1));
+  for (int i = 0; i < SIDE * COLUMNS && !trusted; i++) results[i] = exact(ARGS, batch, min(m + i / COLUMNS, M - 1), min(n + i % COLUMNS, N - 1));
   for (int i = 0; i < SIDE && m + i < M; i++) STORE_FOUR(batch, m + i, n, results + i * COLUMNS);
 }

@@ -72,11 +72,11 @@ func ForAttention(name string, plan AttentionPlanner, forTokens ...AttentionPlan
 
 // Describe gives a kernel the sizes, and these:
 //
-//	find_batch(a, task), count_queries(a, task)    a task's batch, as the accessors know it, and its number of queries
-//	find_cache(a, batch)                           what stands for the batch in the accessors of keys and values
-//	load_start(a, batch)                           the position of its first query
-//	score(a, batch, head, query, key, product)     a product when scaled, capped, masked and biased
-//	normaliser(a, head, total, top)                see Normaliser
+//	find_batch(ARGS, task), count_queries(ARGS, task)    a task's batch, as the accessors know it, and its number of queries
+//	find_cache(ARGS, batch)                           what stands for the batch in the accessors of keys and values
+//	load_start(ARGS, batch)                           the position of its first query
+//	score(ARGS, batch, head, query, key, product)     a product when scaled, capped, masked and biased
+//	normaliser(ARGS, head, total, top)                see Normaliser
 func (p Attention) Describe(k *emit.Kernel) {
 	k.Define(emit.Macros{
 		"BATCH": p.Batch, "QUERIES": p.Queries, "CAPACITY": p.Capacity, "KV_HEADS": p.KVHeads, "GROUP": p.Group, "SIZE": p.Size,
@@ -134,13 +134,13 @@ func (p Attention) score() ir.Expr {
 	return score
 }
 
-// LoadQueries defines load_q(a, batch, head, query, element).
+// LoadQueries defines load_q(ARGS, batch, head, query, element).
 func (p Attention) LoadQueries(k *emit.Kernel, width int) {
 	q := p.Operands[ir.AttentionQ]
 	k.Function("load_q", 4, width, q.Load(p.ofQuery(ir.Axes(q.Shape), 2)...))
 }
 
-// StoreResults defines store(a, batch, query, head, element, result).
+// StoreResults defines store(ARGS, batch, query, head, element, result).
 func (p Attention) StoreResults(k *emit.Kernel, width int) {
 	k.Put("store", 4, width, p.Value, p.ofQuery(ir.Axes(p.Shape), 1), ir.Result(p.Type, 0))
 }
@@ -162,7 +162,7 @@ func (p Attention) InOrder(cache ir.Value) ir.Value {
 	return ir.Map(cache.Type, shape, func(at []ir.Expr) ir.Expr { return cache.At(p.paging.Locate(cache, at)...) }).WithOp(ir.MapOp{Inline: true})
 }
 
-// FindRows defines find_row(a, cache, KV head, position), which counts the rows before that one in K's and V's memory.
+// FindRows defines find_row(ARGS, cache, KV head, position), which counts the rows before that one in K's and V's memory.
 func (p Attention) FindRows(k *emit.Kernel) {
 	at := []ir.Expr{ir.Axis(0), ir.Axis(1), ir.Axis(2)}
 	if p.Paged {
@@ -181,7 +181,7 @@ func (p Attention) CanAppend() bool {
 	return p.Queries.Is(1) && !p.Mixed && appends(p.K) && appends(p.V)
 }
 
-// CountEarlier defines count_earlier(a, batch), for a kernel that appends. That many of the batches just before this one
+// CountEarlier defines count_earlier(ARGS, batch), for a kernel that appends. That many of the batches just before this one
 // hold its sequence's previous tokens, which aren't in the cache yet either. It is below LONGEST_RUN.
 func (p Attention) CountEarlier(k *emit.Kernel) {
 	earlier := ir.Coord(0)

@@ -1,6 +1,11 @@
 package impl
 
-import "github.com/ort-cl/ort_cl/core/sym"
+import (
+	"fmt"
+
+	"github.com/ort-cl/ort_cl/clbackend/emit"
+	"github.com/ort-cl/ort_cl/core/sym"
+)
 
 // Device is what implementations know of a device, after the user's limits and its driver's quirks.
 type Device struct {
@@ -60,6 +65,14 @@ func (d Device) WorkGroup(wanted int) int {
 		size *= 2
 	}
 	return size
+}
+
+// Holds returns nil if a work-group may have that local memory, or else a reason for declining.
+func (d Device) Holds(shared emit.Type) error {
+	if shared.Bytes() > d.LocalMem {
+		return fmt.Errorf("it needs %d bytes of local memory", shared.Bytes())
+	}
+	return nil
 }
 
 // Class returns the smallest power of two from low to high that holds size, or else high. A size that varies gets one

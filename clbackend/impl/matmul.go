@@ -89,14 +89,14 @@ func (p MatMul) DescribeWith(k *emit.Kernel, storeWidth int, rest ir.Expr) {
 	if p.Op.Parts == 2 {
 		results = "result, second"
 	}
-	k.Define(emit.Macros{"STORE(batch, m, n, result, second)": "store(a, batch, m, n, " + results + ")"})
+	k.Define(emit.Macros{"STORE(batch, m, n, result, second)": "store(ARGS, batch, m, n, " + results + ")"})
 	k.StoreWith("store", p.Value, sym.Shape{p.Batch, p.M, p.Dim(-1)}, storeWidth, rest)
 }
 
 // DescribeIndex gives a kernel these, whether or not the product has an index:
 //
-//	find_weights(a, batch)    the row of B's planes at which the batch's N rows begin
-//	count_rows(a, batch)      how many of its M rows matter, which may be none
+//	find_weights(ARGS, batch)    the row of B's planes at which the batch's N rows begin
+//	count_rows(ARGS, batch)      how many of its M rows matter, which may be none
 func (p MatMul) DescribeIndex(k *emit.Kernel) {
 	batch, rows := ir.Axes(sym.Shape{p.Batch})[0], ir.Coord(p.M)
 	if counts := p.Operands[ir.MatMulCounts]; counts.Exists() {
@@ -114,7 +114,7 @@ func (p MatMul) HasNibbles(length int) bool {
 	return p.Op.Bits == 4 && p.Op.Block%length == 0 && p.Quantised().IsAffine()
 }
 
-// LoadBlocks defines load_scale, load_zero and any load_minimum(a, n, block), for quantised weights.
+// LoadBlocks defines load_scale, load_zero and any load_minimum(ARGS, n, block), for quantised weights.
 func (p MatMul) LoadBlocks(k *emit.Kernel) {
 	q := p.Quantised()
 	at := ir.Axes(q.Scales.Shape)

@@ -18,7 +18,7 @@ func (p MatMul) DescribeFours(k *emit.Kernel) {
 	p.Describe(k, width)
 }
 
-// LoadNibbles is LoadBlocks for 4-bit weights, with load_bytes(a, n, byte), which gives eight of them in a uchar4.
+// LoadNibbles is LoadBlocks for 4-bit weights, with load_bytes(ARGS, n, byte), which gives eight of them in a uchar4.
 func (p MatMul) LoadNibbles(k *emit.Kernel) {
 	k.Load("load_bytes", p.Operands[ir.MatMulB], emit.PixelWidth)
 	p.LoadBlocks(k)

@@ -9,10 +9,10 @@ import (
 // DescribeRuns gives the kernel of an ir.Recurrent, whose states have the given shape, the ir.Run fields' numbers and these:
 //
 //	RESULTS, FINAL                       whether it stores the rows' results, and the states
-//	load_run(a, run, field)
-//	load_state(a, slot, ...)             zeros for the slot -1
-//	store_state(a, slot, ..., element)
-//	store(a, row, ..., result)
+//	load_run(ARGS, run, field)
+//	load_state(ARGS, slot, ...)             zeros for the slot -1
+//	store_state(ARGS, slot, ..., element)
+//	store(ARGS, row, ..., result)
 func DescribeRuns(k *emit.Kernel, v ir.Value, uses ir.Uses, state sym.Shape, width int) {
 	carry, past, final := v.Op.(ir.Recurrent).Carrying(), v.Operands[ir.RecurrentPast], v
 	if !carry.Final {

@@ -2,17 +2,6 @@
 // one of the VALUE_PARTS of their values. Scores stay in registers, and running sums are rescaled as the maximum grows.
 // Values load while scores are computed, and keys while values are summed.
 
-typedef struct {
-  uint4 keys[TILE_LENGTH(KEY_TILE, DEPTH / 8)];
-#if HELD  // The queries only pass through, a part at a time, on their way to registers.
-  union {
-#else
-  struct {
-#endif
-    uint4 queries[TILE_LENGTH(QUERY_TILE, QUERY_PART / 8)], values[TILE_LENGTH(KEY_TILE, VALUE_PART / 8)];
-  } then;
-} Shared;
-
 // A tile has size elements of each row, from the given column on. Those past the row's length are zeros. Rows past the
 // end repeat the last one, and are masked.
 #define PRESENT(size, column, length) (length % size == 0 || column + piece * 8 < length)
@@ -22,7 +11,7 @@ typedef struct {
 #define COPY_TILE(tile, NAME, find, first, size, column, length)                                                             \
   {                                                                                                                          \
     uint places[OWN_PIECES(KEY_TILE, size / 8)];                                                                             \
-    EACH_PIECE(KEY_TILE, size / 8) places[i] = find(a, cache, kv_head, min(first + row, live - 1), ELEMENT(size, column, length)); \
+    EACH_PIECE(KEY_TILE, size / 8) places[i] = find(ARGS, cache, kv_head, min(first + row, live - 1), ELEMENT(size, column, length)); \
     EACH_PIECE(KEY_TILE, size / 8) {                                                                                         \
       local uint4 *to = place(tile, row, piece);                                                                             \
       finish_copy(to, start_copy(to, (global const uint4 *)(NAME + places[i]), PRESENT(size, column, length)));              \
@@ -31,7 +20,7 @@ typedef struct {
 #else
 #define COPY_TILE(tile, NAME, load, first, size, column, length)                                                 \
   EACH_PIECE(KEY_TILE, size / 8) {                                                                               \
-    float8 x = load(a, cache, kv_head, min(first + row, live - 1), ELEMENT(size, column, length));               \
+    float8 x = load(ARGS, cache, kv_head, min(first + row, live - 1), ELEMENT(size, column, length));            \
     *place(tile, row, piece) = PRESENT(size, column, length) ? pack8(x) : 0;                                     \
   }
 #endif
@@ -42,15 +31,15 @@ INLINE void await_tile() {
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int column = group % VALUE_PARTS * VALUE_PART;
   group /= VALUE_PARTS;
   // Later causal queries see more keys, so they start first. Otherwise a head's tiles run together, and share its keys.
   int tiles = CEIL_DIV(QUERIES, QUERY_TILE), heads = BATCH * KV_HEADS * GROUP, own = CAUSAL ? group % heads : group / tiles;
   int first_query = (CAUSAL ? tiles - 1 - group / heads : group % tiles) * QUERY_TILE;
   int task = BATCH - 1 - own / (KV_HEADS * GROUP), head = own % (KV_HEADS * GROUP), kv_head = head / GROUP;
-  int batch = find_batch(a, task), cache = find_cache(a, batch), count = count_queries(a, task);
-  int start = load_start(a, batch), wave_query = first_query + WARP * ROWS;
+  int batch = find_batch(ARGS, task), cache = find_cache(ARGS, batch), count = count_queries(ARGS, task);
+  int start = load_start(ARGS, batch), wave_query = first_query + WARP * ROWS;
   int oldest = WINDOW ? max(start + first_query - WINDOW + 1, 0) : 0, live = CAUSAL ? start + min(first_query + QUERY_TILE, count) : CAPACITY;
   Tile keys = tile_of(shared->keys, KEY_TILE, DEPTH / 8), values = tile_of(shared->then.values, KEY_TILE, VALUE_PART / 8);
   Tile queries = tile_of(shared->then.queries, QUERY_TILE, QUERY_PART / 8);
@@ -60,7 +49,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   EACH(part, CEIL_DIV(DEPTH, QUERY_PART)) {
     if (part > 0) barrier(CLK_LOCAL_MEM_FENCE);
     EACH_PIECE(QUERY_TILE, QUERY_PART / 8) {
-      float8 x = load_q(a, batch, head, min(first_query + row, count - 1), ELEMENT(QUERY_PART, part * QUERY_PART, SIZE));
+      float8 x = load_q(ARGS, batch, head, min(first_query + row, count - 1), ELEMENT(QUERY_PART, part * QUERY_PART, SIZE));
       *place(queries, row, piece) = PRESENT(QUERY_PART, part * QUERY_PART, SIZE) ? pack8(x) : 0;
     }
 #if HELD
@@ -96,10 +85,10 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
 #define KEY (first + j * 16 + COLUMN_OF(c))
 #define SCORE scores[j][SUM(r, c)]
       if (all_visible) {
-        EACH_SCORE SCORE = score(a, batch, head, asker, KEY, SCORE);
+        EACH_SCORE SCORE = score(ARGS, batch, head, asker, KEY, SCORE);
       } else {
         EACH_SCORE {
-          float given = score(a, batch, head, asker, min(KEY, live - 1), SCORE);
+          float given = score(ARGS, batch, head, asker, min(KEY, live - 1), SCORE);
           SCORE = KEY <= newest && (WINDOW == 0 || newest - KEY < WINDOW) ? given : -INFINITY;
         }
       }
@@ -117,7 +106,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     }
   }
   EACH(r, OWN) {
-    float scale = normaliser(a, head, row_sum(totals[r]), tops[r]);
+    float scale = normaliser(ARGS, head, row_sum(totals[r]), tops[r]);
     if (wave_query + ROW_OF(r) < count) EACH(j, VALUE_PART / 16) EACH(i, SPAN / ADJACENT) {
       int element = column + j * 16 + COLUMN_OF(i * ADJACENT);
 #if ADJACENT == 1
@@ -125,7 +114,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
 #else
       FLOATS(ADJACENT) results = PASTE(vload, ADJACENT)(0, &sums[j][SUM(r, i * ADJACENT)]);
 #endif
-      if (VALUE_SIZE % VALUE_PART == 0 || element < VALUE_SIZE) store(a, batch, wave_query + ROW_OF(r), head, element, results * scale);
+      if (VALUE_SIZE % VALUE_PART == 0 || element < VALUE_SIZE) store(ARGS, batch, wave_query + ROW_OF(r), head, element, results * scale);
     }
   }
 }

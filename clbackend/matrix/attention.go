@@ -18,23 +18,25 @@ func (u Unit) planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error
 	padded := func(size int) int { return impl.CeilDiv(size, 16) * 16 }
 	depth, valuePart, valueParts := padded(p.Size), min(padded(p.ValueSize), u.HeadPart), impl.CeilDiv(p.ValueSize, u.HeadPart)
 	keys, held := max(u.Keys/impl.PowerOfTwo(impl.CeilDiv(p.Size, usualHead)), 16), depth <= u.HeldQueries
-	queryPart := depth
-	need := u.tileBytes(queryTile, depth/8) + u.tileBytes(keys, valuePart/8)
-	if held {
-		queryPart = min(depth, u.HeadPart)
-		need = max(u.tileBytes(queryTile, queryPart/8), u.tileBytes(keys, valuePart/8))
+	queryPart, together := depth, emit.Struct
+	if held { // The queries only pass through, a part at a time, on their way to registers.
+		queryPart, together = min(depth, u.HeadPart), emit.Union
 	}
-	switch need += u.tileBytes(keys, depth/8); {
+	then := together("Then", u.tile("queries", queryTile, queryPart/8), u.tile("values", keys, valuePart/8))
+	shared := emit.Shared(u.tile("keys", keys, depth/8), then.Field("then"))
+	switch {
 	case !half.Valid():
 		return nil, errRounds
 	case p.Size%8 != 0 || p.ValueSize%8 != 0:
 		return impl.Decline("heads must be multiples of 8")
-	case need > dev.LocalMem:
-		return impl.Decline("it needs %d bytes of local memory", need)
+	}
+	if err := dev.Holds(shared); err != nil {
+		return nil, err
 	}
 
 	groups := p.Batch.Mul(p.KVHeads * p.Group * valueParts).Mul(p.Queries.CeilDiv(queryTile))
 	k := u.newKernel(half, queryTile/u.Rows, groups, "attention")
+	k.Shared = shared
 	k16, v16 := p.InOrder(p.K), p.InOrder(p.V)
 	raw := k16.Type == half && v16.Type == half && copyable(k16, 8) && copyable(v16, 8)
 	k.Define(emit.Macros{

@@ -31,7 +31,7 @@ func (u Unit) planBytes(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	case !p.K.MultipleOf(4) || !p.K.AtMost(mostIntegerTerms):
 		return impl.Decline("the rows' length must be a multiple of 4, up to %d", mostIntegerTerms)
 	}
-	k, err := u.newProduct(p, dev, tensor.Int8, "integers")
+	k, err := u.newProduct(p, dev, tensor.Int8, integers)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (u Unit) planScaled(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if !fitsByte || !q.IsAffine() || decodable(q, p.K, scaledBlock) != scaledBlock {
 		return impl.Decline("it needs blocks of %d weights that are each a signed byte times a scale", scaledBlock)
 	}
-	k, err := u.newProduct(p, dev, tensor.Int8, "scaled", "plain")
+	k, err := u.newProduct(p, dev, tensor.Int8, scaled)
 	if err != nil {
 		return nil, err
 	}

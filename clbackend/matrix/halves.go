@@ -18,7 +18,7 @@ func (u Unit) planHalves(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	case !p.K.MultipleOf(8):
 		return impl.Decline("the rows' length must be a multiple of 8")
 	}
-	k, err := u.newProduct(p, dev, half, "halves", "plain")
+	k, err := u.newProduct(p, dev, half, halves)
 	if err != nil {
 		return nil, err
 	}

@@ -6,23 +6,18 @@ typedef struct {
   int x_totals[OWN_PIECES(TILE_M, VECTORS)], w_totals[OWN_PIECES(TILE_N, VECTORS)];
 } Held;
 
-// For each row: its shift, and the total that the other operand's shift multiplies.
-typedef struct {
-  int x_shifts[TILE_M], x_totals[TILE_M], w_shifts[TILE_N], w_totals[TILE_N];
-} Extra;
-
 #define FETCH_VECTOR(to, load, row, flip)                                                               \
   {                                                                                                     \
     uint words[4];                                                                                      \
     EACH(j, 4) {                                                                                        \
       int k = first + piece * 16 + j * 4;                                                               \
-      uint word = as_uint(load(a, corner.batch, row, TERM_AT(k))) ^ (flip ? 0x80808080 : 0);            \
+      uint word = as_uint(load(ARGS, corner.batch, row, TERM_AT(k))) ^ (flip ? 0x80808080 : 0);         \
       words[j] = PRESENT(k) ? word : 0;                                                                 \
     }                                                                                                   \
     to = vload4(0, words);                                                                              \
   }
 
-INLINE void fetch(const Args *a, Held *held, local Stage *stage, Corner corner, int first) {
+INLINE void fetch(WITH_ARGS, Held *held, local Stage *stage, Corner corner, int first) {
   EACH_PIECE(TILE_M, VECTORS) FETCH_VECTOR(held->x[i], load_x, TOKEN(corner, row), X_UNSIGNED)
   EACH_PIECE(TILE_N, VECTORS) FETCH_VECTOR(held->w[i], load_w, WEIGHT_ROW(corner, row), W_UNSIGNED)
 }
@@ -34,16 +29,16 @@ INLINE int total_of(uint4 bytes) {
   return (int)((sums & 0xffff) + (sums >> 16)) - 16 * 128;
 }
 
-INLINE void put(const Args *a, Held *held, local Stage *stage) {
+INLINE void put(WITH_ARGS, Held *held, local Stage *stage) {
   EACH_PIECE(TILE_M, VECTORS) *place(X_TILE(stage), row, piece) = held->x[i], held->x_totals[i] += total_of(held->x[i]);
   EACH_PIECE(TILE_N, VECTORS) *place(W_TILE(stage), row, piece) = held->w[i], held->w_totals[i] += total_of(held->w[i]);
 }
 
 // The last step has been put twice.
-INLINE void conclude(const Args *a, Held *held, local Extra *extra, Corner corner, int split) {
-  EACH_PIECE(TILE_M, 1) extra->x_shifts[row] = 128 * X_UNSIGNED - load_x_zero(a, corner.batch, TOKEN(corner, row)), extra->x_totals[row] = 0;
+INLINE void conclude(WITH_ARGS, Held *held, local Extra *extra, Corner corner, int split) {
+  EACH_PIECE(TILE_M, 1) extra->x_shifts[row] = 128 * X_UNSIGNED - load_x_zero(ARGS, corner.batch, TOKEN(corner, row)), extra->x_totals[row] = 0;
   EACH_PIECE(TILE_N, 1) {
-    int shift = 128 * W_UNSIGNED - load_w_zero(a, corner.batch, WEIGHT_ROW(corner, row));
+    int shift = 128 * W_UNSIGNED - load_w_zero(ARGS, corner.batch, WEIGHT_ROW(corner, row));
     extra->w_shifts[row] = shift, extra->w_totals[row] = split == 0 ? K * shift : 0;
   }
   barrier(CLK_LOCAL_MEM_FENCE);

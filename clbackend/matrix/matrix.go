@@ -56,9 +56,6 @@ var files embed.FS
 
 var templates = impl.Templates{Files: files}
 
-// A vector is the 16 bytes that are copied at once.
-const vectorBytes = 16
-
 var errRounds = errors.New("the matrix unit would round the operands to 16 bits")
 
 // newKernel starts a kernel from templates, in which the unit takes operands of a type.
@@ -70,10 +67,10 @@ func (u Unit) newKernel(operand tensor.DType, waves int, groups any, names ...st
 	return k
 }
 
-// tileBytes is tile.cl's TILE_LENGTH, in bytes.
-func (u Unit) tileBytes(rows, vectors int) int {
+// tile returns the local memory of an operand's rows, each of so many vectors of 16 bytes, with tile.cl's padding.
+func (u Unit) tile(name string, rows, vectors int) emit.Field {
 	if !u.Blocked && vectors != 4 {
 		vectors++
 	}
-	return rows * vectors * vectorBytes
+	return emit.Uint4.Field(name, rows*vectors)
 }

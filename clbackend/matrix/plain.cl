@@ -1,6 +1,4 @@
 // Totals that are the results as they stand.
 
-typedef int Extra;
-
-INLINE void conclude(const Args *a, Held *held, local Extra *extra, Corner corner, int split) {}
+INLINE void conclude(WITH_ARGS, Held *held, local Extra *extra, Corner corner, int split) {}
 INLINE RESULT result_of(local const Extra *extra, int row, int column, float total) { return total; }

@@ -13,14 +13,6 @@ typedef float Total;
 typedef Sum Total;
 #endif
 
-typedef struct {
-  union {
-    Stage stages[2];
-    RESULT results[SLICE][TILE_N + 4];
-  } as;
-  Extra extra;
-} Shared;
-
 INLINE void multiply_step(local Stage *stage, Total totals[BLOCKS_M][BLOCKS_N][OWN * SPAN]) {
 #if SCALED  // Unrolled, the blocks' scales would all be loaded at once, and spill.
   _Pragma("unroll 1") for (int block = 0; block < VECTORS / 2; block++) {
@@ -50,7 +42,7 @@ INLINE void multiply_step(local Stage *stage, Total totals[BLOCKS_M][BLOCKS_N][O
 #define STORERS (TILE_N / RESULT_WIDTH)
 #define STRIDE (LOCAL / STORERS)
 
-INLINE void store_slice(const Args *a, local Shared *shared, int batch, int m, int n) {
+INLINE void store_slice(WITH_ARGS, local Shared *shared, int batch, int m, int n) {
   int count = min(M - m, SLICE);
   _Pragma("unroll 1") for (int column = ITEM % STORERS * RESULT_WIDTH; column < min(N - n, TILE_N); column += LOCAL * RESULT_WIDTH) {
     // Tokens past the end repeat the last one. With no branch between them, the epilogues' loads overlap.
@@ -66,30 +58,30 @@ INLINE void store_slice(const Args *a, local Shared *shared, int batch, int m, i
   }
 }
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   // Work-groups that run together share the larger operand.
   int across = CEIL_DIV(M, TILE_M), down = CEIL_DIV(N, TILE_N), part = group / (across * down), tile = group % (across * down);
   int steps = CEIL_DIV(K, DEPTH * SPLITS), first = part % SPLITS * steps;
   Corner corner = {part / SPLITS, (M < N ? tile % across : tile / down) * TILE_M, (M < N ? tile / across : tile % down) * TILE_N};
-  corner.first_weights = find_weights(a, corner.batch);
-  if (corner.m >= count_rows(a, corner.batch)) return;
+  corner.first_weights = find_weights(ARGS, corner.batch);
+  if (corner.m >= count_rows(ARGS, corner.batch)) return;
 
   Total totals[BLOCKS_M][BLOCKS_N][OWN * SPAN];
   EACH(i, BLOCKS_M) EACH(j, BLOCKS_N) EACH(s, OWN * SPAN) totals[i][j][s] = 0;
   Held held = {0};
-  fetch(a, &held, shared->as.stages, corner, first * DEPTH);
-  put(a, &held, shared->as.stages);
+  fetch(ARGS, &held, shared->as.stages, corner, first * DEPTH);
+  put(ARGS, &held, shared->as.stages);
   // The last step is fetched again, so that the loop has no branch, and decoding can go on among the products.
   _Pragma("unroll 1") for (int step = 0; step < steps; step++) {
     local Stage *next = &shared->as.stages[~step & 1];
     await_copies();
     barrier(CLK_LOCAL_MEM_FENCE);
-    fetch(a, &held, next, corner, (first + min(step + 1, steps - 1)) * DEPTH);
+    fetch(ARGS, &held, next, corner, (first + min(step + 1, steps - 1)) * DEPTH);
     multiply_step(&shared->as.stages[step & 1], totals);
-    put(a, &held, next);
+    put(ARGS, &held, next);
   }
   await_copies();
-  conclude(a, &held, &shared->extra, corner, part % SPLITS);
+  conclude(ARGS, &held, &shared->extra, corner, part % SPLITS);
 
   EACH(i, BLOCKS_M) {
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -98,6 +90,6 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       shared->as.results[row][column] = result_of(&shared->extra, i * SLICE + row, column, totals[i][j][SUM(r, c)]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    store_slice(a, shared, part, corner.m + i * SLICE, corner.n);
+    store_slice(ARGS, shared, part, corner.m + i * SLICE, corner.n);
   }
 }

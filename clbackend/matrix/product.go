@@ -25,29 +25,41 @@ const (
 	storesAtOnce = 4
 	// The work-groups of the launches before and after a product have this size.
 	plainGroup = 128
-	// A tile's work-group keeps this much beside its operands: the scales or the totals of each row, twice over.
-	bytesPerRow = 16
 )
 
 // A product is a kernel of product.cl that has yet to be given its operands.
 type product struct {
 	*emit.Kernel
-	tile Tile
+	tile impl.Tile
 	// join is the launch that adds up the splits, if there are any.
 	join impl.Plan
 }
 
-func (u Unit) fits(t Tile, operand tensor.DType, dev impl.Device) bool {
-	need := max(2*u.tileBytes(t.M+t.N, t.Depth/8), 4*t.WavesM*u.Rows*(t.N+4)) + vectorBytes
-	if operand == tensor.Int8 {
-		need += bytesPerRow * (t.M + t.N)
+// A loader is the template that brings a product's operands to its stages.
+type loader string
+
+const halves, scaled, integers loader = "halves", "scaled", "integers"
+
+// shared returns a product's local memory: two stages, which the results then replace, and the loader's Extra.
+func (u Unit) shared(t Tile, loads loader, result tensor.DType) emit.Type {
+	vectors := t.Depth / 8
+	stage, extra := []emit.Field{u.tile("x", t.M, vectors), u.tile("w", t.N, vectors)}, []emit.Field{emit.Int.Field("unused")}
+	switch loads {
+	case scaled:
+		stage = append(stage, emit.Float.Field("x_scales", vectors/2, t.M), emit.Float.Field("w_scales", vectors/2, t.N))
+	case integers:
+		// For each row: its shift, and the total that the other operand's shift multiplies.
+		extra = []emit.Field{emit.Int.Field("x_shifts", t.M), emit.Int.Field("x_totals", t.M), emit.Int.Field("w_shifts", t.N), emit.Int.Field("w_totals", t.N)}
 	}
-	return need <= dev.LocalMem && t.WavesM*t.WavesN*u.Lanes <= dev.MaxWorkGroup
+	either := emit.Union("Either", emit.Struct("Stage", stage...).Field("stages", 2), emit.Vector(result, 1).Field("results", t.WavesM*u.Rows, t.N+4))
+	return emit.Shared(either.Field("as"), emit.Struct("Extra", extra...).Field("extra"))
 }
 
-// newProduct chooses a tile, and starts a kernel whose operands the named templates load.
-func (u Unit) newProduct(p impl.MatMul, dev impl.Device, operand tensor.DType, loaders ...string) (product, error) {
-	fitting := slices.DeleteFunc(slices.Clone(u.Tiles), func(t Tile) bool { return !u.fits(t, operand, dev) })
+// newProduct chooses a tile, and starts a kernel.
+func (u Unit) newProduct(p impl.MatMul, dev impl.Device, operand tensor.DType, loads loader) (product, error) {
+	fitting := slices.DeleteFunc(slices.Clone(u.Tiles), func(t Tile) bool {
+		return dev.Holds(u.shared(t, loads, p.A.Type)) != nil || t.WavesM*t.WavesN*u.Lanes > dev.MaxWorkGroup
+	})
 	switch {
 	case !slices.Contains(u.Takes, operand):
 		return product{}, fmt.Errorf("this device has no instruction for %v", operand)
@@ -58,16 +70,21 @@ func (u Unit) newProduct(p impl.MatMul, dev impl.Device, operand tensor.DType, l
 	}
 	tiles := make([]impl.Tile, len(fitting))
 	for i := range fitting {
-		fitting[i].Depth *= 16 / operand.Bits()
 		tiles[i] = fitting[i].Tile
+		tiles[i].Depth *= 16 / operand.Bits()
 	}
 	dev.ComputeUnits = u.Cores
 	tiling := p.Tiling(tiles, dev)
 	tile, parts := fitting[tiling.Tile], p.Batch.Mul(tiling.Splits)
 
-	k := u.newKernel(operand, tile.WavesM*tile.WavesN, parts.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N)), slices.Concat([]string{"stage"}, loaders, []string{"product"})...)
+	names := []string{"stage", string(loads), "plain", "product"}
+	if loads == integers {
+		names = []string{"stage", string(loads), "product"}
+	}
+	k := u.newKernel(operand, tile.WavesM*tile.WavesN, parts.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N)), names...)
+	k.Shared = u.shared(tile, loads, p.A.Type)
 	k.Define(emit.Macros{
-		"TILE_M": tile.M, "TILE_N": tile.N, "DEPTH": tile.Depth, "WAVES_M": tile.WavesM, "WAVES_N": tile.WavesN, "STORES": storesAtOnce,
+		"TILE_M": tile.M, "TILE_N": tile.N, "DEPTH": tiles[tiling.Tile].Depth, "WAVES_M": tile.WavesM, "WAVES_N": tile.WavesN, "STORES": storesAtOnce,
 	})
 	width := emit.Width(p.Dim(-1), 4/p.Op.Parts)
 	describe := func(k *emit.Kernel) {
@@ -79,11 +96,11 @@ func (u Unit) newProduct(p impl.MatMul, dev impl.Device, operand tensor.DType, l
 	}
 	if describe(k); tiling.MostSplits == 1 {
 		p.Describe(k, width)
-		return product{k, tile, nil}, nil
+		return product{k, tiles[tiling.Tile], nil}, nil
 	}
 	partial := ir.Scratch(p.A.Type.Compute(), parts, p.M, p.N)
 	k.Define(emit.Macros{
-		"M": p.M, "N": p.N, "K": p.K, "BITS": p.Op.Bits, "BLOCK": p.Op.Block, "PARTS": 1, "STORE(part, m, n, sum, unused)": "keep(a, part, m, n, sum)",
+		"M": p.M, "N": p.N, "K": p.K, "BITS": p.Op.Bits, "BLOCK": p.Op.Block, "PARTS": 1, "STORE(part, m, n, sum, unused)": "keep(ARGS, part, m, n, sum)",
 	})
 	k.Store("keep", partial, partial.Shape, width*p.Op.Parts)
 
@@ -92,7 +109,7 @@ func (u Unit) newProduct(p impl.MatMul, dev impl.Device, operand tensor.DType, l
 	describe(join)
 	join.Load("load_part", partial, width*p.Op.Parts)
 	p.Describe(join, width)
-	return product{k, tile, impl.Plan{join}}, nil
+	return product{k, tiles[tiling.Tile], impl.Plan{join}}, nil
 }
 
 // forEach starts a kernel with at least count work-items.

@@ -1,11 +1,11 @@
 // A work-item turns 32 activations into signed bytes and their scale, in the order of scaled.cl's weights.
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int block = group * LOCAL + ITEM;
   if (block >= BLOCKS) return;
   float8 x[4], largest = 0, invalid = 0;
   EACH(i, 4) {
-    x[i] = load(a, block / ROW_BLOCKS, block % ROW_BLOCKS * 32 + i * 8);
+    x[i] = load(ARGS, block / ROW_BLOCKS, block % ROW_BLOCKS * 32 + i * 8);
     largest = fmax(largest, fabs(x[i])), invalid += x[i] * 0;
   }
   // A NaN or an infinity makes the scale NaN.

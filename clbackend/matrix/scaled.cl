@@ -9,7 +9,7 @@ typedef struct {
   float x_scales[OWN_PIECES(TILE_M, BLOCKS)], w_scales[OWN_PIECES(TILE_N, BLOCKS)];
 } Held;
 
-INLINE void fetch(const Args *a, Held *held, local Stage *stage, Corner corner, int first) {
+INLINE void fetch(WITH_ARGS, Held *held, local Stage *stage, Corner corner, int first) {
   EACH_PIECE(TILE_M, VECTORS) {
     int k = first + piece * 16;
     held->x[i] = start_copy(place(X_TILE(stage), row, piece), X + (corner.batch * M + TOKEN(corner, row)) * (K / 16) + TERM_AT(k) / 16, PRESENT(k));
@@ -21,13 +21,13 @@ INLINE void fetch(const Args *a, Held *held, local Stage *stage, Corner corner, 
   }
   EACH_PIECE(TILE_N, BLOCKS) {
     int n = corner.first_weights + WEIGHT_ROW(corner, row), k = TERM_AT(first + piece * 32);
-    float scale = load_scale(a, n, k / BLOCK);
-    fetch_words(held->codes[i], CODES + (uint)find_codes(a, n, k / (8 / BITS)), 4 * BITS);
-    held->w_scales[i] = PRESENT(first + piece * 32) ? scale : 0, held->zeros[i] = (uint)load_zero(a, n, k / BLOCK) * 0x01010101;
+    float scale = load_scale(ARGS, n, k / BLOCK);
+    fetch_words(held->codes[i], CODES + (uint)find_codes(ARGS, n, k / (8 / BITS)), 4 * BITS);
+    held->w_scales[i] = PRESENT(first + piece * 32) ? scale : 0, held->zeros[i] = (uint)load_zero(ARGS, n, k / BLOCK) * 0x01010101;
   }
 }
 
-INLINE void put(const Args *a, Held *held, local Stage *stage) {
+INLINE void put(WITH_ARGS, Held *held, local Stage *stage) {
   EACH_PIECE(TILE_M, VECTORS) finish_copy(place(X_TILE(stage), row, piece), held->x[i]);
   EACH_PIECE(TILE_M, BLOCKS) stage->x_scales[piece][row] = held->x_scales[i];
   EACH_PIECE(TILE_N, BLOCKS) {

@@ -1,10 +1,9 @@
 // A product's step of DEPTH terms, in local memory. The file after this one says how operands get there:
 //
 //   Held                                     what a work-item keeps between fetching a step and putting it in place
-//   fetch(a, held, stage, corner, k)         starts to load the step whose first term is k
-//   put(a, held, stage)
-//   Extra                                    local memory for the following
-//   conclude(a, held, extra, corner, split)  runs after the last step
+//   fetch(ARGS, held, stage, corner, k)         starts to load the step whose first term is k
+//   put(ARGS, held, stage)
+//   conclude(ARGS, held, extra, corner, split)  runs after the last step
 //   result_of(extra, row, column, total)     a total, as the product's result
 
 #define VECTORS (BYTES ? DEPTH / 16 : DEPTH / 8)
@@ -18,13 +17,6 @@
 typedef struct {
   int batch, m, n, first_weights;
 } Corner;
-
-typedef struct {
-  uint4 x[TILE_LENGTH(TILE_M, VECTORS)], w[TILE_LENGTH(TILE_N, VECTORS)];
-#if SCALED
-  float x_scales[VECTORS / 2][TILE_M], w_scales[VECTORS / 2][TILE_N];
-#endif
-} Stage;
 
 #define X_TILE(stage) tile_of(stage->x, TILE_M, VECTORS)
 #define W_TILE(stage) tile_of(stage->w, TILE_N, VECTORS)

@@ -73,8 +73,11 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		warps *= 2
 	}
 	slots := residentWarps / warps * dev.ComputeUnits
-	localBytes := func() int {
-		return teams*(4*warps*rows*(valuePart+6)+2*(rows*p.Size+p.LongestRun()*(p.Size+p.ValueSize))) + 16
+	shared := func() emit.Type {
+		team := emit.Struct("Team", emit.Uint4.Field("queries", rows, p.Size/8),
+			emit.Uint4.Field("new_keys", p.LongestRun(), p.Size/8), emit.Uint4.Field("new_values", p.LongestRun(), p.ValueSize/8),
+			emit.Float.Field("sums", warps, rows, valuePart+4), emit.Float.Field("tops", warps, rows), emit.Float.Field("totals", warps, rows))
+		return emit.Shared(team.Field("teams", teams), emit.Int.Field("arrival"))
 	}
 	room := plainLocalMem - chainLocalMem
 	if resident {
@@ -87,18 +90,19 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 			room = localMem(dev) - chainLocalMem
 		}
 	}
-	for localBytes() > room && warps > valueParts {
+	for shared().Bytes() > room && warps > valueParts {
 		warps /= 2
 	}
-	if localBytes() > room {
-		return impl.Decline("it needs %d bytes of local memory", localBytes())
+	if shared().Bytes() > room {
+		return impl.Decline("it needs %d bytes of local memory", shared().Bytes())
 	}
 	tasks := p.Batch.Mul(tokenTasks / teams)
 	splits, most := splitsToFill(slots, tasks)
 
 	k := newKernel(dev, half, warps*warpSize, tasks.Mul(splits), false, "decode")
+	k.Shared = shared()
 	if resident {
-		k = newResident(dev, half, tasks.Mul(splits), localBytes(), "decode")
+		k = newResident(dev, half, tasks.Mul(splits), shared(), "decode")
 	}
 	computed := func(load ir.Expr) bool { return !load.Source().IsGiven() }
 	k.Define(emit.Macros{

@@ -12,16 +12,6 @@
 #define VALUE_COLUMN (TEAM_WARP % VALUE_PARTS * VALUE_PART)
 
 typedef struct {
-  uint4 queries[ROWS][SIZE / 8], new_keys[LONGEST_RUN][SIZE / 8], new_values[LONGEST_RUN][VALUE_SIZE / 8];
-  float sums[WARPS][ROWS][VALUE_PART + 4], tops[WARPS][ROWS], totals[WARPS][ROWS];
-} Team;
-
-typedef struct {
-  Team teams[TEAMS];
-  int arrival;
-} Shared;
-
-typedef struct {
   uint4 keys[2][KEY_PART / 32], values[4][VALUE_PART / 64];
 } Rows;
 
@@ -38,7 +28,7 @@ typedef struct {
 // These fetch the 16 rows from the one given on, which are in one page. Those outside low to high repeat an end, and are masked.
 #define ROW_AT(i) (first + min(WINDOW ? max(i, low) : i, high))
 
-INLINE void fetch_keys(const Args *a, Rows *rows, int part, size_t first, int low, int high) {
+INLINE void fetch_keys(WITH_ARGS, Rows *rows, int part, size_t first, int low, int high) {
   EACH(j, 2) EACH(i, KEY_PART / 32) {
     rows->keys[j][i] = HAS_KEY(part, i) ? load_once(KEYS + (ROW_AT(KEY_ROW(j)) * (SIZE / 8) + KEY_VECTOR(part, i))) : 0;
   }
@@ -47,20 +37,20 @@ INLINE void fetch_keys(const Args *a, Rows *rows, int part, size_t first, int lo
   }
 }
 
-INLINE void fetch_values(const Args *a, Rows *rows, size_t first, int low, int high) {
+INLINE void fetch_values(WITH_ARGS, Rows *rows, size_t first, int low, int high) {
   EACH(j, 4) EACH(i, VALUE_PART / 64) {
     rows->values[j][i] = HAS_VALUE(i) ? load_once(VALUES + (ROW_AT(VALUE_ROW(j)) * (VALUE_SIZE / 8) + VALUE_VECTOR(i))) : 0;
   }
 }
 
 // The new rows, from the one given on, may have been fetched before they were written.
-INLINE void insert_new_keys(const Args *a, local Team *team, Rows *rows, int part, int first, int earlier) {
+INLINE void insert_new_keys(WITH_ARGS, local Team *team, Rows *rows, int part, int first, int earlier) {
   EACH(j, 2) EACH(i, KEY_PART / 32) if (KEY_ROW(j) >= first && HAS_KEY(part, i)) {
     rows->keys[j][i] = team->new_keys[min(KEY_ROW(j) - first, earlier)][KEY_VECTOR(part, i)];
   }
 }
 
-INLINE void insert_new_values(const Args *a, local Team *team, Rows *rows, int first, int earlier) {
+INLINE void insert_new_values(WITH_ARGS, local Team *team, Rows *rows, int first, int earlier) {
   EACH(j, 4) EACH(i, VALUE_PART / 64) if (VALUE_ROW(j) >= first && HAS_VALUE(i)) {
     rows->values[j][i] = team->new_values[min(VALUE_ROW(j) - first, earlier)][VALUE_VECTOR(i)];
   }
@@ -77,9 +67,9 @@ INLINE float head_scale(float8 x, int size, float epsilon) {
 #define STAGE(what, kept, count, size, first_item, batch, head, then)                                           \
   for (int i = (MEMBER + TEAM - (first_item) / 32 * 32) % TEAM; i - LANE < (count) * (size / 8); i += TEAM) {   \
     int row = min(i / (size / 8), (count) - 1), d = i % (size / 8);                                             \
-    float scale = NORMED_##what ? head_scale(plain_##what(a, batch, head, 0, d * 8), size, EPSILON_##what) : 1; \
+    float scale = NORMED_##what ? head_scale(plain_##what(ARGS, batch, head, 0, d * 8), size, EPSILON_##what) : 1; \
     if (i < (count) * (size / 8)) {                                                                             \
-      uint4 vector = kept[row][d] = pack8(load_##what(a, batch, head, 0, d * 8, (float8)scale));                \
+      uint4 vector = kept[row][d] = pack8(load_##what(ARGS, batch, head, 0, d * 8, (float8)scale));             \
       then;                                                                                                     \
     }                                                                                                           \
   }
@@ -90,7 +80,7 @@ INLINE float head_scale(float8 x, int size, float epsilon) {
         if (row == count - 1 && own_row >= 0) CACHE[(size_t)own_row * (size / 8) + d] = vector)
 
 // Different warps bring in the queries, the new keys and the new values, so that their waits overlap.
-INLINE void stage(const Args *a, local Team *team, int batch, int kv_head, int first_head, int count, int own_row) {
+INLINE void stage(WITH_ARGS, local Team *team, int batch, int kv_head, int first_head, int count, int own_row) {
   STAGE(queries, team->queries, ROWS, SIZE, 0, batch, kv_head * GROUP + min(first_head + row, GROUP - 1), (void)vector)
 #if APPEND
   STAGE_NEW_ROWS(keys, KEYS, SIZE, TEAM / 2)
@@ -122,7 +112,7 @@ INLINE void add_values(float sums[VALUE_PART / 64][8][2], const Rows *rows, uint
 // A split's result for a head is its sums, then its top and its total.
 #define PART(split, head) (PARTS + ((size_t)(batch * KV_HEADS * GROUP + (head)) * SPLITS + (split)) * (VALUE_SIZE + 2))
 
-INLINE void join_splits(const Args *a, local Shared *shared, int counter, int splits, int batch, int first_head, int heads) {
+INLINE void join_splits(WITH_ARGS, local Shared *shared, int counter, int splits, int batch, int first_head, int heads) {
   if (!arrives_last(COUNTERS + counter, splits, &shared->arrival, ITEM)) return;
   for (int i = MEMBER; i < heads * VALUE_SIZE; i += TEAM) {
     int head = first_head + i / VALUE_SIZE;
@@ -132,42 +122,42 @@ INLINE void join_splits(const Args *a, local Shared *shared, int counter, int sp
       float weight = s < splits ? fast_exp(tops[s] - top) : 0;
       sum += weight * PART(min(s, splits - 1), head)[i % VALUE_SIZE], total += weight * PART(min(s, splits - 1), head)[VALUE_SIZE + 1];
     }
-    store(a, batch, 0, head, i % VALUE_SIZE, sum * normaliser(a, head, total, top));
+    store(ARGS, batch, 0, head, i % VALUE_SIZE, sum * normaliser(ARGS, head, total, top));
   }
 }
 #endif
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   local Team *team = &shared->teams[ITEM / TEAM];
   int tasks = BATCH * (KV_HEADS * TILES / TEAMS), split = group / tasks, task = group % tasks * TEAMS + ITEM / TEAM;
   int batch = task / (KV_HEADS * TILES), kv_head = task / TILES % KV_HEADS, first_head = task % TILES * ROWS;
   if (!EARLY) AWAIT_INPUTS(a);
-  int live = CAUSAL ? load_start(a, batch) + 1 : CAPACITY, oldest = WINDOW ? max(live - WINDOW, 0) : 0;
-  int cache = find_cache(a, batch), earlier = count_earlier(a, batch), from = oldest / 16 * 16;
+  int live = CAUSAL ? load_start(ARGS, batch) + 1 : CAPACITY, oldest = WINDOW ? max(live - WINDOW, 0) : 0;
+  int cache = find_cache(ARGS, batch), earlier = count_earlier(ARGS, batch), from = oldest / 16 * 16;
   int share = max(CEIL_DIV(live - from, SPLITS * 16) * 16, PASS), begin = from + split * share, end = min(begin + share, live);
   int first = TEAM_WARP < WARPS ? begin + TEAM_WARP / VALUE_PARTS * 16 : end;
   // Each pass looks up the next one's page, so that its keys don't wait for that.
-#define FIND_ROWS(position) find_row(a, cache, kv_head, min(position, live - 1))
+#define FIND_ROWS(position) find_row(ARGS, cache, kv_head, min(position, live - 1))
   int own_row = APPEND && end == live && first_head == 0 ? FIND_ROWS(live - 1) : -1, place = FIND_ROWS(first), next = FIND_ROWS(first + PASS);
   Rows rows = {0};
   if (first < end) {
-    fetch_keys(a, &rows, 0, place, oldest - first, end - 1 - first);
-    fetch_values(a, &rows, place, oldest - first, end - 1 - first);
+    fetch_keys(ARGS, &rows, 0, place, oldest - first, end - 1 - first);
+    fetch_values(ARGS, &rows, place, oldest - first, end - 1 - first);
   }
   if (EARLY) AWAIT_INPUTS(a);
   if (begin >= end) return;
-  stage(a, team, batch, kv_head, first_head, end >= live - earlier ? earlier + 1 : 0, own_row);
+  stage(ARGS, team, batch, kv_head, first_head, end >= live - earlier ? earlier + 1 : 0, own_row);
 
   int row = min(LANE_ROW, ROWS - 1), head = kv_head * GROUP + min(first_head + row, GROUP - 1);
   float sums[VALUE_PART / 64][8][2], top = -INFINITY, total = 0;
   EACH(i, VALUE_PART / 64) EACH(e, 8) sums[i][e][0] = sums[i][e][1] = 0;
   while (first < end) {
     bool has_new_rows = APPEND && first + 16 >= live - earlier;
-    if (has_new_rows) insert_new_values(a, team, &rows, live - 1 - earlier - first, earlier);
+    if (has_new_rows) insert_new_values(ARGS, team, &rows, live - 1 - earlier - first, earlier);
     float scores[4] = {0, 0, 0, 0}, highest = top;
     EACH(part, KEY_PARTS) {
-      if (part > 0) fetch_keys(a, &rows, part, place, oldest - first, end - 1 - first);
-      if (has_new_rows) insert_new_keys(a, team, &rows, part, live - 1 - earlier - first, earlier);
+      if (part > 0) fetch_keys(ARGS, &rows, part, place, oldest - first, end - 1 - first);
+      if (has_new_rows) insert_new_keys(ARGS, team, &rows, part, live - 1 - earlier - first, earlier);
       EACH(i, KEY_PART / 32) {
         uint4 query = HAS_KEY(part, i) ? team->queries[row][KEY_VECTOR(part, i)] : 0;
         EACH(j, 2) mma_top(scores + 2 * j, query.lo, rows.keys[j][i].lo);
@@ -175,9 +165,9 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       }
     }
     // The next keys are on their way while these values are added.
-    if (first + PASS < end) fetch_keys(a, &rows, 0, next, 0, end - 1 - first - PASS);
+    if (first + PASS < end) fetch_keys(ARGS, &rows, 0, next, 0, end - 1 - first - PASS);
     EACH(j, 4) {
-      float given = score(a, batch, head, 0, min(first + VALUE_ROW(j), end - 1), scores[j]);
+      float given = score(ARGS, batch, head, 0, min(first + VALUE_ROW(j), end - 1), scores[j]);
       highest = fmax(highest, scores[j] = first + VALUE_ROW(j) < end && (!WINDOW || first + VALUE_ROW(j) >= oldest) ? given : -INFINITY);
     }
     highest = row_max(highest);
@@ -187,7 +177,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     EACH(j, 4) total += scores[j] = fast_exp(scores[j] - base);
     add_values(sums, &rows, (uint2)(pack(scores[0], scores[1]), pack(scores[2], scores[3])));
     first += PASS;
-    if (first < end) fetch_values(a, &rows, place = next, 0, end - 1 - first), next = FIND_ROWS(first + PASS);
+    if (first < end) fetch_values(ARGS, &rows, place = next, 0, end - 1 - first), next = FIND_ROWS(first + PASS);
   }
   total = row_sum(total);
   if (TEAM_WARP < WARPS && LANE_ROW < ROWS) {
@@ -207,13 +197,13 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
       float weight = fast_exp(team->tops[warp][r] - top);
       sum += weight * team->sums[warp][r][VALUE_PARTS > 1 ? d % VALUE_PART : d], total += weight * team->totals[warp][r];
     }
-    if (splits == 1) store(a, batch, 0, head, d, sum * normaliser(a, head, total, top));
+    if (splits == 1) store(ARGS, batch, 0, head, d, sum * normaliser(ARGS, head, total, top));
 #if MOST_SPLITS > 1
     if (splits > 1) PART(split, head)[d] = sum;
     if (splits > 1 && d == 0) PART(split, head)[VALUE_SIZE] = top, PART(split, head)[VALUE_SIZE + 1] = total;
 #endif
   }
 #if MOST_SPLITS > 1
-  if (splits > 1) join_splits(a, shared, task / TEAMS, splits, batch, kv_head * GROUP + first_head, heads);
+  if (splits > 1) join_splits(ARGS, shared, task / TEAMS, splits, batch, kv_head * GROUP + first_head, heads);
 #endif
 }

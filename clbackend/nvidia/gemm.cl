@@ -8,20 +8,10 @@
 // While wgmma runs on, the buffer before this one is still being read.
 #define AHEAD (STAGES - 2)
 
-typedef struct {
-  uint4 x[TOKENS * 8], weights[ROWS * STEP_VECTORS];
-} Stage;
-
-typedef union {
-  Stage stages[BUFFERS][STRIDES];
-  float sums[SLICE][ROWS + 4];
-  int arrival;
-} Shared;
-
-INLINE void copy_step(const Args *a, local Stage *stage, int batch, int first_row, int m, int n, int step) {
+INLINE void copy_step(WITH_ARGS, local Stage *stage, int batch, int first_row, int m, int n, int step) {
   EACH(i, CEIL_DIV(TOKENS * 8, LOCAL)) if (TOKENS * 8 % LOCAL == 0 || i * LOCAL + ITEM < TOKENS * 8) {
     int row = i * (LOCAL / 8) + ITEM / 8, k = step * 64 + ITEM % 8 * 8;
-    int at = find_activations(a, batch, min(m + row, M - 1), WHOLE_STEPS ? k : min(k, K - 8));
+    int at = find_activations(ARGS, batch, min(m + row, M - 1), WHOLE_STEPS ? k : min(k, K - 8));
     bool present = (WHOLE_STEPS || k < K) && (!PADDED || at >= 0);
     copy_async(stage->x + SWIZZLED(row, ITEM % 8), (global const uint4 *)(ACTIVATIONS + (uint)(PADDED ? max(at, 0) : at)), present);
   }
@@ -33,8 +23,8 @@ INLINE void copy_step(const Args *a, local Stage *stage, int batch, int first_ro
   }
 }
 
-INLINE void copy_round(const Args *a, local Shared *shared, int batch, int first_row, int m, int n, int first, uint round) {
-  if (round < ROUNDS) EACH(i, STRIDES) copy_step(a, &shared->stages[round % STAGES][i], batch, first_row, m, n, first + round * STRIDES + i);
+INLINE void copy_round(WITH_ARGS, local Shared *shared, int batch, int first_row, int m, int n, int first, uint round) {
+  if (round < ROUNDS) EACH(i, STRIDES) copy_step(ARGS, &shared->stages[round % STAGES][i], batch, first_row, m, n, first + round * STRIDES + i);
   commit_copies();
 }
 
@@ -42,13 +32,13 @@ INLINE void copy_round(const Args *a, local Shared *shared, int batch, int first
 #define SCALES_AHEAD 6  // steps
 
 // A row's four lanes share two rows and two spans, so each loads one of the four.
-INLINE void load_own_span(const Args *a, Span *span, int first_row, int n, int step) {
+INLINE void load_own_span(WITH_ARGS, Span *span, int first_row, int n, int step) {
   int row = n + WARP * 16 + LANE_PAIR / 2 * 8 + LANE_ROW, k = step * 64 + LANE_PAIR % 2 * SPAN;
   if (step % 2 == 0) prefetch_line((global const ushort *)SCALES + BLOCK_AT(first_row + min(row, N - 1), min(k + 64 * SCALES_AHEAD, K - SPAN)));
-  load_span(a, span, first_row + (N % ROWS == 0 ? row : min(row, N - 1)), min(k, K - SPAN));
+  load_span(ARGS, span, first_row + (N % ROWS == 0 ? row : min(row, N - 1)), min(k, K - SPAN));
 }
 
-INLINE void load_weights(const Args *a, local const Stage *stage, const Span *own, uint4 *weights) {
+INLINE void load_weights(WITH_ARGS, local const Stage *stage, const Span *own, uint4 *weights) {
   uint none = (size_t)WEIGHTS % 16;
   EACH(i, 2) {
     uint4 pairs[2];
@@ -58,7 +48,7 @@ INLINE void load_weights(const Args *a, local const Stage *stage, const Span *ow
       local const uint4 *vectors = stage->weights + (WARP * 16 + lower * 8 + LANE_ROW) * STEP_VECTORS + i * SPAN / VECTOR;
       uint4 first = vectors[0], last = vectors[BITS / 8];
       uint codes[] = {first.s0, first.s1, first.s2, first.s3, last.s0, last.s1, last.s2, last.s3};
-#define PAIR(group) own_pair(a, codes + i * BITS % 4, &span, group, none)
+#define PAIR(group) own_pair(ARGS, codes + i * BITS % 4, &span, group, none)
       pairs[lower] = (uint4)(PAIR(0), PAIR(1), PAIR(2), PAIR(3));
     }
     weights[2 * i] = (uint4)(pairs[0].s0, pairs[1].s0, pairs[0].s1, pairs[1].s1);
@@ -71,7 +61,7 @@ INLINE void load_weights(const Args *a, local const Stage *stage, const Span *ow
 #define ACROSS (ROWS / PARTS / WIDTH)
 #define STRIDE (LOCAL / ACROSS)
 
-INLINE void store_slice(const Args *a, local Shared *shared, int batch, int m, int n) {
+INLINE void store_slice(WITH_ARGS, local Shared *shared, int batch, int m, int n) {
   int row = ITEM % ACROSS * WIDTH * PARTS, count = min(M - m, SLICE);
   if (n + row >= N) return;
   // Tokens past the end repeat the last one. With no branch between them, the epilogues' loads overlap.
@@ -86,20 +76,20 @@ INLINE void store_slice(const Args *a, local Shared *shared, int batch, int m, i
   }
 }
 
-INLINE void store_sums(const Args *a, local Shared *shared, const float *sums, int batch, int m, int n) {
+INLINE void store_sums(WITH_ARGS, local Shared *shared, const float *sums, int batch, int m, int n) {
   EACH(slice, TOKENS / SLICE) {
     if (slice > 0) barrier(CLK_LOCAL_MEM_FENCE);
     EACH(j, SLICE / 8) EACH(c, 4) {
       shared->sums[j * 8 + LANE_PAIR * 2 + c % 2][WARP * 16 + c / 2 * 8 + LANE_ROW] = sums[(slice * SLICE / 8 + j) * 4 + c];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    store_slice(a, shared, batch, m + slice * SLICE, n);
+    store_slice(ARGS, shared, batch, m + slice * SLICE, n);
   }
 }
 
 #if MOST_SPLITS > 1
 // Returns whether this work-group was its tile's last, and then has the total.
-INLINE bool join_splits(const Args *a, local Shared *shared, float *sums, int tile, int split) {
+INLINE bool join_splits(WITH_ARGS, local Shared *shared, float *sums, int tile, int split) {
   global float4 *partial = PARTIAL + tile * (SPLITS * TOKENS / 8 * LOCAL) + ITEM;
   EACH(i, TOKENS / 8) partial[(split * TOKENS / 8 + i) * LOCAL] = vload4(i, sums);
   if (!arrives_last(COUNTERS + tile, SPLITS, &shared->arrival, ITEM)) return false;
@@ -112,19 +102,19 @@ INLINE bool join_splits(const Args *a, local Shared *shared, float *sums, int ti
 }
 #endif
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   // Work-groups that run together share the larger operand.
   int across = CEIL_DIV(M, TOKENS), down = CEIL_DIV(N, ROWS), first = group % SPLITS * ROUNDS * STRIDES;
   int batch = group / SPLITS / (across * down), tile = group / SPLITS % (across * down);
   int m = (M < N ? tile % across : tile / down) * TOKENS, n = (M < N ? tile / across : tile % down) * ROWS;
-  if (INDEXED && m >= count_rows(a, batch)) return;
-  int first_row = INDEXED ? find_weights(a, batch) : BITS ? 0 : batch * N;
-  _Pragma("unroll 1") for (uint round = 0; round < AHEAD; round++) copy_round(a, shared, batch, first_row, m, n, first, round);
+  if (INDEXED && m >= count_rows(ARGS, batch)) return;
+  int first_row = INDEXED ? find_weights(ARGS, batch) : BITS ? 0 : batch * N;
+  _Pragma("unroll 1") for (uint round = 0; round < AHEAD; round++) copy_round(ARGS, shared, batch, first_row, m, n, first, round);
   float sums[TOKENS / 2];
   EACH(i, TOKENS / 2) sums[i] = 0;
 #if BITS
   Span next[STRIDES];
-  EACH(i, STRIDES) load_own_span(a, &next[i], first_row, n, first + i);
+  EACH(i, STRIDES) load_own_span(ARGS, &next[i], first_row, n, first + i);
 #endif
 #if STRIDES == 1
   _Pragma("unroll 2")
@@ -137,19 +127,19 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     barrier(CLK_LOCAL_MEM_FENCE);
 #if BITS
     Span spans[STRIDES];
-    EACH(i, STRIDES) spans[i] = next[i], load_own_span(a, &next[i], first_row, n, first + (round + 1) * STRIDES + i);
+    EACH(i, STRIDES) spans[i] = next[i], load_own_span(ARGS, &next[i], first_row, n, first + (round + 1) * STRIDES + i);
 #endif
-    if (COPY_FIRST) copy_round(a, shared, batch, first_row, m, n, first, round + AHEAD);
+    if (COPY_FIRST) copy_round(ARGS, shared, batch, first_row, m, n, first, round + AHEAD);
     EACH(i, STRIDES) {
       local Stage *stage = &shared->stages[round % STAGES][i];
       uint4 weights[4];
 #if BITS
-      load_weights(a, stage, &spans[i], weights);
+      load_weights(ARGS, stage, &spans[i], weights);
 #else
       EACH(j, 4) weights[j] = load_matrices(stage->weights + SWIZZLED(WARP * 16 + LANE % 16, j * 2 + LANE / 16));
 #endif
       pin_weights(weights);
-      if (!COPY_FIRST && i == 0) copy_round(a, shared, batch, first_row, m, n, first, round + AHEAD);
+      if (!COPY_FIRST && i == 0) copy_round(ARGS, shared, batch, first_row, m, n, first, round + AHEAD);
       await_products(sums);
       start_products(sums, weights, stage->x);
     }
@@ -157,7 +147,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   await_products(sums);
   barrier(CLK_LOCAL_MEM_FENCE);
 #if MOST_SPLITS > 1
-  if (SPLITS > 1 && !join_splits(a, shared, sums, group / SPLITS, group % SPLITS)) return;
+  if (SPLITS > 1 && !join_splits(ARGS, shared, sums, group / SPLITS, group % SPLITS)) return;
 #endif
-  store_sums(a, shared, sums, batch, m, n);
+  store_sums(ARGS, shared, sums, batch, m, n);
 }

@@ -44,7 +44,12 @@ type gemmShape struct {
 	streams                     bool
 }
 
-func stageBytes(t impl.Tile, vector int) int { return (t.M*8 + t.N*gemmDepth/vector) * 16 }
+// stage holds one step of a tile's activations, and of its weights, of which a uint4 has so many.
+func stage(t impl.Tile, vector int) emit.Type {
+	return emit.Struct("Stage", emit.Uint4.Field("x", t.M*gemmDepth/8), emit.Uint4.Field("weights", t.N*gemmDepth/vector))
+}
+
+func stageBytes(t impl.Tile, vector int) int { return stage(t, vector).Bytes() }
 
 // shapeGEMM takes the tile that the model of their speeds prefers, unless the product only streams weights.
 func shapeGEMM(p impl.MatMul, dev impl.Device, vector int) gemmShape {
@@ -104,11 +109,14 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	k := newKernel(dev, operandType(p), 2*tile.N, count.Mul(shape.splits), true, "weights", "warpgroup", "gemm")
 	stages := min(shape.stages, mostStages, mostSteps+fewestStages-1)
 	width, buffers, slice := emit.Width(p.Dim(-1), 4), min(stages, mostSteps), tile.M
-	for slice > gemmDepth && slice*(tile.N+4)*4 > buffers*shape.strides*stageBytes(tile, vector) {
+	ring := stage(tile, vector).Field("stages", buffers, shape.strides)
+	sums := func() emit.Field { return emit.Float.Field("sums", slice, tile.N+4) }
+	for slice > gemmDepth && sums().Bytes() > ring.Bytes() {
 		slice /= 2
 	}
+	k.Shared = emit.Union("Shared", ring, sums(), emit.Int.Field("arrival"))
 	k.Define(emit.Macros{
-		"TOKENS": tile.M, "STAGES": stages, "BUFFERS": buffers, "ROUNDS": steps, "STRIDES": shape.strides,
+		"TOKENS": tile.M, "STAGES": stages, "ROUNDS": steps, "STRIDES": shape.strides,
 		"SPLITS": shape.splits, "MOST_SPLITS": shape.mostSplits,
 		"COPY_FIRST": shape.streams || p.Op.Bits > 0,
 		"WIDTH":      width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": storesAtOnce / p.Op.Parts,

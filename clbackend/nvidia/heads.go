@@ -8,7 +8,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 )
 
-// loadHeads defines load_NAME(a, batch, head, 0, element, scale) for new queries, keys or values. Where each head comes
+// loadHeads defines load_NAME(ARGS, batch, head, 0, element, scale) for new queries, keys or values. Where each head comes
 // from one row of an RMS norm, the kernel absorbs that: NORMED_NAME is set, plain_NAME gives the row, and scale is what
 // normalises it.
 func loadHeads(k *emit.Kernel, name string, heads ir.Value) {

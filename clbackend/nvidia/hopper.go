@@ -34,6 +34,7 @@ func probeHopper(dev impl.Device) *impl.Probe {
 		return nil
 	}
 	k := newKernel(dev, tensor.Float16, local, 1, true, "warpgroup", "probe")
+	k.Shared = emit.Shared(emit.Uint4.Field("vectors", largeLocalMem/emit.Uint4.Bytes()))
 	k.Define(emit.Macros{"TOKENS": tokens, "BYTES": largeLocalMem})
 	defineWarpgroupMMA(k, tokens)
 	k.RawOutput("RESULT", "float", ir.Scratch(tensor.Float32, local))

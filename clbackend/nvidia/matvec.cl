@@ -18,16 +18,6 @@
 #define OWN_VECTORS CEIL_DIV(SLICE_VECTORS, LANES)
 
 typedef struct {
-  uint4 x[TOKENS][(SLICE_VECTORS | 7) + 5];  // Neighbouring tokens start in opposite halves of the banks.
-  uint4 zeros[ZERO_VECTORS];
-  float block_sums[SLICE_CHUNKS * 4];
-  float sums[TILES][SPLIT][TOKENS][16];
-  float squares[2][LOCAL / 32];
-  // Under a norm each slice is scaled by its own squares, and the scale is put right afterwards.
-  float slice_sizes[TOKENS], all_squares[TOKENS];
-} Shared;
-
-typedef struct {
   uint4 weights[LOADS][2];
 #if BITS
   Span spans[2];
@@ -43,7 +33,7 @@ typedef struct {
 #define PAST_THE_END(i, load) (!WHOLE_STEPS && PHASE_OF(i) * SLICE_CHUNKS + CHUNK_OF(i) + (load) >= CHUNKS)
 
 // Past the end of a row the activations are 0, so any of its weights will do.
-INLINE void fetch(const Args *a, Step *step, int first_row, int first_tile, int tiles, int i) {
+INLINE void fetch(WITH_ARGS, Step *step, int first_row, int first_tile, int tiles, int i) {
   if (TILE_OF(i) >= tiles || PHASE_OF(i) >= PHASES) return;
   EACH(load, LOADS) EACH(lower, 2) {
     uint n = (first_tile + TILE_OF(i)) * 16 + lower * 8 + LANE_ROW;
@@ -54,7 +44,7 @@ INLINE void fetch(const Args *a, Step *step, int first_row, int first_tile, int 
     if (K % CHUNK != 0) vector = min(vector, (uint)K / VECTOR - 1);
     step->weights[load][lower] = load_once(WEIGHTS_AT(n, vector));
 #if BITS
-    load_span(a, &step->spans[lower], n, vector * VECTOR);
+    load_span(ARGS, &step->spans[lower], n, vector * VECTOR);
 #endif
   }
 }
@@ -62,7 +52,7 @@ INLINE void fetch(const Args *a, Step *step, int first_row, int first_tile, int 
 #if BY_BLOCK
 // One token leaves the other columns of a product free, so each lane's block of weights gets a column to itself, and is
 // scaled once, after its sum. A nibble is then multiplied where it lies, as a subnormal half.
-INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int i, float sums[1][2][4]) {
+INLINE void multiply(WITH_ARGS, local Shared *shared, const Step *step, int i, float sums[1][2][4]) {
   if (PAST_THE_END(i, 0)) return;
   local const uint4 *own = LANE_ROW == 2 * LANE_PAIR ? shared->x[0] + CHUNK_OF(i) * 16 + LANE_PAIR : shared->zeros;
   uint4 top = step->weights[0][0], bottom = step->weights[0][1];
@@ -81,7 +71,7 @@ INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int 
 }
 #else
 // Two sets of sums halve the chain of instructions that wait for each other.
-INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int i, float sums[TOKEN_TILES][2][4]) {
+INLINE void multiply(WITH_ARGS, local Shared *shared, const Step *step, int i, float sums[TOKEN_TILES][2][4]) {
   EACH(load, LOADS) {
     if (PAST_THE_END(i, load)) continue;
     uint4 top = step->weights[load][0], bottom = step->weights[load][1];
@@ -103,7 +93,7 @@ INLINE void multiply(const Args *a, local Shared *shared, const Step *step, int 
 }
 #endif
 
-INLINE void keep_sums(const Args *a, local Shared *shared, int phase, int tile, float sums[TOKEN_TILES][2][4]) {
+INLINE void keep_sums(WITH_ARGS, local Shared *shared, int phase, int tile, float sums[TOKEN_TILES][2][4]) {
   if (BY_BLOCK) EACH(lower, 2) sums[0][0][2 * lower] = row_sum(sums[0][0][2 * lower]);
   EACH(j, TOKEN_TILES) EACH(c, 4) {
     int token = j * 8 + LANE_PAIR * 2 + c % 2;
@@ -122,7 +112,7 @@ INLINE void keep_sums(const Args *a, local Shared *shared, int phase, int tile, 
 #define OWNS(i) (OWN_TERM(i) < K && (PHASES == 1 || OWN_VECTOR(i) < SLICE_VECTORS))
 
 // Tokens beyond the last are left as they are. Their sums are never stored.
-INLINE void keep_activations(const Args *a, local Shared *shared, int token, int vector, uint4 pairs) {
+INLINE void keep_activations(WITH_ARGS, local Shared *shared, int token, int vector, uint4 pairs) {
   int place = vector / (CHUNK / 8) * (CHUNK / 8) + vector % GROUPS_OF_8 * 4 + vector / GROUPS_OF_8 % 4;
   if (vector < SLICE_VECTORS) shared->x[token][place] = pairs;
   if (!BY_BLOCK) return;
@@ -135,15 +125,15 @@ INLINE uint4 pack_terms(float8 x) { return pack8(BITS ? x.s04152637 : x); }
 
 // Waits for the activations, and brings a slice of them into local memory.
 #if NORM
-INLINE void stage(const Args *a, local Shared *shared, int batch, int phase) {
+INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int phase) {
   _Pragma("unroll 1") for (int round = 0; round == 0 || (ROUND < TOKENS && round * ROUND < M); round++) {
     int token = round * ROUND + ITEM / LANES, source = min(token, M - 1);
     float8 x[OWN_VECTORS];
-    EACH(i, OWN_VECTORS) x[i] = OWNS(i) ? load_gain(a, batch, source, OWN_TERM(i)) : 0;
+    EACH(i, OWN_VECTORS) x[i] = OWNS(i) ? load_gain(ARGS, batch, source, OWN_TERM(i)) : 0;
     if (!INDEXED && phase == 0 && round == 0) AWAIT_INPUTS(a);
     float squares = 0;
     EACH(i, OWN_VECTORS) {
-      float8 given = OWNS(i) ? load_a(a, batch, source, OWN_TERM(i)) : 0;
+      float8 given = OWNS(i) ? load_a(ARGS, batch, source, OWN_TERM(i)) : 0;
       squares += lane_sum8(given * given), x[i] *= given;
     }
     EACH(bit, 5) squares += shuffle_xor(squares, 1 << bit);
@@ -158,45 +148,45 @@ INLINE void stage(const Args *a, local Shared *shared, int batch, int phase) {
       shared->slice_sizes[token] = 1 / scale;
       shared->all_squares[token] = phase > 0 ? shared->all_squares[token] + squares : squares;
     }
-    EACH(i, OWN_VECTORS) keep_activations(a, shared, token, OWN_VECTOR(i), pack_terms(x[i] * scale));
+    EACH(i, OWN_VECTORS) keep_activations(ARGS, shared, token, OWN_VECTOR(i), pack_terms(x[i] * scale));
   }
 }
 #elif RAW
-INLINE void stage(const Args *a, local Shared *shared, int batch, int phase) {
+INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int phase) {
   if (!INDEXED && phase == 0) AWAIT_INPUTS(a);
   int token = ITEM / LANES;
   for (int first = 0; first < OWN_VECTORS && token < M; first += 8) {
     uint4 x[8];
-    EACH(i, 8) x[i] = OWNS(first + i) ? *(global const uint4 *)(ACTIVATIONS + (uint)find_activations(a, batch, token, OWN_TERM(first + i))) : 0;
+    EACH(i, 8) x[i] = OWNS(first + i) ? *(global const uint4 *)(ACTIVATIONS + (uint)find_activations(ARGS, batch, token, OWN_TERM(first + i))) : 0;
     EACH(i, 8) {
       uint4 shuffled = (uint4)(pick_bytes(x[i].s0, x[i].s2, 0x5410), pick_bytes(x[i].s0, x[i].s2, 0x7632),
                                pick_bytes(x[i].s1, x[i].s3, 0x5410), pick_bytes(x[i].s1, x[i].s3, 0x7632));
-      keep_activations(a, shared, token, OWN_VECTOR(first + i), BITS ? shuffled : x[i]);
+      keep_activations(ARGS, shared, token, OWN_VECTOR(first + i), BITS ? shuffled : x[i]);
     }
   }
 }
 #else
-INLINE void stage(const Args *a, local Shared *shared, int batch, int phase) {
+INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int phase) {
   if (!INDEXED && phase == 0) AWAIT_INPUTS(a);
   int token = ITEM / LANES;
   for (int first = 0; first < OWN_VECTORS; first += 4) {
     float8 x[4];
-    EACH(i, 4) x[i] = OWNS(first + i) ? load_a(a, batch, min(token, M - 1), OWN_TERM(first + i)) : 0;
-    EACH(i, 4) if (first + i < OWN_VECTORS) keep_activations(a, shared, token, OWN_VECTOR(first + i), pack_terms(x[i]));
+    EACH(i, 4) x[i] = OWNS(first + i) ? load_a(ARGS, batch, min(token, M - 1), OWN_TERM(first + i)) : 0;
+    EACH(i, 4) if (first + i < OWN_VECTORS) keep_activations(ARGS, shared, token, OWN_VECTOR(first + i), pack_terms(x[i]));
   }
 }
 #endif
 
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   // Each expert has GROUPS of its own, which can fetch nothing until it has been chosen.
   int batch = INDEXED ? group / GROUPS : 0;
   if (INDEXED) {
     group %= GROUPS;
     AWAIT_INPUTS(a);
   }
-  int first_row = find_weights(a, batch), first_tile = (uint)group * ALL_TILES / GROUPS, tiles = (uint)(group + 1) * ALL_TILES / GROUPS - first_tile;
+  int first_row = find_weights(ARGS, batch), first_tile = (uint)group * ALL_TILES / GROUPS, tiles = (uint)(group + 1) * ALL_TILES / GROUPS - first_tile;
   Step steps[DEPTH] = {0};  // Undefined, its registers would be live all round a chain's loop.
-  EACH(d, DEPTH) fetch(a, &steps[d], first_row, first_tile, tiles, d);
+  EACH(d, DEPTH) fetch(ARGS, &steps[d], first_row, first_tile, tiles, d);
   if (BY_BLOCK && ITEM < ZERO_VECTORS) shared->zeros[ITEM] = 0;
 
   const int outputs = tiles * (16 / PARTS), first_output = first_tile * (16 / PARTS);
@@ -206,9 +196,9 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
   float addend = 0;
   _Pragma("unroll 1") for (int phase = 0; phase < PHASES; phase++) {
     if (phase > 0) barrier(CLK_LOCAL_MEM_FENCE);
-    stage(a, shared, batch, phase);
+    stage(ARGS, shared, batch, phase);
     // What the epilogue adds to the first output is loaded now, so that it has arrived by the end.
-    if (phase == 0 && EXISTS(ITEM)) addend = load_addend(a, batch, TOKEN_OF(ITEM), first_output + OUTPUT_OF(ITEM));
+    if (phase == 0 && EXISTS(ITEM)) addend = load_addend(ARGS, batch, TOKEN_OF(ITEM), first_output + OUTPUT_OF(ITEM));
     barrier(CLK_LOCAL_MEM_FENCE);
 
     float sums[TOKEN_TILES][2][4];
@@ -218,9 +208,9 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
         int i = first + d;
         bool exists = TILE_OF(i) < tiles;
         if (PHASES == 1 && !exists) break;
-        if (exists) multiply(a, shared, &steps[d], i, sums);
-        if (PHASES * PHASE_STEPS > DEPTH) fetch(a, &steps[d], first_row, first_tile, tiles, i + DEPTH);
-        if (exists && IN_PHASE(i) % STEPS == STEPS - 1) keep_sums(a, shared, phase, TILE_OF(i), sums);
+        if (exists) multiply(ARGS, shared, &steps[d], i, sums);
+        if (PHASES * PHASE_STEPS > DEPTH) fetch(ARGS, &steps[d], first_row, first_tile, tiles, i + DEPTH);
+        if (exists && IN_PHASE(i) % STEPS == STEPS - 1) keep_sums(ARGS, shared, phase, TILE_OF(i), sums);
       }
     }
   }
@@ -231,7 +221,7 @@ INLINE void run(const Args *a, int group, local Shared *shared) {
     int row = OUTPUT_OF(i) * PARTS, n = first_output + OUTPUT_OF(i);
     float results[2] = {0, 0}, scale = NORM && PHASES > 1 ? rsqrt(shared->all_squares[TOKEN_OF(i)] * (1.0f / K) + EPSILON) : 1;
     EACH(part, PARTS) EACH(warp, SPLIT) results[part] += shared->sums[row / 16][warp][TOKEN_OF(i)][row % 16 + part];
-    if (i >= LOCAL) addend = load_addend(a, batch, TOKEN_OF(i), n);
+    if (i >= LOCAL) addend = load_addend(ARGS, batch, TOKEN_OF(i), n);
     STORE(batch, TOKEN_OF(i), n, results[0] * scale + addend, results[1] * scale);
   }
 }

@@ -26,7 +26,19 @@ const (
 )
 
 // A matVecShape says how a product is divided among work-groups and their warps.
-type matVecShape struct{ tokens, groups, tiles, split, loads, sliceChunks, localBytes int }
+type matVecShape struct{ tokens, groups, tiles, split, loads, sliceChunks int }
+
+func (s matVecShape) sums() emit.Field {
+	return emit.Float.Field("sums", s.tiles, s.split, s.tokens, tileRows)
+}
+
+func (s matVecShape) shared(vector int) emit.Type {
+	return emit.Shared(
+		emit.Uint4.Field("x", s.tokens, (s.sliceChunks*vector/2|7)+5), // Neighbouring tokens start in opposite halves of the banks.
+		emit.Uint4.Field("zeros", zeroVectors), emit.Float.Field("block_sums", 4*s.sliceChunks), s.sums(), emit.Float.Field("squares", 2, residentWarps),
+		// Under a norm each slice is scaled by its own squares, and the scale is put right afterwards.
+		emit.Float.Field("slice_sizes", s.tokens), emit.Float.Field("all_squares", s.tokens))
+}
 
 func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	vector, err := vectorLength(p)
@@ -48,7 +60,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if p.Op.Bits == 2 {
 		depth /= 2 // Its scales take more registers than its codes.
 	}
-	k := newResident(dev, half, p.Batch.Mul(shape.groups), shape.localBytes, "weights", "matvec")
+	k := newResident(dev, half, p.Batch.Mul(shape.groups), shape.shared(vector), "weights", "matvec")
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
 		"SLICE_CHUNKS": shape.sliceChunks, "DEPTH": depth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": byBlock,
@@ -81,25 +93,22 @@ func batchClass(p impl.MatMul) int {
 func shapeMatVec(p impl.MatMul, dev impl.Device, vector, units int) (best matVecShape, fits bool) {
 	tokens, loads := tokenClass(p.M), runVectors(p)/4
 	chunks, allTiles := impl.CeilDiv(p.K.Fix(), 4*vector), impl.CeilDiv(p.N.Fix(), tileRows)
-	activations := func(chunks int) int {
-		return tokens*(((chunks*vector/2|7)+5)*16+8) + 8*residentWarps + 16*(chunks+zeroVectors)
-	}
+	activations := matVecShape{tokens: tokens, sliceChunks: chunks}.shared(vector).Bytes()
 	room := localMem(dev) - chainLocalMem
-	if tokens == 1 && activations(chunks) < plainLocalMem-2*chainLocalMem {
+	if tokens == 1 && activations <= plainLocalMem-2*chainLocalMem {
 		room = plainLocalMem - chainLocalMem
 	}
 	for waves := 1; !fits && (waves-1)*units < allTiles; waves *= 2 {
 		groups, fewest := min(waves*units, allTiles), 0
 		tiles := impl.CeilDiv(allTiles, groups)
 		for split := 1; split <= residentWarps; split *= 2 {
-			sums, stride, phases, slice := tiles*split*tokens*tileRows*4, split*loads, 1, chunks
-			for activations(slice)+sums > room && sums <= room/2 && slice > stride {
-				phases++
-				slice = impl.CeilDiv(chunks, phases*stride) * stride
+			s, stride := matVecShape{tokens, groups, tiles, split, loads, chunks}, split*loads
+			for phases := 2; s.shared(vector).Bytes() > room && s.sums().Bytes() <= room/2 && s.sliceChunks > stride; phases++ {
+				s.sliceChunks = impl.CeilDiv(chunks, phases*stride) * stride
 			}
-			steps := impl.CeilDiv(chunks, slice) * (impl.CeilDiv(tiles, residentWarps/split)*impl.CeilDiv(slice, stride) + phaseSteps)
-			if bytes := activations(slice) + sums; bytes <= room && (!fits || steps < fewest || steps == fewest && tokens == 1) {
-				best, fewest, fits = matVecShape{tokens, groups, tiles, split, loads, slice, bytes}, steps, true
+			steps := impl.CeilDiv(chunks, s.sliceChunks) * (impl.CeilDiv(tiles, residentWarps/split)*impl.CeilDiv(s.sliceChunks, stride) + phaseSteps)
+			if s.shared(vector).Bytes() <= room && (!fits || steps < fewest || steps == fewest && tokens == 1) {
+				best, fewest, fits = s, steps, true
 			}
 		}
 	}

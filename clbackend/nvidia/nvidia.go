@@ -35,8 +35,8 @@ const (
 	residentSize, residentWarps = 512, residentSize / warpSize
 	// The local memory that the driver admits to, and what an edited program can have.
 	plainLocalMem, largeLocalMem = 48 << 10, 224 << 10
-	// A chain's driver keeps this much of it.
-	chainLocalMem = 3 << 10
+	// A chain's driver keeps this much of it, in whole KiB.
+	chainLocalMem = (emit.DriverBytes + 1023) &^ 1023
 )
 
 //go:embed *.cl
@@ -71,8 +71,9 @@ func newKernel(dev impl.Device, half tensor.DType, local int, groups any, edited
 }
 
 // newResident starts a kernel that can be a step of a chain.
-func newResident(dev impl.Device, half tensor.DType, groups any, localBytes int, names ...string) *emit.Kernel {
-	k := newKernel(dev, half, residentSize, groups, localBytes > plainLocalMem-chainLocalMem, names...)
+func newResident(dev impl.Device, half tensor.DType, groups any, shared emit.Type, names ...string) *emit.Kernel {
+	k := newKernel(dev, half, residentSize, groups, shared.Bytes() > plainLocalMem-chainLocalMem, names...)
+	k.Shared = shared
 	k.Chain = &emit.Chain{
 		Name: "nvidia/chain", Groups: dev.ComputeUnits, Local: residentSize, PartialBarriers: warpSize,
 		Await: templates.Text(intrinsics(dev)+"_sync", "await"), Driver: templates.Text(intrinsics(dev), "chain"),

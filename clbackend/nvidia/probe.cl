@@ -1,10 +1,6 @@
 // Multiplies ones by a tile at the far end of large local memory, in which each token's elements are its number.
 
-typedef struct {
-  uint4 vectors[BYTES / 16];
-} Shared;
-
-INLINE void run(const Args *a, int group, local Shared *shared) {
+INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   local uint4 *tile = shared->vectors + BYTES / 16 - TOKENS * 8;
   for (int i = ITEM; i < TOKENS * 8; i += LOCAL) tile[i] = pack(i / 8, i / 8);
   publish_tile();

@@ -15,8 +15,6 @@
                : "=r"(shared_address)                                                                        \
                : "n"((int)sizeof(Shared)));                                                                  \
   local Shared *shared = (local Shared *)(size_t)shared_address
-#else
-#define DECLARE_SHARED local Shared shared[1]
 #endif
 
 INLINE void mma(float *c, uint4 x, uint2 y) {

@@ -3,7 +3,6 @@
 
 #define STAND_IN 1
 #define ATTRIBUTES __attribute__((intel_reqd_sub_group_size(32)))
-#define DECLARE_SHARED local Shared shared[1]
 
 INLINE float2 unpack_float16(uint pair) { return from_half2(as_ushort2(pair)); }
 

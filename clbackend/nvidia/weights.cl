@@ -17,7 +17,7 @@ typedef struct {
   uint scales[SPAN_PAIRS], minimums[SPAN_PAIRS], zeros[SPAN_BLOCKS], high[2];
 } Span;
 
-INLINE void load_span(const Args *a, Span *span, int n, int k) {
+INLINE void load_span(WITH_ARGS, Span *span, int n, int k) {
   uint at = BLOCK_AT(n, k), pair = SPAN_BLOCKS > 1 ? at / 2 : at;
   EACH(i, SPAN_PAIRS) span->scales[i] = SCALES[pair + i];
 #if HAS_MINIMUMS
@@ -100,16 +100,16 @@ INLINE uint pair_apart(const uint *codes, const Span *span, int group, int i) {
 }
 
 // Returns a group's numbers 2 * LANE_PAIR, from bit 0, and the next, from bit second.
-INLINE uint part(const Args *a, const uint *words, int bits, int group, int second) {
+INLINE uint part(WITH_ARGS, const uint *words, int bits, int group, int second) {
   return (words[group * bits / 4] >> (group * bits % 4 * 8 + 2 * bits * LANE_PAIR) & ((1 << 2 * bits) - 1)) * (1 + (1 << (second - bits)));
 }
 
 // Returns the neighbouring weights of a group that this lane holds in a matrix.
-INLINE uint own_pair(const Args *a, const uint *codes, const Span *span, int group, uint none) {
+INLINE uint own_pair(WITH_ARGS, const uint *codes, const Span *span, int group, uint none) {
   uint pair = BITS == 8   ? pick_bytes(codes[2 * group], codes[2 * group + 1], 0x1100 + LANE_PAIR * 0x2222)
               : BITS == 4 ? pick_bytes(codes[group], 0, 0x4040 + LANE_PAIR * 0x0101)
-                          : part(a, codes, BITS, group, 16);
-  uint high = EXTRA_BITS ? part(a, span->high, EXTRA_BITS, group, BITS == 4 ? 20 : 16) << BITS : 0;
+                          : part(ARGS, codes, BITS, group, 16);
+  uint high = EXTRA_BITS ? part(ARGS, span->high, EXTRA_BITS, group, BITS == 4 ? 20 : 16) << BITS : 0;
   return dequantise(pair, high, BITS == 4 ? UP_SECOND : UP_NONE, span, group, none);
 }
 #endif

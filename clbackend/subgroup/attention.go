@@ -17,21 +17,22 @@ const (
 // PlanAttention attends for single queries.
 func PlanAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	rows, width := min(p.Group, taskHeads), min(emit.Width(sym.Const(p.Size), 4), emit.Width(sym.Const(p.ValueSize), 4))
-	switch need := 4 * (rows*p.Size + groupSize); {
-	case dev.Subgroups == "" || !p.Queries.Is(1):
+	if dev.Subgroups == "" || !p.Queries.Is(1) {
 		return impl.Decline("it serves one query, with subgroups")
-	case need > dev.LocalMem:
-		return impl.Decline("it needs %d bytes of local memory", need)
 	}
 	groups, shares := p.Batch.Mul(p.KVHeads*impl.CeilDiv(p.Group, rows)), 1
 	if p.Mixed || groups.AtMost(4*dev.ComputeUnits) {
 		shares = keyGroups
 	}
+	splits := shares * groupTasks
 	// A part is a task's sums, and then its highest score and its total, each in a vector of its own.
-	parts := ir.Scratch(impl.Float, p.Batch, p.KVHeads*p.Group, shares*groupTasks, p.ValueSize+2*width)
-	sizes := emit.Macros{"ROWS": rows, "SHARES": shares, "WIDTH": width, "KEPT": rows * p.Size / width, "SPLITS": shares * groupTasks}
+	parts := ir.Scratch(impl.Float, p.Batch, p.KVHeads*p.Group, splits, p.ValueSize+2*width)
+	sizes := emit.Macros{"ROWS": rows, "SHARES": shares, "WIDTH": width, "SPLITS": splits}
 
-	k := newKernel(dev, groups.Mul(shares), "attention")
+	k := newKernel(dev, groups.Mul(shares), "attention", emit.Floats(width).Field("kept", rows*p.Size/width))
+	if err := dev.Holds(k.Shared); err != nil {
+		return nil, err
+	}
 	k.Define(sizes)
 	p.Describe(k)
 	appends := rows == p.Group && p.CanAppend()
@@ -46,6 +47,7 @@ func PlanAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	k.Store("store_part", parts, parts.Shape, width)
 
 	join := templates.Kernel(dev.WorkGroup(keyGroups*groupTasks), p.Batch.Mul(p.KVHeads*p.Group), "join")
+	join.Shared = emit.Shared(emit.Float.Field("tops", splits), emit.Float.Field("weights", splits), emit.Float.Field("totals", splits))
 	join.Define(sizes)
 	p.Describe(join)
 	join.Load("load_part", parts, width)

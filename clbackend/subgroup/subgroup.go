@@ -45,12 +45,15 @@ const (
 	taskRows, mostTokens = 4, 4
 )
 
-func newKernel(dev impl.Device, groups sym.Dim, name string) *emit.Kernel {
-	local := groupSize
+// newKernel starts a kernel that keeps the given fields in local memory.
+func newKernel(dev impl.Device, groups sym.Dim, name string, kept ...emit.Field) *emit.Kernel {
+	local, parts := dev.WorkGroup(groupSize), 1
 	if dev.StandIn {
-		local = standInSize
+		local = dev.WorkGroup(standInSize)
+		parts = local
 	}
-	k := templates.Kernel(dev.WorkGroup(local), groups, "team", name)
+	k := templates.Kernel(local, groups, "team", name)
+	k.Shared = emit.Shared(append(kept, emit.Float.Field("parts", parts))...)
 	k.Define(emit.Macros{"STAND_IN": dev.StandIn, "TASKS": groupTasks})
 	return k
 }

@@ -2,14 +2,6 @@
 
 typedef FLOATS(WIDTH) Vector;
 
-// A kernel may ask for KEPT vectors of its own.
-typedef struct {
-#ifdef KEPT
-  Vector kept[KEPT];
-#endif
-  float parts[STAND_IN ? LOCAL : 1];
-} Shared;
-
 #if STAND_IN
 // The whole work-group acts as one, so that a runtime without subgroups can check the kernels' indexing.
 INLINE float combine(local Shared *shared, float x, bool largest) {

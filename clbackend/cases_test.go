@@ -169,7 +169,7 @@ func (s pagedStep) test(uses string) testCase {
 		pool := func() ir.Value {
 			return p.Append(g.input(s.dtype, varying(pages), s.kvHeads, pageLength, s.size), rows(s.kvHeads))
 		}
-		op := ir.AttentionOp{Scale: float32(1 / math.Sqrt(float64(s.size))), Window: s.window, Half: s.dtype == f16}
+		op := ir.AttentionOp{Scale: float32(1 / math.Sqrt(float64(s.size))), Window: s.window, AllowFP16: s.dtype == f16}
 		keys, values := pool(), pool()
 		return []ir.Value{p.Attend(op, rows(s.heads), keys, values), keys, values}
 	}}
@@ -210,7 +210,7 @@ func (r recurrence) test(uses string) testCase {
 
 // layers is a decoding step. Its branches are small beside the residual, so that one operator's tolerance still applies.
 func layers(count, hidden, bits int, a attention) testCase {
-	return testCase{fmt.Sprint("layers", count, hidden, bits, a), "nvidia/chain", func(g *graph) []ir.Value {
+	return testCase{fmt.Sprint("layers", count, hidden, bits, a), "nvidia/persistent", func(g *graph) []ir.Value {
 		x := g.input(a.dtype, a.batch, hidden)
 		project := func(x ir.Value, n int, norm, gated bool) ir.Value {
 			return product{dtype: a.dtype, m: a.batch, n: n, k: x.Dim(1).Fix(), bits: bits, block: 32, norm: norm, gated: gated}.apply(g, x)
@@ -228,7 +228,7 @@ func layers(count, hidden, bits int, a attention) testCase {
 
 // normedLayers is a decoding step with norms on its queries and keys, and between its products a norm and a reversal.
 func normedLayers(hidden int, a attention) testCase {
-	return testCase{fmt.Sprint("normed layers", hidden, a), "nvidia/chain", func(g *graph) []ir.Value {
+	return testCase{fmt.Sprint("normed layers", hidden, a), "nvidia/persistent", func(g *graph) []ir.Value {
 		x := g.input(a.dtype, a.batch, hidden)
 		project := func(x ir.Value, n int) ir.Value {
 			return product{dtype: a.dtype, m: a.batch, n: n, k: x.Dim(1).Fix()}.apply(g, x)

@@ -106,7 +106,7 @@ func (p profile) open(t testing.TB) *Backend {
 	b, err := newBackend(context, withImagesOf(can, dev), opts)
 	succeed(t, err)
 	t.Cleanup(b.Close)
-	if dev.ComputeCapability == hopperProfile.device.ComputeCapability && !b.capabilities.Extended {
+	if dev.ComputeCapability == hopperProfile.device.ComputeCapability && !b.capabilities.ProbePassed {
 		t.Fatal("the probe failed")
 	}
 	return b

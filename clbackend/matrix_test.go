@@ -119,7 +119,7 @@ func scaledProduct(uses string, bits, m, n, k int) testCase {
 		}
 		y := product{dtype: f32, m: m, n: n, k: k, bits: bits, block: 32, zeros: bits == 4}.weigh(g, g.feedFixed(x))
 		op := y.Op.(ir.MatMulOp)
-		op.Bytes = true
+		op.AllowInt8 = true
 		return y.WithOp(op)
 	})
 }

@@ -96,7 +96,7 @@ func TestNVIDIAAtRealSizes(t *testing.T) {
 	}, testCase.generic)
 }
 
-// A short sum is never split, so the ranks go through the tiles.
+// A short sum is never split, so the variants go through the tiles.
 func TestEveryTile(t *testing.T) {
 	for _, c := range []struct {
 		profile profile
@@ -108,11 +108,11 @@ func TestEveryTile(t *testing.T) {
 		{hopperProfile, 6, product{dtype: f16, m: 197, n: 99, k: 160, bits: 4, block: 32, gated: true}, "nvidia/gemm"},
 		{gpuProfile, 7, product{dtype: f32, m: 131, n: 133, k: 20, residual: true}, "generic/gemm"},
 	} {
-		var ranked []profile
-		for rank := range c.tiles {
-			c.profile.device.Rank = rank
-			ranked = append(ranked, c.profile)
+		var variants []profile
+		for variant := range c.tiles {
+			c.profile.device.Variant = variant
+			variants = append(variants, c.profile)
 		}
-		runCases(t, ranked, []testCase{c.product.test(c.uses)}, testCase.interpret)
+		runCases(t, variants, []testCase{c.product.test(c.uses)}, testCase.interpret)
 	}
 }

@@ -151,7 +151,7 @@ var vit = one("ViT", "", func(g *graph) ir.Value {
 
 // int8Layers are a language model's product that allows int8 activations, and an int8 ViT's.
 var int8Layers = testCase{"int8", "", func(g *graph) []ir.Value {
-	op := ir.MatMulOp{Bits: 4, Block: 32, Bytes: true}
+	op := ir.MatMulOp{Bits: 4, Block: 32, AllowInt8: true}
 	scaled := ir.QuantisedMatMul(op, g.input(f32, varying(512), 2048), weights(tensor.Uint8, 5632, 1024), weights(f32, 5632, 64), ir.Value{})
 	return append(integerProduct{tensor.Int32, tensor.Uint8, tensor.Int8, 197, 3072, 768}.test("").build(g), scaled)
 }}

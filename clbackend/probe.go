@@ -31,7 +31,7 @@ func (b *Backend) probe(overlay impl.Overlay) {
 		}
 		passedProbes.Store(key, true)
 	}
-	b.capabilities.Extended = true
+	b.capabilities.ProbePassed = true
 }
 
 func (b *Backend) runProbe(probe *impl.Probe) error {

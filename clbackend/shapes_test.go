@@ -69,7 +69,7 @@ var stepRows = []int{1, 4, 16, 64, 512}
 
 func describedGPUs() map[string]impl.Device {
 	hopper, ampere := hopperProfile.device, ampereProfile.device
-	hopper.ComputeUnits, hopper.MaxAlloc, hopper.Extended = 132, 20*gib, true
+	hopper.ComputeUnits, hopper.MaxAlloc, hopper.ProbePassed = 132, 20*gib, true
 	ampere.ComputeUnits, ampere.MaxAlloc = 82, 6*gib
 	return map[string]impl.Device{
 		"hopper": hopper, "ampere": ampere, "arc": gpuNamed("arc").device, "rdna3": gpuNamed("amd").device, "adreno": gpuNamed("adreno").device,

@@ -14,7 +14,7 @@ type trialDevice struct{ pipeline }
 
 func (b *Backend) openTrial(setup trial.Setup) trial.Device {
 	d := &trialDevice{pipeline{context: b.context, capabilities: b.capabilities, allocator: &mem.Allocator{Context: b.context, Images: b.allocator.Images}}}
-	d.capabilities.MaxAlloc, d.capabilities.Rank = b.context.Device.MaxAlloc, setup.Variant
+	d.capabilities.MaxAlloc, d.capabilities.Variant = b.context.Device.MaxAlloc, setup.Variant
 	d.capabilities.UseImages = b.capabilities.UseImages && !setup.NoImages
 	candidates := b.list.Favouring(setup.Favourite)
 	if setup.NoOverlays {

@@ -29,7 +29,7 @@ var variants = impl.ForMatMul("test/product", func(p impl.MatMul, dev impl.Devic
 	k := emit.New(1, p.M.Mul(p.N), variantTemplate)
 	k.Define([]emit.Macros{
 		{"REPEATS": 20000, "GAIN": "1"}, {"REPEATS": 1, "GAIN": "1.01f"}, {"REPEATS": 1, "GAIN": "no_such_name"}, {"REPEATS": 100, "GAIN": "1"},
-	}[dev.Rank%4])
+	}[dev.Variant%4])
 	p.Describe(k, 1)
 	k.Load("load_a", p.A, 1)
 	k.Load("load_b", p.B, 1)

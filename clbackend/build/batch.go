@@ -43,7 +43,7 @@ type batch struct {
 func (b *Builder) orderSingles(kernels []*emit.Kernel, results []*Kernel, storage emit.Storage) {
 	var batches []batch
 	for i, k := range kernels {
-		if results[i].Chain != nil {
+		if results[i].Persistent != nil {
 			continue
 		}
 		source := k.Source(storage)

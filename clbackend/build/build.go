@@ -67,7 +67,7 @@ func (b *Builder) Start(launches []device.Launch, storage emit.Storage) []device
 		kernels[i], built[i] = k, results[i]
 	}
 	defer emit.WriteAhead(kernels, storage)()
-	b.orderChains(kernels, results, storage)
+	b.orderPersistent(kernels, results, storage)
 	b.orderSingles(kernels, results, storage)
 	return built
 }
@@ -79,8 +79,8 @@ func (b *Builder) Await(kernels []device.Kernel) (err error) {
 		<-k.order.done
 		k.Entry = k.order.Entry
 		failure := k.order.err
-		if u := dispatch.UnfitIn(failure); u != nil && k.Chain != nil {
-			b.warn(k.Chain.Name, "%s is replaced by separate launches: %v", k.Chain.Name, u.Reason)
+		if u := dispatch.UnfitIn(failure); u != nil && k.Persistent != nil {
+			b.warn(k.Persistent.Name, "%s is replaced by separate launches: %v", k.Persistent.Name, u.Reason)
 			failure = device.ErrReselect
 		} else if u != nil {
 			failure = &dispatch.Unfit{Name: k.Implementation, WorkGroup: u.WorkGroup, Reason: u.Reason}

@@ -23,8 +23,8 @@ type Kernel struct {
 	// Checks says that it can raise a fault.
 	Checks bool
 
-	// With a Chain, Entry is its kernel, in which this launch is member number Member and reads Dims parameters.
-	Chain        *emit.Chain
+	// If Persistent is set, Entry is that kernel, in which this launch is member number Member and reads Dims parameters.
+	Persistent   *emit.Persistent
 	Member, Dims int
 
 	order    *order

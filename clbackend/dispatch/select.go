@@ -21,7 +21,7 @@ func (l *List) Select(v ir.Value, uses ir.Uses) ([]device.Launch, error) {
 		if c.Reserved {
 			continue
 		}
-		plan, err := l.Plan(c, v, uses, l.Device.Rank)
+		plan, err := l.Plan(c, v, uses, l.Device.Variant)
 		if err == nil {
 			return c.Launches(plan, v, reasons), nil
 		}
@@ -35,7 +35,7 @@ func (l *List) Select(v ir.Value, uses ir.Uses) ([]device.Launch, error) {
 // Plan asks a candidate for one of its variants, within what has been learnt of it.
 func (l *List) Plan(c Candidate, v ir.Value, uses ir.Uses, variant int) (impl.Plan, error) {
 	dev := *l.Device
-	dev.MaxWorkGroup, dev.Rank = min(dev.MaxWorkGroup, cmp.Or(c.workGroup, dev.MaxWorkGroup)), variant
+	dev.MaxWorkGroup, dev.Variant = min(dev.MaxWorkGroup, cmp.Or(c.workGroup, dev.MaxWorkGroup)), variant
 	plan, err := c.Plan(v, uses, dev)
 	switch {
 	case err != nil:

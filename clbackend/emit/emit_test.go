@@ -55,26 +55,26 @@ func TestASourceHasTypesAndNoOperands(t *testing.T) {
 	}
 }
 
-func TestAChainTakesOnlyLightGuestsThatFit(t *testing.T) {
-	whole, partial := &Chain{Local: 64}, &Chain{Local: 64, PartialBarriers: 32}
+func TestAPersistentKernelTakesOnlyLightGuestsThatFit(t *testing.T) {
+	whole, partial := &Persistent{Local: 64}, &Persistent{Local: 64, PartialBarriers: 32}
 	none, meeting := Type{}, Shared(Int.Field("x"))
 	for name, c := range map[string]struct {
-		chain  *Chain
-		local  int
-		shared Type
-		light  bool
-		want   bool
+		persistent *Persistent
+		local      int
+		shared     Type
+		light      bool
+		want       bool
 	}{
 		"light":                     {whole, 48, none, true, true},
 		"heavy":                     {whole, 32, none, false, false},
-		"wider than the chain":      {whole, 128, none, true, false},
+		"wider than its host":       {whole, 128, none, true, false},
 		"with no barrier for it":    {whole, 32, meeting, true, false},
 		"with a partial barrier":    {partial, 32, meeting, true, true},
 		"with a part of some warps": {partial, 48, meeting, true, false},
 	} {
 		k := New(c.local, 1, copying)
 		k.Light, k.Shared = c.light, c.shared
-		if got := c.chain.Takes(k, AsDeclared); got != c.want {
+		if got := c.persistent.Takes(k, AsDeclared); got != c.want {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}

@@ -17,7 +17,7 @@ const PixelWidth = 4
 func (k *Kernel) Pixels() []ir.Pixels {
 	list := make([]ir.Pixels, len(k.Operands))
 	for i, operand := range k.Operands {
-		if !operand.Raw && k.Chain == nil {
+		if !operand.Raw && k.Persistent == nil {
 			list[i] = ir.WholePixels
 		}
 	}

@@ -25,9 +25,9 @@ type Kernel struct {
 	Shared Type
 	// Edit, if set, changes the binary of the kernel's program.
 	Edit *Edit
-	// Chain, if set, may run the kernel as one step of a longer one.
-	Chain *Chain
-	// Light says that it needs few registers and little local memory, so it can be a guest in other kernels' chain.
+	// Persistent, if set, may run the kernel as one step of a longer one.
+	Persistent *Persistent
+	// Light says that it needs few registers and little local memory, so it can be a guest in a persistent kernel.
 	Light bool
 
 	Operands []Operand
@@ -67,11 +67,11 @@ type Macros map[string]any
 // Define adds macros. A Dim that varies is read from the parameter block, so it can't be used in #if.
 func (k *Kernel) Define(macros Macros) {
 	for _, name := range sortedKeys(macros) {
-		k.macros = append(k.macros, fmt.Sprintf("#define %s %s", name, k.spell(macros[name])))
+		k.macros = append(k.macros, fmt.Sprintf("#define %s %s", name, k.macroValue(macros[name])))
 	}
 }
 
-func (k *Kernel) spell(x any) string {
+func (k *Kernel) macroValue(x any) string {
 	switch x := x.(type) {
 	case bool:
 		return literal(ir.Literal(ir.Truth, x))

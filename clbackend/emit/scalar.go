@@ -12,13 +12,13 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// A spelling is a scalar function in OpenCL C, of x and y of type T. Without one, a function of floats is the built-in
+// A formula is a scalar function in OpenCL C, of x and y of type T. Without one, a function of floats is the built-in
 // of the same name.
-type spelling struct{ float, integer string }
+type formula struct{ float, integer string }
 
-func either(text string) spelling { return spelling{text, text} }
+func either(text string) formula { return formula{text, text} }
 
-var spellings = map[string]spelling{
+var formulas = map[string]formula{
 	"add": either("$x + $y"),
 	"sub": either("$x - $y"),
 	"mul": either("$x * $y"),
@@ -51,9 +51,9 @@ var spellings = map[string]spelling{
 
 func apply(e ir.Expr, width int, x []string) string {
 	t, name := e.Args()[0].Type(), e.Func().Name
-	text := spellings[name].integer
+	text := formulas[name].integer
 	if t.IsFloat() {
-		text = spellings[name].float
+		text = formulas[name].float
 	}
 	switch {
 	case t == tensor.Float32 && (e.Func() == ir.Div || e.Func() == ir.Sqrt) && !isEstimate(e):

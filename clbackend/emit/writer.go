@@ -132,7 +132,7 @@ func (w *writer) compute(e ir.Expr, lanes []int) []string {
 	}
 	names := make([]string, len(lanes))
 	for i, lane := range lanes {
-		if names[i] = w.spell(e, lane, operands[i]); len(args) > 0 || e.Kind() == ir.KindFault {
+		if names[i] = w.expression(e, lane, operands[i]); len(args) > 0 || e.Kind() == ir.KindFault {
 			names[i] = w.variable(TypeName(e.Type(), 1), names[i])
 		}
 	}
@@ -152,7 +152,7 @@ func (w *writer) applyToAll(e ir.Expr, lanes []int) []string {
 	return names
 }
 
-func (w *writer) spell(e ir.Expr, lane int, x []string) string {
+func (w *writer) expression(e ir.Expr, lane int, x []string) string {
 	switch e.Kind() {
 	case ir.KindInt:
 		return w.kernel.integer(e)

@@ -53,7 +53,7 @@ func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	p.DescribeIndex(k)
 	loadWeights(k, p, s.run, s.width)
 	// Reading codes as subnormal floats loses the ends of float32's range, which operands that may be float16 don't reach.
-	k.Define(emit.Macros{"SUBNORMAL": dev.Subnormals && p.Op.Half && p.Op.Levels == nil})
+	k.Define(emit.Macros{"SUBNORMAL": dev.Subnormals && p.Op.AllowFP16 && p.Op.Levels == nil})
 	// With several tokens it is cheaper to scale each weight than each of their sums.
 	k.Define(emit.Macros{"WHOLE_WEIGHTS": s.local == 1 || s.tokens > 2})
 

@@ -34,7 +34,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	switch {
 	case p.Op.Whole:
 		return impl.Decline("it would round the products of integers")
-	case !p.Op.Half:
+	case !p.Op.AllowFP16:
 		return impl.Decline("it would round the operands to float16")
 	case p.FewRows(fewestRows):
 		return impl.Decline("with so few rows, reading the weights takes longer than multiplying")

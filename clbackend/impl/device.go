@@ -39,16 +39,16 @@ type Device struct {
 	ImagesShareSlabs, PrefersImages, Bindless                     bool
 	// UseImages says that tensors are images wherever their kernels allow, so those should store four elements at once.
 	UseImages bool
-	// Extended says that the overlay's probe passed, so it may use what the driver doesn't document.
-	Extended bool
+	// ProbePassed says that the overlay may use what the driver doesn't document.
+	ProbePassed bool
 	// Documented keeps overlays from probing for that.
 	Documented bool
 	// StandIn has overlays replace their vendor's instructions with subgroup operations, so that a CPU can test them.
 	StandIn bool
 	// Tested says that the project's tests run on this device and driver, so kernels need no check at first use.
 	Tested bool
-	// Rank asks an implementation that has variants for its next best, and so on. 0 is its own choice.
-	Rank int
+	// Variant asks an implementation that has variants for its next best, and so on. 0 is its own choice.
+	Variant int
 	Workarounds
 }
 

@@ -12,7 +12,7 @@ type Overlay struct {
 	Pays func(Device) bool
 	// Standard returns the version of OpenCL C that they need, such as "CL2.0", and after it any options of their own.
 	Standard func(Device) string
-	// Probe returns a test of something that the driver doesn't promise, or nil. Passing it sets Device.Extended.
+	// Probe returns a test of something that the driver doesn't promise, or nil. Passing it sets Device.ProbePassed.
 	Probe func(Device) *Probe
 }
 

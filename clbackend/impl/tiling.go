@@ -53,7 +53,7 @@ func (p MatMul) Tiling(tiles []Tile, dev Device) Tiling {
 	for i := range tiles {
 		all = append(all, p.estimates(tiles, i, Typical(p.M), dev)...)
 	}
-	best := ranked(all, dev.Rank)
+	best := ranked(all, dev.Variant)
 	return Tiling{best.tile, sym.Const(best.splits), best.splits}
 }
 
@@ -67,7 +67,7 @@ func (p MatMul) tilingForAnySize(tiles []Tile, dev Device) Tiling {
 			all[i].splits, all[i].time = max(all[i].splits, best.splits), all[i].time+math.Log(best.time)
 		}
 	}
-	best := ranked(all, dev.Rank)
+	best := ranked(all, dev.Variant)
 	if best.splits == 1 {
 		return Tiling{best.tile, sym.Const(1), 1}
 	}
@@ -96,7 +96,7 @@ func (p MatMul) estimates(tiles []Tile, index, m int, dev Device) (all []estimat
 	return all
 }
 
-func ranked(all []estimate, rank int) estimate {
+func ranked(all []estimate, variant int) estimate {
 	slices.SortStableFunc(all, func(a, b estimate) int { return cmp.Compare(a.time, b.time) })
-	return all[rank%len(all)]
+	return all[variant%len(all)]
 }

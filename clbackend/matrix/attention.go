@@ -14,7 +14,7 @@ const (
 )
 
 func (u Unit) planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
-	half := impl.HalfType(p.Operands[ir.AttentionQ], p.Op.Half)
+	half := impl.HalfType(p.Operands[ir.AttentionQ], p.Op.AllowFP16)
 	padded := func(size int) int { return impl.CeilDiv(size, 16) * 16 }
 	depth, valuePart, valueParts := padded(p.Size), min(padded(p.ValueSize), u.HeadPart), impl.CeilDiv(p.ValueSize, u.HeadPart)
 	keys, held := max(u.Keys/impl.PowerOfTwo(impl.CeilDiv(p.Size, usualHead)), 16), depth <= u.HeldQueries

@@ -17,7 +17,7 @@ const (
 )
 
 func (u Unit) planBytes(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
-	if p.Op.Bytes {
+	if p.Op.AllowInt8 {
 		return u.planScaled(p, dev)
 	}
 	x, isX := centredBytes(p.A)

@@ -11,7 +11,7 @@ import (
 const longestPiece = 32
 
 func (u Unit) planHalves(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
-	half := impl.HalfType(p.A, p.Op.Half)
+	half := impl.HalfType(p.A, p.Op.AllowFP16)
 	switch {
 	case !half.Valid():
 		return nil, errRounds

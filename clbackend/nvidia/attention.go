@@ -26,13 +26,13 @@ const (
 	smallWarps = 2
 	// A token with few KV heads gets larger ones, to have this many warps in all. Splitting its keys would cost more.
 	tokenWarps = 32
-	// A team in a resident work-group has at least this many.
+	// A team in a persistent work-group has at least this many.
 	teamWarps = 4
 )
 
 // checkHeads returns the type of the tensor cores' operands, or why they can't have these heads.
 func checkHeads(p impl.Attention) (tensor.DType, error) {
-	half := impl.HalfType(p.Operands[ir.AttentionQ], p.Op.Half)
+	half := impl.HalfType(p.Operands[ir.AttentionQ], p.Op.AllowFP16)
 	switch {
 	case !half.Valid():
 		return half, errRounds
@@ -67,27 +67,27 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		rows = impl.CeilDiv(rows, 2)
 	}
 	tokenTasks, appends := p.KVHeads*impl.CeilDiv(p.Group, rows), p.CanAppend()
-	resident := !p.Mixed && p.Batch.AtMost(mostTokens)
+	persistent := !p.Mixed && p.Batch.AtMost(mostTokens)
 	warps, teams := max(smallWarps, valueParts), 1
-	for warps < residentWarps/2 && warps*tokenTasks < tokenWarps {
+	for warps < persistentWarps/2 && warps*tokenTasks < tokenWarps {
 		warps *= 2
 	}
-	slots := residentWarps / warps * dev.ComputeUnits
+	slots := persistentWarps / warps * dev.ComputeUnits
 	shared := func() emit.Type {
 		team := emit.Struct("Team", emit.Uint4.Field("queries", rows, p.Size/8),
 			emit.Uint4.Field("new_keys", p.LongestRun(), p.Size/8), emit.Uint4.Field("new_values", p.LongestRun(), p.ValueSize/8),
 			emit.Float.Field("sums", warps, rows, valuePart+4), emit.Float.Field("tops", warps, rows), emit.Float.Field("totals", warps, rows))
 		return emit.Shared(team.Field("teams", teams), emit.Int.Field("arrival"))
 	}
-	room := plainLocalMem - chainLocalMem
-	if resident {
-		// A resident work-group that took tasks in turn would leave the memory idle between them.
-		warps, slots = residentWarps, dev.ComputeUnits
+	room := plainLocalMem - driverLocalMem
+	if persistent {
+		// A persistent work-group that took tasks in turn would leave the memory idle between them.
+		warps, slots = persistentWarps, dev.ComputeUnits
 		for warps > teamWarps && tokenTasks%(2*teams) == 0 && tokenClass(p.Batch)*tokenTasks/teams > slots {
 			warps, teams = warps/2, teams*2
 		}
 		if !p.Batch.Is(1) || valueParts > 1 {
-			room = localMem(dev) - chainLocalMem
+			room = localMem(dev) - driverLocalMem
 		}
 	}
 	for shared().Bytes() > room && warps > valueParts {
@@ -101,8 +101,8 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 
 	k := newKernel(dev, half, warps*warpSize, tasks.Mul(splits), false, "decode")
 	k.Shared = shared()
-	if resident {
-		k = newResident(dev, half, tasks.Mul(splits), shared(), "decode")
+	if persistent {
+		k = newPersistent(dev, half, tasks.Mul(splits), shared(), "decode")
 	}
 	computed := func(load ir.Expr) bool { return !load.Source().IsGiven() }
 	k.Define(emit.Macros{

@@ -1,5 +1,5 @@
 
-// The words of the state that count a chain's finished work-groups, and the resident ones that have left.
+// The words of the state that count the steps' finished work-groups, and the persistent ones that have left.
 #define PROGRESS 32
 #define DEPARTED 33
 

@@ -86,7 +86,7 @@ func streams(p impl.MatMul, dev impl.Device) bool {
 	if p.Op.Bits == 0 {
 		most /= 2
 	}
-	return dev.Rank == 0 && p.Batch.Is(1) && p.Operands[ir.MatMulB].IsConstant() &&
+	return dev.Variant == 0 && p.Batch.Is(1) && p.Operands[ir.MatMulB].IsConstant() &&
 		p.N.Fix()*p.K.Fix() >= streamedWeights*dev.ComputeUnits && p.FewRows(most)
 }
 
@@ -95,7 +95,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !dev.Extended {
+	if !dev.ProbePassed {
 		return impl.Decline("it needs Hopper's wgmma")
 	}
 	shape := shapeGEMM(p, dev, vector)

@@ -185,7 +185,7 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
     AWAIT_INPUTS(a);
   }
   int first_row = find_weights(ARGS, batch), first_tile = (uint)group * ALL_TILES / GROUPS, tiles = (uint)(group + 1) * ALL_TILES / GROUPS - first_tile;
-  Step steps[DEPTH] = {0};  // Undefined, its registers would be live all round a chain's loop.
+  Step steps[DEPTH] = {0};  // Undefined, its registers would be live all round a persistent kernel's loop.
   EACH(d, DEPTH) fetch(ARGS, &steps[d], first_row, first_tile, tiles, d);
   if (BY_BLOCK && ITEM < ZERO_VECTORS) shared->zeros[ITEM] = 0;
 

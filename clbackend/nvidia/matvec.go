@@ -35,7 +35,7 @@ func (s matVecShape) sums() emit.Field {
 func (s matVecShape) shared(vector int) emit.Type {
 	return emit.Shared(
 		emit.Uint4.Field("x", s.tokens, (s.sliceChunks*vector/2|7)+5), // Neighbouring tokens start in opposite halves of the banks.
-		emit.Uint4.Field("zeros", zeroVectors), emit.Float.Field("block_sums", 4*s.sliceChunks), s.sums(), emit.Float.Field("squares", 2, residentWarps),
+		emit.Uint4.Field("zeros", zeroVectors), emit.Float.Field("block_sums", 4*s.sliceChunks), s.sums(), emit.Float.Field("squares", 2, persistentWarps),
 		// Under a norm each slice is scaled by its own squares, and the scale is put right afterwards.
 		emit.Float.Field("slice_sizes", s.tokens), emit.Float.Field("all_squares", s.tokens))
 }
@@ -60,7 +60,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if p.Op.Bits == 2 {
 		depth /= 2 // Its scales take more registers than its codes.
 	}
-	k := newResident(dev, half, p.Batch.Mul(shape.groups), shape.shared(vector), "weights", "matvec")
+	k := newPersistent(dev, half, p.Batch.Mul(shape.groups), shape.shared(vector), "weights", "matvec")
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
 		"SLICE_CHUNKS": shape.sliceChunks, "DEPTH": depth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": byBlock,
@@ -94,19 +94,19 @@ func shapeMatVec(p impl.MatMul, dev impl.Device, vector, units int) (best matVec
 	tokens, loads := tokenClass(p.M), runVectors(p)/4
 	chunks, allTiles := impl.CeilDiv(p.K.Fix(), 4*vector), impl.CeilDiv(p.N.Fix(), tileRows)
 	activations := matVecShape{tokens: tokens, sliceChunks: chunks}.shared(vector).Bytes()
-	room := localMem(dev) - chainLocalMem
-	if tokens == 1 && activations <= plainLocalMem-2*chainLocalMem {
-		room = plainLocalMem - chainLocalMem
+	room := localMem(dev) - driverLocalMem
+	if tokens == 1 && activations <= plainLocalMem-2*driverLocalMem {
+		room = plainLocalMem - driverLocalMem
 	}
 	for waves := 1; !fits && (waves-1)*units < allTiles; waves *= 2 {
 		groups, fewest := min(waves*units, allTiles), 0
 		tiles := impl.CeilDiv(allTiles, groups)
-		for split := 1; split <= residentWarps; split *= 2 {
+		for split := 1; split <= persistentWarps; split *= 2 {
 			s, stride := matVecShape{tokens, groups, tiles, split, loads, chunks}, split*loads
 			for phases := 2; s.shared(vector).Bytes() > room && s.sums().Bytes() <= room/2 && s.sliceChunks > stride; phases++ {
 				s.sliceChunks = impl.CeilDiv(chunks, phases*stride) * stride
 			}
-			steps := impl.CeilDiv(chunks, s.sliceChunks) * (impl.CeilDiv(tiles, residentWarps/split)*impl.CeilDiv(s.sliceChunks, stride) + phaseSteps)
+			steps := impl.CeilDiv(chunks, s.sliceChunks) * (impl.CeilDiv(tiles, persistentWarps/split)*impl.CeilDiv(s.sliceChunks, stride) + phaseSteps)
 			if s.shared(vector).Bytes() <= room && (!fits || steps < fewest || steps == fewest && tokens == 1) {
 				best, fewest, fits = s, steps, true
 			}
@@ -119,10 +119,10 @@ func shapeMatVec(p impl.MatMul, dev impl.Device, vector, units int) (best matVec
 func loadActivations(k *emit.Kernel, p impl.MatMul, tokens, vectors int) {
 	norm, absorbs := p.Norm()
 	gain, scales := norm.Gain(operandType(p))
-	absorbs = absorbs && scales && vectors <= mostNormVectors*residentSize &&
+	absorbs = absorbs && scales && vectors <= mostNormVectors*persistentSize &&
 		!slices.ContainsFunc(gain.Find(ir.KindLoad), func(load ir.Expr) bool { return !load.Source().IsConstant() })
 	round := tokens
-	for absorbs && (round > residentWarps || vectors > mostNormVectors*residentSize/round) {
+	for absorbs && (round > persistentWarps || vectors > mostNormVectors*persistentSize/round) {
 		round /= 2
 	}
 	// Every work-group reads all of the activations, so where there are many they are better stored as halves.

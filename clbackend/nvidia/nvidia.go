@@ -16,7 +16,7 @@ import (
 var Overlay = impl.Overlay{
 	Name: "nvidia",
 	Serves: func(dev impl.Device) bool {
-		return dev.ComputeCapability >= ampere && dev.MaxWorkGroup >= residentSize && dev.LocalMem >= plainLocalMem
+		return dev.ComputeCapability >= ampere && dev.MaxWorkGroup >= persistentSize && dev.LocalMem >= plainLocalMem
 	},
 	Probe: probeHopper,
 	Implementations: append([]impl.Implementation{
@@ -32,11 +32,11 @@ const ampere, hopper = 80, 90
 const (
 	warpSize = 32
 	// One work-group of this size fills a multiprocessor's registers at 128 each.
-	residentSize, residentWarps = 512, residentSize / warpSize
+	persistentSize, persistentWarps = 512, persistentSize / warpSize
 	// The local memory that the driver admits to, and what an edited program can have.
 	plainLocalMem, largeLocalMem = 48 << 10, 224 << 10
-	// A chain's driver keeps this much of it, in whole KiB.
-	chainLocalMem = (emit.DriverBytes + 1023) &^ 1023
+	// A persistent kernel's driver keeps this much of it, in whole KiB.
+	driverLocalMem = (emit.DriverBytes + 1023) &^ 1023
 )
 
 //go:embed *.cl
@@ -53,7 +53,7 @@ func intrinsics(dev impl.Device) string {
 
 // localMem returns the most local memory that a kernel can have.
 func localMem(dev impl.Device) int {
-	if dev.Extended {
+	if dev.ProbePassed {
 		return largeLocalMem
 	}
 	return plainLocalMem
@@ -70,17 +70,17 @@ func newKernel(dev impl.Device, half tensor.DType, local int, groups any, edited
 	return k
 }
 
-// newResident starts a kernel that can be a step of a chain.
-func newResident(dev impl.Device, half tensor.DType, groups any, shared emit.Type, names ...string) *emit.Kernel {
-	k := newKernel(dev, half, residentSize, groups, shared.Bytes() > plainLocalMem-chainLocalMem, names...)
+// newPersistent starts a kernel that can be a step of a persistent kernel.
+func newPersistent(dev impl.Device, half tensor.DType, groups any, shared emit.Type, names ...string) *emit.Kernel {
+	k := newKernel(dev, half, persistentSize, groups, shared.Bytes() > plainLocalMem-driverLocalMem, names...)
 	k.Shared = shared
-	k.Chain = &emit.Chain{
-		Name: "nvidia/chain", Groups: dev.ComputeUnits, Local: residentSize, PartialBarriers: warpSize,
-		Await: templates.Text(intrinsics(dev)+"_sync", "await"), Driver: templates.Text(intrinsics(dev), "chain"),
+	k.Persistent = &emit.Persistent{
+		Name: "nvidia/persistent", Groups: dev.ComputeUnits, Local: persistentSize, PartialBarriers: warpSize,
+		Await: templates.Text(intrinsics(dev)+"_sync", "await"), Driver: templates.Text(intrinsics(dev), "persistent"),
 	}
 	if dev.StandIn {
 		// A CPU doesn't run work-groups together, and has no barrier for part of one.
-		k.Chain.Groups, k.Chain.PartialBarriers = 1, 0
+		k.Persistent.Groups, k.Persistent.PartialBarriers = 1, 0
 	}
 	return k
 }

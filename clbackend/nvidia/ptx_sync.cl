@@ -1,4 +1,4 @@
-// What a chain needs from the device, in PTX.
+// What a persistent kernel needs from the device, in PTX.
 
 INLINE uint load_acquire(global const int *counter) {
   uint value;

@@ -1,4 +1,4 @@
-// What a chain needs from the device, for a single work-group with no clock.
+// What a persistent kernel needs from the device, for a single work-group with no clock.
 
 INLINE uint load_acquire(global const int *counter) { return *(volatile global const int *)counter; }
 INLINE void add_release(global int *counter, int amount) { atomic_add(counter, amount); }

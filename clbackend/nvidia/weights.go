@@ -11,7 +11,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-func operandType(p impl.MatMul) tensor.DType { return impl.HalfType(p.A, p.Op.Half) }
+func operandType(p impl.MatMul) tensor.DType { return impl.HalfType(p.A, p.Op.AllowFP16) }
 
 // gemmSpan is how many weights a lane of a tiled product loads the scales of.
 const gemmSpan = 32

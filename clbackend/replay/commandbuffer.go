@@ -36,8 +36,8 @@ func (s *Settings) newRecorder(steps []device.Step) (r *recorder, err error) {
 		}
 		return nil, nil
 	}
-	// A resident kernel waits on the host for other queues' ones, which can't be recorded.
-	if slices.ContainsFunc(steps, func(step device.Step) bool { return kernelOf(step).Chain != nil }) {
+	// A persistent kernel waits on the host for other queues' ones, which can't be recorded.
+	if slices.ContainsFunc(steps, func(step device.Step) bool { return kernelOf(step).Persistent != nil }) {
 		return nil, nil
 	}
 	if s.Mode == "auto" && !s.AvoidCommandBuffers && len(steps) >= fewestRecorded {

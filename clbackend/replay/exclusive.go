@@ -6,7 +6,7 @@ import (
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 )
 
-// An exclusive gives a device to one queue's resident kernels at a time. Two that each got some of the compute units would
+// An exclusive gives a device to one queue's persistent kernels at a time. Two that each got some of the compute units would
 // wait for each other.
 type exclusive struct {
 	lock sync.Mutex
@@ -21,7 +21,7 @@ func exclusiveOn(device *cl.Device) *exclusive {
 	return e.(*exclusive)
 }
 
-// launch queues resident kernels, once those of any other queue have ended.
+// launch queues persistent kernels, once those of any other queue have ended.
 func (e *exclusive) launch(q *cl.Queue, kernels []*cl.Kernel, items, local int) error {
 	e.lock.Lock()
 	defer e.lock.Unlock()

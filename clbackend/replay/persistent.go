@@ -11,9 +11,9 @@ import (
 	"github.com/ort-cl/ort_cl/core/device"
 )
 
-// chain is the command that runs steps in a resident kernel. It takes more than one launch only when they use more
+// persistent is the command that runs steps in a persistent kernel. It takes more than one launch only when they use more
 // buffers than a kernel has arguments, or more parameters than it keeps.
-type chain struct {
+type persistent struct {
 	steps     []device.Step
 	exclusive *exclusive
 	table     *mem.Slab
@@ -30,14 +30,14 @@ type link struct {
 	list int
 }
 
-func (c *chain) bind(r *recording, frame device.Frame) (err error) {
+func (c *persistent) bind(r *recording, frame device.Frame) (err error) {
 	if !slices.ContainsFunc(c.steps, func(step device.Step) bool { return r.moved(step, frame) }) {
 		return nil
 	}
 	// The driver reads two rows ahead.
 	words, links := make([]int64, (len(c.steps)+2)*emit.StepWords), []link{{}}
 	for i, step := range c.steps {
-		if l := links[len(links)-1]; len(l.slabs)+len(step.Places) > emit.ChainSlabs || len(l.params)+1+kernelOf(step).Dims > emit.ChainParams {
+		if l := links[len(links)-1]; len(l.slabs)+len(step.Places) > emit.MostPersistentSlabs || len(l.params)+1+kernelOf(step).Dims > emit.MostPersistentParams {
 			links = append(links, link{first: i})
 		}
 		links[len(links)-1].add(step, frame, words[i*emit.StepWords:])
@@ -86,7 +86,7 @@ func (l *link) add(step device.Step, frame device.Frame, row []int64) {
 	l.end = max(l.end, l.first) + 1
 }
 
-func (c *chain) setArguments(i int, l link, r *recording) error {
+func (c *persistent) setArguments(i int, l link, r *recording) error {
 	if kernel := kernelOf(c.steps[0]); i == len(c.instances) {
 		instance, err := kernel.Program.NewKernel(kernel.Name)
 		if err != nil {
@@ -96,23 +96,23 @@ func (c *chain) setArguments(i int, l link, r *recording) error {
 	}
 	k := c.instances[i]
 	err := errors.Join(
-		k.SetBuffer(emit.ChainTable, c.table.Buffer), k.SetInt32(emit.ChainFirst, int32(l.first)), k.SetInt32(emit.ChainEnd, int32(l.end)),
-		k.SetBuffer(emit.ChainBlock, r.block.Buffer), k.SetInt32(emit.ChainParamList, int32(l.list)),
-		k.SetInt32(emit.ChainParamCount, int32(len(l.params))),
-		k.SetBuffer(emit.ChainState, r.queue.state.Buffer), k.SetBuffer(emit.ChainTimes, nil))
-	slabs := slices.Concat(l.slabs, make([]*cl.Buffer, emit.ChainSlabs-len(l.slabs)))
+		k.SetBuffer(emit.ArgTable, c.table.Buffer), k.SetInt32(emit.ArgFirst, int32(l.first)), k.SetInt32(emit.ArgEnd, int32(l.end)),
+		k.SetBuffer(emit.ArgBlock, r.block.Buffer), k.SetInt32(emit.ArgParamList, int32(l.list)),
+		k.SetInt32(emit.ArgParamCount, int32(len(l.params))),
+		k.SetBuffer(emit.ArgState, r.queue.state.Buffer), k.SetBuffer(emit.ArgTimes, nil))
+	slabs := slices.Concat(l.slabs, make([]*cl.Buffer, emit.MostPersistentSlabs-len(l.slabs)))
 	for j := 0; j < len(slabs) && err == nil; j++ {
-		err = k.SetBuffer(emit.ChainArguments+j, slabs[j])
+		err = k.SetBuffer(emit.ArgSlabs+j, slabs[j])
 	}
 	return err
 }
 
-func (c *chain) launch(q *cl.Queue, _ device.Frame) error {
-	shape := kernelOf(c.steps[0]).Chain
+func (c *persistent) launch(q *cl.Queue, _ device.Frame) error {
+	shape := kernelOf(c.steps[0]).Persistent
 	return c.exclusive.launch(q, c.instances[:c.used], shape.Groups*shape.Local, shape.Local)
 }
 
-func (c *chain) time(r *recording, q *cl.Queue, frame device.Frame) ([]time.Duration, error) {
+func (c *persistent) time(r *recording, q *cl.Queue, frame device.Frame) ([]time.Duration, error) {
 	clocks := make([]int64, len(c.steps)+1)
 	slab, err := r.queue.Allocator.Alloc(len(bytesOf(clocks)))
 	if err != nil {
@@ -122,7 +122,7 @@ func (c *chain) time(r *recording, q *cl.Queue, frame device.Frame) ([]time.Dura
 	defer c.exclusive.leave(q)
 	setTimes := func(buffer *cl.Buffer) (err error) {
 		for _, instance := range c.instances {
-			err = errors.Join(err, instance.SetBuffer(emit.ChainTimes, buffer))
+			err = errors.Join(err, instance.SetBuffer(emit.ArgTimes, buffer))
 		}
 		return err
 	}
@@ -137,9 +137,9 @@ func (c *chain) time(r *recording, q *cl.Queue, frame device.Frame) ([]time.Dura
 	return times, errors.Join(err, setTimes(nil))
 }
 
-func (c *chain) count() (string, int) { return kernelOf(c.steps[0]).Chain.Name, c.used }
+func (c *persistent) count() (string, int) { return kernelOf(c.steps[0]).Persistent.Name, c.used }
 
-func (c *chain) release() {
+func (c *persistent) release() {
 	for _, instance := range c.instances {
 		instance.Release()
 	}

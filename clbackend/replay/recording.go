@@ -49,15 +49,15 @@ func (q *queue) Record(steps []device.Step) (device.Recording, error) {
 	r.launches.Store(&map[string]int{})
 	for len(steps) > 0 {
 		kernel, count := kernelOf(steps[0]), 1
-		for kernel.Chain != nil && count < len(steps) && kernelOf(steps[count]).Entry == kernel.Entry {
+		for kernel.Persistent != nil && count < len(steps) && kernelOf(steps[count]).Entry == kernel.Entry {
 			count++
 		}
-		if kernel.Chain != nil {
-			r.commands = append(r.commands, &chain{steps: steps[:count], exclusive: exclusiveOn(q.Context.Device)})
+		if kernel.Persistent != nil {
+			r.commands = append(r.commands, &persistent{steps: steps[:count], exclusive: exclusiveOn(q.Context.Device)})
 		} else {
 			r.commands = append(r.commands, &single{Step: steps[0], Kernel: kernel})
 		}
-		r.checks, steps = r.checks || kernel.Checks || kernel.Chain != nil, steps[count:]
+		r.checks, steps = r.checks || kernel.Checks || kernel.Persistent != nil, steps[count:]
 	}
 	return r, nil
 }

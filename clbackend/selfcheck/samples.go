@@ -25,7 +25,7 @@ var Samples = sync.OnceValue(func() []Sample {
 		return ir.Zip(tensor.Int32, func(e ...ir.Expr) ir.Expr { return e[0].Cast(tensor.Int32).Sub(e[1].Cast(tensor.Int32)) }, data(t, rows, length), data(t, rows, 1))
 	}
 	packed := func(m, n, k int, bytes bool) ir.Value {
-		op := ir.MatMulOp{Bits: 4, Block: 32, Bytes: bytes}
+		op := ir.MatMulOp{Bits: 4, Block: 32, AllowInt8: bytes}
 		return ir.QuantisedMatMul(op, data(f16, m, k), data(tensor.Uint8, n, k/2), data(f16, n, k/op.Block), ir.Value{})
 	}
 	start := func(position int) ir.Value { return ir.Full(tensor.Int32, sym.ShapeOf(1), position) }

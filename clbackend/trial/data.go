@@ -33,7 +33,7 @@ func MadeUp(dtype tensor.DType, shape ...int) *tensor.Tensor {
 func RoundsToHalf(v ir.Value) bool {
 	product, _ := v.Op.(ir.MatMulOp)
 	attention, _ := v.Op.(ir.AttentionOp)
-	return product.Half || product.Bytes || attention.Half
+	return product.AllowFP16 || product.AllowInt8 || attention.AllowFP16
 }
 
 // Differences describes the first element that rounding can't explain, or returns nil.

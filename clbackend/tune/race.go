@@ -22,11 +22,11 @@ const (
 )
 
 // Race keeps an overlay's implementation in reserve unless it beats the generic kernels on this device, and saves the
-// verdict under key. A step of a resident kernel is worth more there than its own time shows.
+// verdict under key. A step of a persistent kernel is worth more there than its own time shows.
 func (t *Tuner) Race(l *dispatch.Launch, key string) error {
 	name := l.Name()
 	w, found := t.workloadFor(name)
-	if c := t.Lab.List.Named(name); !found || !c.Unproven || c.Reserved || l.Kernel.Chain != nil {
+	if c := t.Lab.List.Named(name); !found || !c.Unproven || c.Reserved || l.Kernel.Persistent != nil {
 		return nil
 	}
 	verdict, err := t.Findings.Find(program.Speeds, key, func() (string, error) {

@@ -46,8 +46,8 @@ func (t *Tuner) savedChoice(problem string) (c choice) {
 func problemOf(builtIn *dispatch.Launch) string {
 	v := builtIn.Subject()
 	op, isProduct := v.Op.(ir.MatMulOp)
-	// A step of a resident kernel is worth more there than its own time shows.
-	if !isProduct || builtIn.Kernel.Chain != nil {
+	// A step of a persistent kernel is worth more there than its own time shows.
+	if !isProduct || builtIn.Kernel.Persistent != nil {
 		return ""
 	}
 	p, err := impl.AsMatMul(impl.Problem[ir.MatMulOp]{Value: v, Op: op})
@@ -60,9 +60,9 @@ func problemOf(builtIn *dispatch.Launch) string {
 		rows = "any"
 	}
 	// Saved results are found by this text, so a new field adds to it only where it is set.
-	kind := fmt.Sprintf("{%d %t %d %d}", op.Parts, op.Half, op.Bits, op.Block)
-	if op.Bytes || op.Slices > 0 || op.Levels != nil {
-		kind += fmt.Sprintf("{%t %d %t}", op.Bytes, op.Slices, op.Levels != nil)
+	kind := fmt.Sprintf("{%d %t %d %d}", op.Parts, op.AllowFP16, op.Bits, op.Block)
+	if op.AllowInt8 || op.Slices > 0 || op.Levels != nil {
+		kind += fmt.Sprintf("{%t %d %t}", op.AllowInt8, op.Slices, op.Levels != nil)
 	}
 	return fmt.Sprintf("%s %v %dx%sx%dx%d %s loads=%d", builtIn.Name(), p.A.Type, size(p.Batch), rows, size(p.N), size(p.K),
 		kind, p.A.Load(ir.Axes(p.A.Shape)...).Cost())

@@ -25,7 +25,7 @@ var workloads = sync.OnceValue(func() []workload {
 	const f16, f32, giga = tensor.Float16, tensor.Float32, 1e9
 	input := func(t tensor.DType, shape ...int) ir.Value { return ir.Input(0, t, sym.ShapeOf(shape)) }
 	packed := func(t tensor.DType, m, n, k int, bytes bool) ir.Value {
-		op := ir.MatMulOp{Bits: 4, Block: 32, Bytes: bytes}
+		op := ir.MatMulOp{Bits: 4, Block: 32, AllowInt8: bytes}
 		return ir.QuantisedMatMul(op, input(t, m, k), input(tensor.Uint8, n, k/2), input(t, n, k/op.Block), ir.Value{})
 	}
 	attention := func(queries, keys int) ir.Value {

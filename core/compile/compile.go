@@ -36,7 +36,7 @@ func (c *Compiler) Graph(ctx context.Context, outputs []ir.Value, aliases []int,
 		outputs = appendInPlace(outputs, aliases)
 	}
 	if c.Options.UseFP16 {
-		outputs = passes.Halve(outputs, tensor.Float16)
+		outputs = passes.ToHalfPrecision(outputs, tensor.Float16)
 	}
 	refused := profile.Refusals{}
 	return device.Reselecting(func() (*Work, error) {

@@ -65,7 +65,7 @@ func (d *decoder) traceShared(t *session.Trace, in []ir.Value) (outputs []ir.Val
 		outputs = passes.CarryInSlots(outputs, states, b.runs, b.runOf)
 		outputs = passes.Page(passes.AppendToCaches(outputs, caches), b.past, pools, b.paging)
 		if d.inBFloat16() {
-			outputs = passes.Halve(outputs, tensor.BFloat16)
+			outputs = passes.ToHalfPrecision(outputs, tensor.BFloat16)
 		}
 		outputs[0], window = b.choosingRows(outputs[0]), passes.Window(outputs)
 	})

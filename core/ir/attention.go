@@ -14,8 +14,8 @@ type AttentionOp struct {
 	SoftCap float32
 	// Window, when not 0, is how many keys a causal query sees, its own included.
 	Window int
-	// Half allows the operands to be rounded to float16.
-	Half bool
+	// AllowFP16 allows the operands to be rounded to float16.
+	AllowFP16 bool
 	// Zeroes says which queries get weights of 0 where the softmax would give NaN.
 	Zeroes Zeroes
 	// Singles and Longest are those of its Paging.
@@ -56,7 +56,7 @@ func Attention(op AttentionOp, q, k, v, start, bias Value) Value {
 	if bias.Exists() {
 		bias = bias.Expand(q.Shape.With(3, k.Dim(2)))
 	}
-	op.Half = q.Type == tensor.Float16
+	op.AllowFP16 = q.Type == tensor.Float16
 	shape := sym.Shape{q.Dim(0), q.Dim(2), q.Dim(1), v.Dim(3)}
 	return New(Node{Type: q.Type, Shape: shape, Op: op, Operands: []Value{q, k, v, start, bias, {}, {}}})
 }

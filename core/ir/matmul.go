@@ -12,10 +12,10 @@ import (
 type MatMulOp struct {
 	// Parts is how many adjacent rows of B make one output. Their products are the epilogue's Results.
 	Parts int
-	// Half allows the operands to be rounded to float16.
-	Half bool
-	// Bytes allows A to be quantised to int8, with a scale for each block.
-	Bytes bool
+	// AllowFP16 allows the operands to be rounded to float16.
+	AllowFP16 bool
+	// AllowInt8 allows A to be quantised to int8, with a scale for each block.
+	AllowInt8 bool
 	// Whole says that the operands are whole numbers which float16 holds, and that their products mustn't be rounded.
 	Whole bool
 	// AnyRows asks for one kernel whatever M is, where a faster one for each would cost too many compilations.
@@ -47,7 +47,7 @@ func MatMul(a, b Value) Value {
 	if a.Type != b.Type || !a.Dim(-1).Equal(b.Dim(-1)) || batched && !a.Shape[:a.Rank()-2].Equal(b.Shape[:b.Rank()-2]) {
 		invalid("can't multiply %v %v by %v %v", a.Type, a.Shape, b.Type, b.Swap(b.Rank()-1, b.Rank()-2).Shape)
 	}
-	op := MatMulOp{Half: a.Type == tensor.Float16}
+	op := MatMulOp{AllowFP16: a.Type == tensor.Float16}
 	b = compact(b)
 	if weights, quantised := b.Op.(DequantiseOp); quantised {
 		op.Bits, op.Block, op.Levels = weights.Bits, weights.Block, weights.Levels
@@ -59,7 +59,7 @@ func MatMul(a, b Value) Value {
 // QuantisedMatMul multiplies the rows of a by quantised rows. packed is uint8 [N, blocks*Block*Bits/8], with the first
 // element in a byte's low bits.
 func QuantisedMatMul(op MatMulOp, a, packed, scales, zeros Value) Value {
-	op.Half = op.Half || a.Type == tensor.Float16
+	op.AllowFP16 = op.AllowFP16 || a.Type == tensor.Float16
 	return matMul(op, a, Quantised{Codes: packed, Scales: scales, Zeros: zeros})
 }
 

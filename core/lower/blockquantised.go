@@ -42,7 +42,7 @@ func matMulNBits(n *Node) ir.Value {
 	}
 	// Level 2 allows float16 activations. Levels 3 and 4 allow bfloat16 and scaled int8, whose range float16 lacks.
 	level := n.Int("accuracy_level", 0)
-	op := ir.MatMulOp{Bits: bits, Block: block, Half: level == 2, Bytes: level == 4}
+	op := ir.MatMulOp{Bits: bits, Block: block, AllowFP16: level == 2, AllowInt8: level == 4}
 	y := ir.QuantisedMatMul(op, a.Reshape(a.Shape.With(a.Rank()-1, depth)),
 		n.Input(1).Reshape(rows, blocks*block*bits/8), n.Input(2).Reshape(rows, blocks), zeros)
 	return n.Plus(y, 5)

@@ -165,10 +165,10 @@ func TestOnlyLevel2LetsAFloat32ModelBeMultipliedInFloat16(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if half := y[0].Op.(ir.MatMulOp).Half; half != (dtype == tensor.Float16 || level == 2) {
+			if half := y[0].Op.(ir.MatMulOp).AllowFP16; half != (dtype == tensor.Float16 || level == 2) {
 				t.Errorf("at level %d, rounding %v to float16 is allowed: %v", level, dtype, half)
 			}
-			if bytes := y[0].Op.(ir.MatMulOp).Bytes; bytes != (level == 4) {
+			if bytes := y[0].Op.(ir.MatMulOp).AllowInt8; bytes != (level == 4) {
 				t.Errorf("at level %d, int8 activations are allowed: %v", level, bytes)
 			}
 		}

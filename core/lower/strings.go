@@ -90,7 +90,7 @@ func (n *Node) castStrings(x ir.Value, to tensor.DType) ir.Value {
 	return n.onHost(func(_ Machine, args []*tensor.Tensor) []*tensor.Tensor {
 		from := args[0]
 		if to == tensor.String {
-			return []*tensor.Tensor{makeStrings(from.Shape, func(i int) (_, _ string) { return spell(from, i), "" })}
+			return []*tensor.Tensor{makeStrings(from.Shape, func(i int) (_, _ string) { return formatElement(from, i), "" })}
 		}
 		result := tensor.New(to, from.Shape...)
 		for i, text := range from.Strings {
@@ -100,7 +100,7 @@ func (n *Node) castStrings(x ir.Value, to tensor.DType) ir.Value {
 	}, x)[0]
 }
 
-func spell(t *tensor.Tensor, i int) string {
+func formatElement(t *tensor.Tensor, i int) string {
 	switch {
 	case t.Type == tensor.Uint64:
 		return strconv.FormatUint(uint64(t.Int(i)), 10)

@@ -57,7 +57,7 @@ func (m *Model) openAdapter() *adapter {
 	}
 	file = filepath.Join(m.choice.Adapter, adapterFile)
 	a := &adapter{alpha, keys["use_rslora"] == true, newSource(file)}
-	a.tensors.strict, a.tensors.spell = true, func(name string) string { return "base_model.model." + m.source.spell(name) }
+	a.tensors.strict, a.tensors.nameInFiles = true, func(name string) string { return "base_model.model." + m.source.nameInFiles(name) }
 	for _, t := range parseSafetensors(file, m.mapFile(file)) {
 		a.tensors.add(t)
 	}

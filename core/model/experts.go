@@ -144,7 +144,7 @@ func (s *inPlace) joinWords(g nodes, of stack) string {
 	for i := range of.count {
 		m := s.packed(of.expert(i), of.columns)
 		if m == nil || m.order != nil || (m.zeros == nil) != (first.zeros == nil) || m.scales.Type != first.scales.Type || m.scales.Len() != first.scales.Len() {
-			unsupported("%s: %s isn't quantised as the first expert is, or has reordered columns (desc_act)", s.where, s.spell(of.expert(i).module+".weight"))
+			unsupported("%s: %s isn't quantised as the first expert is, or has reordered columns (desc_act)", s.where, s.nameInFiles(of.expert(i).module+".weight"))
 		}
 		for plane, t := range []*stored{m.words, m.scales, m.zeros} {
 			if t != nil {

@@ -35,10 +35,10 @@ var ggufNames = &naming{"blk.", map[string]string{
 var otherGGUFNames = &naming{"blk.", map[string]string{"post_attention_layernorm": "post_attention_norm", "model.norm": "token_embd_norm"}}
 
 func (s *source) ggufName(name string) string {
-	if other := otherGGUFNames.spell(name); s.tensors[other] != nil {
+	if other := otherGGUFNames.translate(name); s.tensors[other] != nil {
 		return other
 	}
-	return ggufNames.spell(name)
+	return ggufNames.translate(name)
 }
 
 // openGGUF takes everything from the file. A folder may hold many, so it reads the configs there only if asked to.
@@ -161,7 +161,7 @@ func (g *ggufFile) architecture(s *source) *architecture {
 		factors := s.takeFactors("rope_freqs.weight")
 		a.byLayer[0].rope.divide("rope_freqs.weight", factors)
 	}
-	s.spell, s.strict = s.ggufName, true
+	s.nameInFiles, s.strict = s.ggufName, true
 	has := func(module string) bool { return s.find("model.layers.0."+module+".bias") != nil }
 	a.qkvBias, a.outputBias, a.mlpBias = has("self_attn.q_proj") || has("self_attn.qkv_proj"), has("self_attn.o_proj"), has("mlp.down_proj")
 	a.pairsAdjacent, a.gainOffset, a.keysCycle = f.pairsAdjacent, 0, a.keyHeads != a.valueHeads

@@ -128,7 +128,7 @@ func tinyGGUF() []byte {
 	data = text(text(list("tokens", 8), "a"), "<eos>")
 	data = append(list("token_type", 0), 1, 3)
 	for i, name := range names {
-		data = order.AppendUint32(text(data, ggufNames.spell(name)), uint32(len(shapes[i])))
+		data = order.AppendUint32(text(data, ggufNames.translate(name)), uint32(len(shapes[i])))
 		for _, size := range slices.Backward(shapes[i]) {
 			data = order.AppendUint64(data, uint64(size))
 		}

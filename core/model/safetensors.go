@@ -103,7 +103,7 @@ func (m *Model) openCheckpoint() {
 	// Models with a vision half nest the text half's names, and those saved without a head drop a level.
 	for _, prefixes := range [][2]string{{"language_model.model.", "language_model."}, {"model.language_model.", ""}, {"", ""}} {
 		if s.tensors[prefixes[0]+"embed_tokens.weight"] != nil {
-			s.spell = func(name string) string {
+			s.nameInFiles = func(name string) string {
 				if inner, nested := strings.CutPrefix(name, "model."); nested {
 					return prefixes[0] + inner
 				}
@@ -112,9 +112,9 @@ func (m *Model) openCheckpoint() {
 		}
 	}
 	if names := families[m.arch.family].names; names != nil {
-		prefixed := s.spell
-		s.spell = func(name string) string {
-			own := prefixed(names.spell(name))
+		prefixed := s.nameInFiles
+		s.nameInFiles = func(name string) string {
+			own := prefixed(names.translate(name))
 			// Lately transformers can also save a family under Llama's names.
 			for _, other := range []string{"transformer." + own, prefixed(name)} {
 				if s.tensors[own] == nil && s.tensors[other] != nil {

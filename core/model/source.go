@@ -55,22 +55,22 @@ var (
 	expertNumber = regexp.MustCompile(`\.\d+\.`)
 )
 
-func (n *naming) spell(name string) string {
+func (n *naming) translate(name string) string {
 	parts := tensorName.FindStringSubmatch(name)
 	layer, number, module := parts[1], expertNumber.FindString(parts[2]), expertNumber.ReplaceAllString(parts[2], ".*.")
-	spelt := strings.Replace(cmp.Or(n.modules[module+parts[3]], cmp.Or(n.modules[module], module)+parts[3]), ".*.", number, 1)
+	translated := strings.Replace(cmp.Or(n.modules[module+parts[3]], cmp.Or(n.modules[module], module)+parts[3]), ".*.", number, 1)
 	if layer == "" {
-		return spelt
+		return translated
 	}
-	return n.layers + layer + spelt
+	return n.layers + layer + translated
 }
 
 // A source holds the tensors of a model's files, and hands them out by their names in transformers' Llama.
 type source struct {
 	where   string
 	tensors map[string]*stored
-	// spell gives the name that the files use.
-	spell func(name string) string
+	// nameInFiles gives the name that the files use.
+	nameInFiles func(name string) string
 	// packing is how quantised matrices lie in words, if any do.
 	packing packing
 	adapter *adapter
@@ -82,7 +82,7 @@ type source struct {
 }
 
 func newSource(where string) *source {
-	return &source{where: where, tensors: map[string]*stored{}, used: map[string]bool{}, spell: func(name string) string { return name }}
+	return &source{where: where, tensors: map[string]*stored{}, used: map[string]bool{}, nameInFiles: func(name string) string { return name }}
 }
 
 func (s *source) add(t *stored) {
@@ -92,12 +92,12 @@ func (s *source) add(t *stored) {
 	s.tensors[t.name] = t
 }
 
-func (s *source) find(name string) *stored { return s.tensors[s.spell(name)] }
+func (s *source) find(name string) *stored { return s.tensors[s.nameInFiles(name)] }
 
 func (s *source) get(name string) *stored {
 	t := s.find(name)
 	if t == nil {
-		invalid("%s: has no tensor %q; is a file missing, or the configuration another model's?", s.where, s.spell(name))
+		invalid("%s: has no tensor %q; is a file missing, or the configuration another model's?", s.where, s.nameInFiles(name))
 	}
 	s.used[t.name] = true
 	return t

@@ -44,7 +44,7 @@ func recogniseAttention(v ir.Value, accepts func(ir.Value) bool) ir.Value {
 	k, kScale := unscaled(k)
 	values = valueOf(values.Shape, moved(elementOf(values)))
 	op := ir.AttentionOp{
-		Scale: float32(s.scale * qScale * kScale), SoftCap: float32(s.limit), Half: outer.Half && s.product.Op.(ir.MatMulOp).Half, Zeroes: zeroes,
+		Scale: float32(s.scale * qScale * kScale), SoftCap: float32(s.limit), AllowFP16: outer.AllowFP16 && s.product.Op.(ir.MatMulOp).AllowFP16, Zeroes: zeroes,
 	}
 	fused := ir.Attention(op, q, k, values, ir.Value{}, ir.Value{}).With(func(n *ir.Node) {
 		n.Type, n.Op = v.Type, op

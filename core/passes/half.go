@@ -7,9 +7,9 @@ import (
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
-// Halve makes a float32 graph one of the type half, float16 or bfloat16, between its inputs and outputs. As in any such
+// ToHalfPrecision makes a float32 graph one of the type half, float16 or bfloat16, between its inputs and outputs. As in any such
 // graph, only the operands and weights of products are rounded: sums and other values stay float32.
-func Halve(outputs []ir.Value, half tensor.DType) []ir.Value {
+func ToHalfPrecision(outputs []ir.Value, half tensor.DType) []ir.Value {
 	uses, constant := ir.UsesOf(outputs), map[ir.Value]bool{}
 	return ir.Rewrite(outputs, func(old, v ir.Value) ir.Value {
 		constant[old] = old.IsConstant() || !old.IsGiven() && !slices.ContainsFunc(old.Inputs(), func(input ir.Value) bool { return !constant[input] })
@@ -22,13 +22,13 @@ func Halve(outputs []ir.Value, half tensor.DType) []ir.Value {
 			}
 			switch op := n.Op.(type) {
 			case ir.MatMulOp:
-				op.Half = op.Half || half == tensor.Float16
+				op.AllowFP16 = op.AllowFP16 || half == tensor.Float16
 				n.Op = op
 				halveOperands(n.Operands[:ir.MatMulScales], half)
 			case ir.ConvOp:
 				halveOperands(n.Operands, half)
 			case ir.AttentionOp:
-				op.Half = op.Half || half == tensor.Float16
+				op.AllowFP16 = op.AllowFP16 || half == tensor.Float16
 				n.Op = op
 			}
 		})

@@ -26,7 +26,7 @@ func hoistConstants(outputs []ir.Value) []ir.Value {
 func hasLongRecipe(v ir.Value) bool {
 	const longestRecipe = 4 * kernelCost
 	cost := 0
-	for _, part := range ir.Sorted(spelled([]ir.Value{v})...) {
+	for _, part := range ir.Sorted(withRecipes([]ir.Value{v})...) {
 		if !concatenates(part) { // Hundreds of experts may be joined.
 			cost += part.Body.Cost()
 		}
@@ -54,7 +54,7 @@ func inflates(v ir.Value) bool {
 
 // hoist returns a Constant or a Weight equal to v, whose inputs are all constant.
 func hoist(v ir.Value) ir.Value {
-	whole := fuseMaps(spelled([]ir.Value{v}))[0]
+	whole := fuseMaps(withRecipes([]ir.Value{v}))[0]
 	base := whole.Base()
 	if base.IsConstant() {
 		return whole
@@ -81,11 +81,11 @@ func repacks(v ir.Value) bool {
 	return v.IsMap() && slices.ContainsFunc(v.Inputs(), packed) && len(v.Body.Find(ir.KindFault)) == 0
 }
 
-// spelled returns values with every Weight that they read replaced by its recipe.
-func spelled(values []ir.Value) []ir.Value {
+// withRecipes returns values with every Weight that they read replaced by its recipe.
+func withRecipes(values []ir.Value) []ir.Value {
 	return ir.Rewrite(values, func(_, part ir.Value) ir.Value {
 		if weight, ok := part.Op.(ir.WeightOp); ok {
-			return spelled([]ir.Value{weight.Recipe})[0]
+			return withRecipes([]ir.Value{weight.Recipe})[0]
 		}
 		return part
 	})

@@ -38,13 +38,13 @@ func fingerprint(recipe ir.Value) string {
 		for _, operand := range v.Operands {
 			_, _ = fmt.Fprintln(hash, numbers[operand])
 		}
-		spell(hash, v.Body, numbers)
-		spell(hash, v.Epilogue, numbers)
+		writeExpr(hash, v.Body, numbers)
+		writeExpr(hash, v.Epilogue, numbers)
 	}
 	return fmt.Sprintf("%x", hash.Sum(nil))
 }
 
-func spell(w io.Writer, e ir.Expr, values map[ir.Value]int) {
+func writeExpr(w io.Writer, e ir.Expr, values map[ir.Value]int) {
 	numbers := map[ir.Expr]int{}
 	e.Visit(func(sub ir.Expr) {
 		numbers[sub] = len(numbers)

@@ -18,7 +18,7 @@ func Optimise(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {
 
 // Legalise does only what a device needs, for graphs that run once.
 func Legalise(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {
-	return decompose(settleCompared(spelled(outputs)), accepts)
+	return decompose(settleCompared(withRecipes(outputs)), accepts)
 }
 
 func decompose(outputs []ir.Value, accepts func(ir.Value) bool) []ir.Value {

@@ -140,7 +140,7 @@ var cases = []struct {
 
 // valuesOf evaluates a graph, with its recipes written out.
 func (g *graph) valuesOf(t *testing.T, v ir.Value) []float64 {
-	result, err := interp.Evaluate(spelled([]ir.Value{v})[0], g.inputs...)
+	result, err := interp.Evaluate(withRecipes([]ir.Value{v})[0], g.inputs...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -185,7 +185,7 @@ func TestOnlyTheRowsThatChooseGetLogits(t *testing.T) {
 
 func TestHalvingKeepsTheTypesOfInputsAndOutputs(t *testing.T) {
 	g := &graph{random: rand.New(rand.NewPCG(1, 2))}
-	y := Halve([]ir.Value{ir.MatMul(g.input(2, 5).Apply(ir.Tanh), g.weight(4, 5))}, tensor.BFloat16)[0]
+	y := ToHalfPrecision([]ir.Value{ir.MatMul(g.input(2, 5).Apply(ir.Tanh), g.weight(4, 5))}, tensor.BFloat16)[0]
 	got := []tensor.DType{y.Type, y.Operands[ir.MatMulA].Type, y.Operands[ir.MatMulB].Type, y.Operands[ir.MatMulA].Inputs()[0].Type}
 	if want := []tensor.DType{tensor.Float32, tensor.BFloat16, tensor.BFloat16, tensor.Float32}; !slices.Equal(got, want) {
 		t.Errorf("the result, the operands and the input are %v, want %v", got, want)

@@ -213,14 +213,14 @@ func (s *Scope) normalise(terms []term) Dim {
 	if len(merged) == 0 {
 		return Const(constant)
 	}
-	text := spell(merged)
+	text := formatTerms(merged)
 	if s.polynomials[text] == nil {
 		s.polynomials[text] = &polynomial{s, merged, text}
 	}
 	return Dim{constant, s.polynomials[text]}
 }
 
-func spell(terms []term) string {
+func formatTerms(terms []term) string {
 	words := make([]string, len(terms))
 	for i, t := range terms {
 		var factors []string

@@ -1,11 +1,11 @@
-// The driver of a chain. Each resident work-group takes its share of every step's work-groups, and counts those that
+// The driver of a persistent kernel. Each persistent work-group takes its share of every step's work-groups, and counts those that
 // it has finished. One that has none goes straight on, and fetches the weights of its next.
 
 INLINE ulong resolve(local const ulong *bases, ulong word, int before) {
   return ITEM == WORD_BEFORE ? before : bases[word >> BASE_SHIFT] + (word & ((1UL << BASE_SHIFT) - 1));
 }
 
-INLINE void run_chain(global const ulong *table, int first, int end, global const long *params, int param_list, int param_count,
+INLINE void run_steps(global const ulong *table, int first, int end, global const long *params, int param_list, int param_count,
                       global int *state, global ulong *times, local ulong *bases, local ulong words[2][STEP_WORDS], local Shared *shared) {
   bool reads_table = ITEM < STEP_WORDS, reports = ITEM == LOCAL - 1;
   ulong word = reads_table ? table[first * STEP_WORDS + ITEM] : 0;

@@ -66,8 +66,8 @@ func (n *Node) byColumns() bool {
 func (n *Node) scaledExperts(layer int, shape sym.Shape) ir.Quantised {
 	scales, rows := n.Input(expertScales+3*layer), shape[:2].Count()
 	blocks := sym.Const(scales.Shape.Count().Fix()).Div(rows)
-	if !blocks.AtLeast(1) || !shape[2].Mod(blocks).Is(0) {
-		invalid("fc%d's scales %v don't divide weights of %v into equal blocks", layer+1, scales.Shape, shape)
+	if !scales.Type.IsFloat() || !blocks.AtLeast(1) || !shape[2].Mod(blocks).Is(0) {
+		invalid("fc%d's scales are %v %v, want floats that divide weights of %v into equal blocks", layer+1, scales.Type, scales.Shape, shape)
 	}
 	return ir.Quantised{Format: ir.Format{Bits: n.expertBits(layer), Block: shape[2].Div(blocks).Fix()}, Scales: scales.Reshape(rows, blocks)}
 }
@@ -83,6 +83,9 @@ func (n *Node) integerExperts(layer int, shape sym.Shape) ir.Quantised {
 		return q
 	}
 	zeros, along := n.Input(expertZeros+layer), q.Scales.Shape
+	if zeros.Type != tensor.Uint8 {
+		invalid("fc%d's zero points are %v, want uint8", layer+1, zeros.Type)
+	}
 	if zeros.Rank() == 2 {
 		along = shape[:2]
 	}
@@ -111,8 +114,8 @@ func fromCUTLASS(codes ir.Value, bits int, shape sym.Shape) ir.Value {
 
 func (n *Node) float4Experts(layer int, shape sym.Shape) ir.Quantised {
 	q, codes := n.scaledExperts(layer, shape), n.Input(expertCodes+3*layer)
-	if q.Bits != 4 || layer == 2 || !q.Scales.Type.IsFloat() {
-		invalid("FP4 experts need 4 bits, scales of 8-bit floats, and no fc3")
+	if q.Bits != 4 || layer == 2 {
+		invalid("FP4 experts need 4 bits, and no fc3")
 	}
 	q.Levels, q.Codes = float4.Levels, codes.Reshape(q.Scales.Dim(0), shape[2].Div(2))
 	if n.Text("quant_type") == "fp4" || n.Int("weights_prepacked", -1) != 1 {

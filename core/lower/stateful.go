@@ -37,6 +37,15 @@ func (n *Node) pastOr(i int, t tensor.DType, shape ...any) ir.Value {
 	return ir.Full(t, checkShape(sym.ShapeOf(shape...)), 0)
 }
 
+// needFloats refuses inputs of other types.
+func (n *Node) needFloats() {
+	for i, input := range n.inputs {
+		if input.Exists() && input.Type.Compute() != tensor.Float32 {
+			invalid("input %d is %v, want floats of at most 32 bits", i, input.Type)
+		}
+	}
+}
+
 // asRows joins the axes of the batch and the length.
 func asRows(x ir.Value) ir.Value {
 	if !x.Exists() {
@@ -46,6 +55,7 @@ func asRows(x ir.Value) ir.Value {
 }
 
 func causalConv(n *Node) []ir.Value {
+	n.needFloats()
 	op := ir.CausalConvOp{Carry: ir.Carry{Transposed: !n.Flag("channels_last", false)}, Dilation: n.Positive("dilation", 1)}
 	turned := func(x ir.Value) ir.Value {
 		if op.Transposed {
@@ -80,7 +90,7 @@ func (n *Node) checkRule(decay, beta int) {
 
 // solve returns the results by heads, and the final state. Query heads that share a state each go through it.
 func (p linearProblem) solve(past ir.Value) (results, final ir.Value) {
-	heads, divides := p.v.Dim(2), func(a, b sym.Dim) bool { return a.AtLeast(1) && b.Mod(a).Equal(0) }
+	heads, divides := p.v.Dim(2), func(a, b sym.Dim) bool { return a.AtLeast(1) && b.AtLeast(1) && b.Mod(a).Equal(0) }
 	if !p.q.Dim(3).Equal(p.k.Dim(3)) || !divides(p.k.Dim(2), heads) || !divides(p.q.Dim(2), heads) && !divides(heads, p.q.Dim(2)) ||
 		p.decay.Exists() && !p.decay.Dim(3).Equal(1) && !p.decay.Dim(3).Equal(p.k.Dim(3)) {
 		invalid("queries %v, keys %v, values %v and the decay don't fit together", p.q.Shape, p.k.Shape, p.v.Shape)
@@ -98,6 +108,7 @@ func (p linearProblem) solve(past ir.Value) (results, final ir.Value) {
 }
 
 func linearAttention(n *Node) []ir.Value {
+	n.needFloats()
 	n.checkRule(4, 5)
 	tokens, keyHeads := n.Ranked(0, 3).Shape[:2], n.Positive("kv_num_heads")
 	split := func(i, heads int) ir.Value {
@@ -135,6 +146,7 @@ func stateAfterToken(_ *Node, t sym.Dim, state, given []ir.Value) (next, emitted
 
 func gatedDeltaNet(n *Node) []ir.Value {
 	const lengthEpsilon = 1e-6
+	n.needFloats()
 	n.checkRule(4, 5)
 	if !n.Has(1) {
 		unsupported("one input for queries, keys and values")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torchvision  # noqa: F401 (it registers torch.ops.torchvision)
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -43,10 +44,9 @@ def spectrogram(x: Tensor) -> Any:
 
 
 def suppress(corners: Tensor, scores: Tensor) -> Any:
-    from torchvision.ops import nms
-
     corners = corners.float().abs()
-    return nms(torch.cat([300 * corners[:, :2], 300 * corners[:, :2] + 80 * corners[:, 2:]], 1), scores.float(), 0.5)
+    boxes = torch.cat([300 * corners[:, :2], 300 * corners[:, :2] + 80 * corners[:, 2:]], 1)
+    return torch.ops.torchvision.nms(boxes, scores.float(), 0.5)
 
 
 Case = tuple[nn.Module, list[Tensor]]

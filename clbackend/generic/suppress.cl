@@ -2,7 +2,9 @@
 // them LOCAL at a time: each work-item compares its box with those already kept, and then with those before it.
 
 #define BOTH (CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
-#define OVERLAPS(p, q) overlaps(ARGS, p.s0, p.s1, p.s2, p.s3, q.s0, q.s1, q.s2, q.s3, limit)
+// Most pairs don't touch, which is quicker to see.
+#define TOUCH(p, q) ((p.s0 < q.s2) & (q.s0 < p.s2) & (p.s1 < q.s3) & (q.s1 < p.s3))
+#define OVERLAPS(p, q) ((TOUCH(p, q) | (limit < 0)) && overlaps(ARGS, p.s0, p.s1, p.s2, p.s3, q.s0, q.s1, q.s2, q.s3, limit))
 
 // A candidate is a score and a number.
 INLINE void order(global int *p, global int *q) {

@@ -61,6 +61,15 @@ def test_fourier_transforms_of_any_length(length, fixed):
         assert_all_match(load(model).run(None, feeds), [np.stack([want.real, want.imag], -1).astype(np.float32)])
 
 
+def test_an_empty_bin_has_a_phase():
+    model = parse("""g (float[1, 4, 1] x) => (float[1, 4] phase) <int64 zero = {0}, int64 one = {1}> {
+        z = DFT(x) real = Gather<axis = 2>(z, zero) imaginary = Gather<axis = 2>(z, one)
+        slope = Div(imaginary, real) phase = Atan(slope)
+    }""")
+    x = np.float32([3, 3, 1, 1]).reshape(1, 4, 1)
+    assert_all_match(load(model).run(None, {"x": x}), [np.angle(np.fft.fft(x[..., 0])).astype(np.float32)])
+
+
 @pytest.mark.parametrize("largest", [0, 1])
 def test_top_k_of_many_with_ties_and_nan(largest):
     x = np.round(noise(3, 20011), 1)

@@ -12,7 +12,7 @@ var elementwiseOps = operators{
 	"Ceil": unary(ir.Ceil), "Floor": unary(ir.Floor), "Round": unary(ir.Round),
 	"Exp": unary(ir.Exp), "Expm1": unary(ir.Expm1), "Log": one(logarithm), "Log1p": unary(ir.Log1p),
 	"Sin": unary(ir.Sin), "Cos": unary(ir.Cos), "Tan": unary(ir.Tan),
-	"Asin": unary(ir.Asin), "Acos": unary(ir.Acos), "Atan": unary(ir.Atan),
+	"Asin": unary(ir.Asin), "Acos": unary(ir.Acos), "Atan": one(arcTangent),
 	"Sinh": unary(ir.Sinh), "Cosh": unary(ir.Cosh), "Tanh": unary(ir.Tanh),
 	"Asinh": unary(ir.Asinh), "Acosh": unary(ir.Acosh), "Atanh": unary(ir.Atanh),
 

@@ -41,6 +41,8 @@ type scope struct {
 	asFloats map[ir.Value]ir.Value
 	// codes holds what values were dequantised from.
 	codes map[ir.Value]codes
+	// spectra lists the results of Fourier transforms.
+	spectra []ir.Value
 }
 
 // lower lowers the nodes that outputs depend on.

@@ -2,6 +2,7 @@ package lower
 
 import (
 	"math"
+	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
@@ -79,7 +80,7 @@ func dft(n *Node) ir.Value {
 	default:
 		y = fourier(signal, period, binsOf(period, onesided), -1)
 	}
-	return y.Move(last-1, axis).Cast(x.Type)
+	return n.asSpectrum(y.Move(last-1, axis).Cast(x.Type))
 }
 
 func binsOf(period sym.Dim, onesided bool) sym.Dim {
@@ -117,7 +118,29 @@ func stft(n *Node) ir.Value {
 	if n.Has(2) {
 		frames = frames.Mul(n.Shaped(2, length).Unsqueeze(1))
 	}
-	return fourier(frames, length, binsOf(length, n.Flag("onesided", true)), -1).Cast(signal.Type)
+	return n.asSpectrum(fourier(frames, length, binsOf(length, n.Flag("onesided", true)), -1).Cast(signal.Type))
+}
+
+func (n *Node) asSpectrum(v ir.Value) ir.Value {
+	n.scope.spectra = append(n.scope.spectra, v.Base())
+	return v
+}
+
+// arcTangent gives an empty bin of a spectrum the phase 0. Exporters write atan2 as the Atan of a Div, and rely on
+// rounding errors to keep that from 0/0. A steady signal's bins are exactly 0 here.
+func arcTangent(n *Node) ir.Value {
+	const mostSteps = 4
+	var fromSpectrum func(v ir.Value, steps int) bool
+	fromSpectrum = func(v ir.Value, steps int) bool {
+		onward := func(input ir.Value) bool { return fromSpectrum(input, steps-1) }
+		return v.Exists() && (slices.Contains(n.scope.spectra, v.Base()) || steps > 0 && v.Base().IsMap() && slices.ContainsFunc(v.Base().Inputs(), onward))
+	}
+	x := n.Input(0)
+	parts := x.Body.Args()
+	if !x.IsMap() || x.Body.Func() != ir.Div || !fromSpectrum(parts[0].Source(), mostSteps) || !fromSpectrum(parts[1].Source(), mostSteps) {
+		return x.Apply(ir.Atan)
+	}
+	return ir.Map(x.Type, x.Shape, func([]ir.Expr) ir.Expr { return ir.Select(parts[0].Equal(0).And(parts[1].Equal(0)), 0, x.Body.Apply(ir.Atan)) })
 }
 
 func melWeightMatrix(n *Node) ir.Value {

@@ -26,7 +26,7 @@ type architecture struct {
 	family                                                             string
 	layers, hidden, mlp, heads, kvHeads, headSize, vocabulary, context int
 	epsilon                                                            float64
-	activation                                                         string
+	activation, activationKey                                          string
 	byLayer                                                            []layer
 
 	tied, qkvBias, outputBias, mlpBias bool
@@ -115,6 +115,9 @@ type config struct {
 	gpt2Keys
 	expertKeys
 	hybridKeys
+
+	// turnsWholeHeads makes RoPE that isn't scaled pass over partial_rotary_factor.
+	turnsWholeHeads bool
 }
 
 // gpt2Keys are those of that family's config.
@@ -163,6 +166,7 @@ func (m *Model) readArchitecture() *architecture {
 		}
 	}
 	c := f.config()
+	c.turnsWholeHeads = !f.partialRope
 	if parseJSON(file, text, c); outer.Tied != nil && outer.Type == "qwen3_5_text" {
 		c.Tied = *outer.Tied
 	}
@@ -184,7 +188,8 @@ func (c *config) architecture(family string) *architecture {
 		family: family, layers: size("num_hidden_layers", c.Layers, maxLayers), hidden: size("hidden_size", c.Hidden, maxSize),
 		mlp: size("intermediate_size", c.MLP, maxSize), heads: size("num_attention_heads", c.Heads, maxSize),
 		vocabulary: size("vocab_size", c.Vocabulary, maxSize), context: size("max_position_embeddings", c.Context, maxSize),
-		epsilon: c.Epsilon, activation: c.Activation, tied: c.Tied, embeddingScale: 1, residualScale: 1, logitScale: 1,
+		epsilon: c.Epsilon, activation: c.Activation, activationKey: "hidden_act", tied: c.Tied,
+		embeddingScale: 1, residualScale: 1, logitScale: 1,
 	}
 	a.kvHeads = size("num_key_value_heads", valueOr(c.KVHeads, a.heads), maxSize)
 	a.headSize = size("head_dim", cmp.Or(c.HeadSize, a.hidden/a.heads), 1<<12)
@@ -215,7 +220,7 @@ func (c *config) architecture(family string) *architecture {
 		unsupported("layer_types has no %s, and at least one such layer is needed", fullLayer)
 	}
 	if !slices.Contains([]string{"silu", "swish", "gelu_new", tanhGELU}, a.activation) {
-		unsupported("hidden_act is %q, and only silu and %s are supported", a.activation, tanhGELU)
+		unsupported("%s is %q, and only silu and %s are supported", a.activationKey, a.activation, tanhGELU)
 	}
 	return a
 }

@@ -12,8 +12,8 @@ type mixture struct {
 	count, chosen, width int
 	// normalised makes the chosen experts' weights add up to 1. biased gives the router and the experts biases.
 	normalised, biased bool
-	// limit, unless it is 0, asks for gpt-oss's SwiGLU, whose inputs it bounds.
-	limit float64
+	// limit, unless it is 0, asks for gpt-oss's SwiGLU, whose inputs it bounds. alpha is its sigmoid's slope.
+	limit, alpha float64
 	// takeTurns says that a tensor with both has a gate's row and then an up projection's, and transposed that it is
 	// [experts, columns, rows]. mxfp4 says that the matrices are stored in that format, in which they stay.
 	takeTurns, transposed, mxfp4 bool
@@ -54,7 +54,6 @@ type expertWeights struct {
 }
 
 func (b *builder) mixExperts(scope, x string) string {
-	const gptOSSAlpha = 1.702
 	e, name := &b.mixture, scope+".experts"
 	scores := b.reshape(name, b.project(scope+".gate", x, e.count, routes, e.biased), -1, e.count)
 	stacks := [2]stack{{e, name, bothProjections, 2 * e.width, b.hidden}, {e, name, downProjection, b.hidden, e.width}}
@@ -66,7 +65,7 @@ func (b *builder) mixExperts(scope, x string) string {
 	})
 	arguments := []any{x, scores, word("activation_type", "swiglu"), integer("k", e.chosen), flag("normalize_routing_weights", e.normalised)}
 	if e.limit > 0 {
-		arguments = append(arguments, number("activation_alpha", gptOSSAlpha), number("activation_beta", 1), number("swiglu_limit", e.limit))
+		arguments = append(arguments, number("activation_alpha", e.alpha), number("activation_beta", 1), number("swiglu_limit", e.limit))
 	}
 	return b.node(w.operator, name, append(arguments, w.arguments...)...)
 }

@@ -20,6 +20,8 @@ type family struct {
 	describe  func(c *config, a *architecture)
 	// otherLayers is what layer_types may have beside full attention, if that isn't a sliding window.
 	otherLayers string
+	// partialRope says that transformers reads partial_rotary_factor even where RoPE isn't scaled.
+	partialRope bool
 }
 
 const gemmaDefaults = `"head_dim": 256, "tie_word_embeddings": true, "hidden_act": "gelu_pytorch_tanh"`
@@ -47,7 +49,7 @@ var families = map[string]family{
 			"num_attention_heads": 8, "num_key_value_heads": 4, "vocab_size": 262208, "max_position_embeddings": 131072,
 			"rope_theta": 1e6, "rope_local_base_freq": 1e4`,
 	},
-	"phi3": {gguf: "phi3", defaults: `"rms_norm_eps": 1e-5`, describe: func(c *config, a *architecture) {
+	"phi3": {gguf: "phi3", partialRope: true, defaults: `"rms_norm_eps": 1e-5`, describe: func(c *config, a *architecture) {
 		windowed(c, a)
 		a.storedStacked = true
 	}},
@@ -75,7 +77,7 @@ var families = map[string]family{
 	"gpt_oss": {
 		gguf: "gpt-oss", translate: translateGPTOSS, names: gptOSSNames, describe: gptOSS,
 		defaults: `"head_dim": 64, "num_key_value_heads": 8, "rms_norm_eps": 1e-5, "rope_theta": 150000, "sliding_window": 128,
-			"attention_bias": true, "num_experts_per_tok": 4, "swiglu_limit": 7`,
+			"attention_bias": true, "num_experts_per_tok": 4, "swiglu_limit": 7, "swiglu_alpha": 1.702`,
 	},
 	"lfm2": {
 		gguf: "lfm2", translate: translateLFM2, names: lfm2Names, describe: lfm2, otherLayers: convLayer,
@@ -83,7 +85,7 @@ var families = map[string]family{
 			"block_auto_adjust_ff_dim": true, "block_ffn_dim_multiplier": 1, "block_multiple_of": 256`,
 	},
 	"qwen3_5_text": {
-		gguf: "qwen35", describe: qwen35, otherLayers: linearLayer,
+		gguf: "qwen35", describe: qwen35, otherLayers: linearLayer, partialRope: true,
 		defaults: `"head_dim": 256, "num_key_value_heads": 4, "partial_rotary_factor": 0.25, "attn_output_gate": true,
 			"full_attention_interval": 4, "linear_conv_kernel_dim": 4, "linear_num_key_heads": 16, "linear_num_value_heads": 32,
 			"linear_key_head_dim": 128, "linear_value_head_dim": 128`,
@@ -106,7 +108,8 @@ func gpt2(c *config, a *architecture) {
 	if !c.Scaled || c.ScaledByLayer {
 		unsupported("scale_attn_weights must be true, and scale_attn_by_inverse_layer_idx false")
 	}
-	a.activation, a.centredNorms, a.learnedPositions, a.ungated = c.gpt2Keys.Activation, true, true, true
+	a.activation, a.activationKey = c.gpt2Keys.Activation, "activation_function"
+	a.centredNorms, a.learnedPositions, a.ungated = true, true, true
 	a.qkvBias, a.outputBias, a.mlpBias, a.storedStacked, a.storedByColumns = true, true, true, true, true
 	clear(a.byLayer)
 }
@@ -128,8 +131,10 @@ func qwen(c *config, a *architecture) {
 func gemma(c *config, a *architecture) {
 	a.qkvBias, a.outputBias = c.AttentionBias, c.AttentionBias
 	a.gainOffset, a.embeddingScale = 1, math.Sqrt(float64(a.hidden))
-	// The first configs say "gelu", and mean the approximation.
-	if a.activation = cmp.Or(c.HiddenActivation, c.Activation); a.activation == "gelu" {
+	if c.HiddenActivation != "" {
+		a.activation, a.activationKey = c.HiddenActivation, "hidden_activation"
+	}
+	if a.activation == "gelu" { // The first configs say that, and mean the approximation.
 		a.activation = tanhGELU
 	}
 }
@@ -143,7 +148,7 @@ func gemma2(c *config, a *architecture) {
 
 func gemma3(c *config, a *architecture) {
 	gemma2(c, a)
-	a.headNorms = true
+	a.headNorms, a.attentionCap = true, 0 // transformers doesn't read attn_logit_softcapping here.
 	local := c.rope(c.RopeParameters.Sliding, nil, c.LocalRopeTheta, a)
 	for i := range a.byLayer {
 		if a.byLayer[i].window > 0 {

@@ -15,6 +15,7 @@ type expertKeys struct {
 	SparseStep   int     `json:"decoder_sparse_step"`
 	DenseLayers  []int   `json:"mlp_only_layers"`
 	SwiGLULimit  float64 `json:"swiglu_limit"`
+	SwiGLUAlpha  float64 `json:"swiglu_alpha"`
 }
 
 // Real models have up to 512 experts, and choose 10.
@@ -78,7 +79,8 @@ func gptOSS(c *config, a *architecture) {
 		invalid("swiglu_limit is %v, want a number above 0", c.SwiGLULimit)
 	}
 	e := &a.mixture
-	e.normalised, e.biased, e.takeTurns, e.transposed, e.limit = true, true, true, true, c.SwiGLULimit
+	e.normalised, e.biased, e.takeTurns, e.transposed = true, true, true, true
+	e.limit, e.alpha = c.SwiGLULimit, c.SwiGLUAlpha
 }
 
 // hybridKeys are those of the configs of models with recurrent layers.

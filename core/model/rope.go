@@ -55,6 +55,9 @@ func (c *config) rope(parameters, scaling *ropeKeys, theta float64, a *architect
 	}
 	keys.Theta, keys.Trained = cmp.Or(keys.Theta, other.Theta, theta), cmp.Or(c.TrainedContext, keys.Trained, other.Trained)
 	width := int(float64(a.headSize) * cmp.Or(keys.RotaryShare, other.RotaryShare, c.RotaryShare, 1))
+	if c.turnsWholeHeads && keys.kind() == "default" {
+		width = a.headSize
+	}
 	if !(keys.Theta > 1) || width < 2 || width > a.headSize || width%2 != 0 {
 		invalid("RoPE can't turn %d of a head's %d elements with a rope_theta of %v", width, a.headSize, keys.Theta)
 	}

@@ -1,7 +1,9 @@
 """Experts and hybrids where they meet the rest of the product, and the configs that are refused."""
 
+import itertools
 import json
 import re
+import time
 
 import numpy as np
 import pytest
@@ -11,10 +13,12 @@ from safetensors.numpy import save_file
 
 import ort_cl
 from checkpoints import pack_checkpoint
+from graphs import reference
 from matching import FP32_MODEL, assert_matches
-from originals import COMMON, FAMILIES, IDS, PROMPT, logits_of, make_model
+from originals import COMMON, FAMILIES, IDS, PROMPT, logits_in, logits_of, make_model
 from ort_cl import errors
 from ort_cl.convert import convert
+from ort_cl.text.grammar import Guide
 
 
 @pytest.mark.parametrize("layout", ["awq", "compressed-tensors"])
@@ -51,17 +55,24 @@ def test_more_requests_than_a_hybrid_has_slots(tmp_path):
         assert_greedy(model, prompt, answer)
 
 
-def test_a_hybrid_follows_a_regex(tmp_path):
-    model, letters = make_model("lfm2"), sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+@pytest.mark.parametrize("family", ["lfm2", "qwen3_5_text"])
+def test_a_hybrid_follows_a_schema_when_its_masks_come_late(tmp_path, monkeypatch, family):
+    """A step that ran ahead of its mask would be taken back, which recurrent state can't be."""
+    model, letters = make_model(family), sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     model.save_pretrained(tmp_path)
-    vocabulary = {token: i for i, token in enumerate(["<p>", "<s>", "</s>", *letters])}
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
+    names = ["<p>", "<s>", "</s>", *letters]
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({name: i for i, name in enumerate(names)}, []))
     tokenizer.pre_tokenizer, tokenizer.decoder = tokenizers.pre_tokenizers.ByteLevel(), tokenizers.decoders.ByteLevel()
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="</s>").save_pretrained(tmp_path)
+    mask, delays = Guide.mask, itertools.cycle([0, 0, 0.1])
+    monkeypatch.setattr(Guide, "mask", lambda guide: time.sleep(next(delays)) or mask(guide))
     with ort_cl.Generator(tmp_path, precision="fp32") as generator:
-        answer = list(generator.tokens(IDS[:PROMPT], 30, regex="[a-z]{20}"))
-    assert len(answer) == 20
-    assert_greedy(model, IDS[:PROMPT], answer, [i for token, i in vocabulary.items() if re.fullmatch("[a-z]", token)])
+        beside = generator.tokens(IDS[:3], 30, ignore_eos=True)
+        answer = list(generator.tokens(IDS[:PROMPT], 30, json_schema={"type": "string", "pattern": "^[a-z]{20}$"}))
+        assert_greedy(model, IDS[:3], list(beside))
+    assert re.fullmatch('"[a-z]{20}"', "".join(names[token] for token in answer))
+    allowed = [i for i, name in enumerate(names) if re.fullmatch("[a-z]", name)]
+    assert_greedy(model, [*IDS[:PROMPT], answer[0]], answer[1:-1], allowed)
 
 
 def test_a_hybrid_takes_no_draft_model(tmp_path):
@@ -71,12 +82,29 @@ def test_a_hybrid_takes_no_draft_model(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("family", "change"),
+    [
+        ("gpt_oss", {"swiglu_alpha": 5.0}),
+        ("qwen3", {"partial_rotary_factor": 0.5}),
+        ("gemma3_text", {"attn_logit_softcapping": 1.0}),
+    ],
+)
+def test_a_rare_key_means_what_it_does_to_transformers(tmp_path, family, change):
+    model = make_model(family, **change)
+    model.save_pretrained(tmp_path)
+    converted = convert(tmp_path, tmp_path / "converted", "fp32")
+    got = logits_in(reference(converted), converted.parent, len(IDS))
+    assert_matches(got, logits_of(model, IDS, len(IDS)), FP32_MODEL)
+
+
+@pytest.mark.parametrize(
     ("family", "change", "message"),
     [
         ("mixtral", {"model_type": "deepseek_v3"}, 'model_type is "deepseek_v3"'),
         ("mixtral", {"hidden_act": "gelu_new"}, "hidden_act"),
         ("mixtral", {"num_experts_per_tok": 9}, "num_experts_per_tok is 9"),
         ("mixtral", {"quantization_config": {"quant_method": "mxfp4"}}, "only for gpt_oss"),
+        ("gemma2", {"hidden_activation": "relu"}, "hidden_activation"),
         ("llama", {"is_causal": False}, "is_causal"),
         ("llama", {"layer_types": ["conv", "full_attention"]}, 'layer_types has "conv"'),
         ("lfm2", {"layer_types": ["conv", "conv"]}, "layer_types has no full_attention"),

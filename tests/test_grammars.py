@@ -32,6 +32,14 @@ def test_sampled_answers_fit(generator):
     assert ("".join(cut), cut.finish_reason) == ("bbb", "length")
 
 
+def test_text_that_the_tokenizer_would_normalise(tmp_path):
+    write_checkpoint(folder := tmp_path / "model")
+    file, text = folder / "tokenizer.json", "e\N{COMBINING ACUTE ACCENT} x"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"normalizer": {"type": "NFC"}}))
+    with ort_cl.Generator(folder) as generator:
+        assert json.loads("".join(generator.stream("a", json_schema={"const": text}))) == text
+
+
 def test_closing_and_cancelling(generator):
     options = ort_cl.RunOptions()
     closed, cancelled = (generator.tokens([1], regex="b{3000}", run_options=own) for own in (None, options))

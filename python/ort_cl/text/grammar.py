@@ -67,15 +67,22 @@ class Vocabulary:
             name, source = "grammar", str(grammar)
         if len(source) > LONGEST_GRAMMAR:
             raise errors.InvalidArgument(f"{name}: has {len(source):,} characters, and the most is {LONGEST_GRAMMAR:,}")
-        # llguidance tokenises the text that a grammar forces, and would then refuse its own choice of a special token.
-        plain = source.replace("\\", "")
-        if any(marker and marker in plain for marker in self._markers):
+        if not self._can_force(source.replace("\\", "")):
             source = f'%llguidance {{"no_forcing": true}}\n{source}'
         guide = Guide(
             name, llguidance.LLMatcher(self._tokens, source, log_level=0, limits=_LIMITS), self._tokens.eos_tokens
         )
         guide.mask()  # some faults show only now
         return guide
+
+    def _can_force(self, text: str) -> bool:
+        """llguidance tokenises what a grammar forces, and refuses its own tokens if they don't spell just that.
+
+        They don't for a special token's text, or if the tokenizer normalises it or puts a space before it.
+        """
+        if any(marker and marker in text for marker in self._markers):
+            return False
+        return self._tokens.decode_bytes(self._tokens.tokenize_str(text)) == text.encode()
 
 
 class Guide:

@@ -59,6 +59,7 @@ FLOATS = [
     ms("MultiHeadAttention", f(2, 3, 8), f(2, 5, 8), f(2, 5, 8), num_heads=2, unidirectional=1),
     ms("RotaryEmbedding", f(2, 3, 16), [1], f(9, 4), f(9, 4), scale=1.0),
     ms("BiasGelu", f(2, 3, 5), f(5)),
+    ms("GatedAdd", f(2, 3, 5), f(2, 3, 5), f(2, 3, 1)),
     ms("FastGelu", f(2, 3, 5), f(5)),
     ms("Gelu", f(7)),
     ms("QuickGelu", f(7), alpha=1.3),

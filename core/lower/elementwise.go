@@ -33,6 +33,9 @@ var elementwiseOps = operators{
 	"Where":      one(func(n *Node) ir.Value { return n.Input(0).Where(n.Input(1), n.Input(2)) }).takes(3),
 
 	"com.microsoft.BiasAdd": variadic(ir.Add).takes(3),
+	"com.microsoft.GatedAdd": one(func(n *Node) ir.Value {
+		return n.Input(0).Add(n.Input(1).Mul(n.Input(2)))
+	}).takes(4).without("input 3: gate_weight"),
 }
 
 var (

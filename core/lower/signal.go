@@ -140,7 +140,9 @@ func arcTangent(n *Node) ir.Value {
 	if !x.IsMap() || x.Body.Func() != ir.Div || !fromSpectrum(parts[0].Source(), mostSteps) || !fromSpectrum(parts[1].Source(), mostSteps) {
 		return x.Apply(ir.Atan)
 	}
-	return ir.Map(x.Type, x.Shape, func([]ir.Expr) ir.Expr { return ir.Select(parts[0].Equal(0).And(parts[1].Equal(0)), 0, x.Body.Apply(ir.Atan)) })
+	return ir.Map(x.Type, x.Shape, func([]ir.Expr) ir.Expr {
+		return ir.Select(parts[0].Equal(0).And(parts[1].Equal(0)), 0, x.Body.Apply(ir.Atan))
+	})
 }
 
 func melWeightMatrix(n *Node) ir.Value {

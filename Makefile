@@ -15,6 +15,8 @@ PACKAGES := magika==1.0.3 fastembed==0.10.0 piper-tts==1.8.0 faster-whisper==1.2
 # Programs that `ort-cl launch` is tried on, and an ONNX Runtime from before plugins.
 LAUNCHED := sherpa-onnx==2.0.4 onnxruntime-genai==0.18.0 rapidocr==3.10.0 scikit-learn==1.9.1 skl2onnx==1.20.0
 TOO_OLD_ORT_VERSION := 1.22.0
+# What the model families are compared with, and exported by.
+ORIGINALS := torch==2.16.0 transformers==5.27.1 accelerate==1.16.0 onnxruntime-genai==0.18.0 onnx-ir==1.2.0
 # Zig's C compiler links against an older glibc than the machine has.
 WHEEL_TOOLS := auditwheel build patchelf ziglang==0.15.2
 WHEEL_GLIBC := 2.28
@@ -33,11 +35,18 @@ INTEL         := $(if $(filter x86_64,$(shell uname -m)),$(VENV)/.intel)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-exports test-wheel test-devices test-portable test-rusticl test-arm64 test-all lint format bench wheel wheel-windows test-windows library device loader c-tools checkers clean
+.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-families test-exports test-wheel test-devices test-portable test-rusticl test-arm64 test-all lint format bench wheel wheel-windows test-windows library device loader c-tools checkers clean
 # Two runs of pip can't share an environment. Only `test` runs targets side by side, once everything is installed.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
 endif
+
+# Makes the target's folder an environment that has the given packages, and after them those of $(VENV).
+define layered-venv
+$(BIN)/python -m venv --without-pip $(@D)
+$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' >"$$(echo $(@D)/lib/python*/site-packages)/shared.pth"
+$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $(1)
+endef
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -54,7 +63,7 @@ test: device $(INTEL) c-tools $(VENV)/.test ## Run the Go, C and Python tests
 # The GPU overlays' indexing is tested on a CPU runtime that has subgroups.
 ifdef INTEL
 # Intel's also compiles several times faster than PoCL. ORT_CL_LIBRARY=libOpenCL.so.1 tests the installed drivers instead.
-test-nodes test-python test-long test-launch test-serve: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
+test-nodes test-python test-long test-launch test-serve test-families: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 test-go test-python test-long test-devices test-portable test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
 test-go test-devices test-all: export ORT_CL_TEST_TALLY := $(abspath build/tally)
@@ -93,7 +102,7 @@ test-c: device c-tools ## Run the C and C++ tests
 	MAKEFLAGS= ctest --test-dir build/cmake --output-on-failure --no-tests=error
 
 # The workers share what they compile and convert, and it is new for each run of test-python.
-test-python test-long test-serve: export ORT_CL_TEST_CACHE := $(abspath build/test-cache)
+test-python test-long test-serve test-families: export ORT_CL_TEST_CACHE := $(abspath build/test-cache)
 test-python: $(INTEL) device $(VENV)/.test c-tools ## Run the Python tests, the manual's samples among them
 	rm -rf build/test-cache
 	$(PYTEST) -m 'not long'
@@ -124,7 +133,6 @@ test-packages: device ## Run packages from PyPI on ort_cl and on onnxruntime (HE
 	build/packages/bin/pip install --quiet pytest onnx jinja2 safetensors $(PACKAGES)
 	build/packages/bin/python -m pytest tests/packages $(if $(HEAVY),,-m 'not heavy')
 
-# The programs' packages come after the environment's own, which they share.
 test-launch: export ORT_CL_TEST_OLDEST_ORT := $(abspath $(OLDEST_ORT))
 test-launch: export ORT_CL_TEST_TOO_OLD_ORT := $(abspath $(TOO_OLD_ORT))
 test-launch: $(INTEL) device $(VENV)/.test $(OLDEST_ORT) $(TOO_OLD_ORT) build/launch/.installed c-tools ## Run other people's programs under ort-cl launch
@@ -132,10 +140,16 @@ test-launch: $(INTEL) device $(VENV)/.test $(OLDEST_ORT) $(TOO_OLD_ORT) build/la
 
 build/launch/.installed: Makefile $(VENV)/.test
 	@command -v npm >/dev/null || scripts/apt-install nodejs npm
-	$(BIN)/python -m venv --without-pip build/launch
-	$(BIN)/python -c 'import site; print(site.getsitepackages()[0])' >"$$(echo build/launch/lib/python*/site-packages)/shared.pth"
-	build/launch/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $(LAUNCHED)
+	$(call layered-venv,$(LAUNCHED))
 	npm install --prefix build/launch --silent --ignore-scripts onnxruntime-node@1.31.1
+	@touch $@
+
+test-families: $(INTEL) device build/families/.installed ## Compare each model family with transformers, and select kernels for real shapes
+	go test -count 1 ./clbackend -run TestRealShapes -shapes=check
+	build/families/bin/python -m pytest $(PYTEST_FLAGS) tests/families
+
+build/families/.installed: Makefile $(VENV)/.test
+	$(call layered-venv,$(ORIGINALS))
 	@touch $@
 
 test-exports: device ## Export small models with PyTorch and optimum, and check that they are right and fused

@@ -143,7 +143,8 @@ func TestThreadsThatCancelLeaveTheSessionRight(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), patience)
 				inputs := map[string]*device.Value{"x": {Tensor: *ramp(2, 2, 8)}}
 				results, err := s.Run(ctx, inputs, []session.Output{{Name: model.Graph.Outputs[0].Name}})
-				if cancel(); err == nil {
+				cancel()
+				if err == nil {
 					got[thread] = results[0].Data
 				} else if status.CodeOf(err) != status.Cancelled {
 					t.Error(err)

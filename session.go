@@ -204,7 +204,8 @@ func (s *Session) RunTo(ctx context.Context, inputs map[string]*Tensor, outputs 
 	}
 	results = make([]*Tensor, len(outputs))
 	for i, output := range outputs {
-		if results[i] = output.Into; output.Into == nil {
+		results[i] = output.Into
+		if output.Into == nil {
 			results[i] = s.adopt(values[i])
 		} else if wanted[i].Into != output.Into.value && err == nil {
 			err = output.Into.Write(wanted[i].Into.Data)

@@ -86,7 +86,8 @@ func (o *bindingObject) run(ctx context.Context) {
 		}
 	}
 	for i, result := range must(o.session.object.RunTo(ctx, feeds, wanted)) {
-		if name := wanted[i].Name; wanted[i].Into != nil {
+		name := wanted[i].Name
+		if wanted[i].Into != nil {
 			o.results.put(name, o.targets[name].retain())
 		} else {
 			o.results.put(name, shareTensor(result))

@@ -107,7 +107,8 @@ func (a attention) apply(g *graph, q, k, v ir.Value) []ir.Value {
 	for row := range a.batch {
 		starts.SetInt(row, int64(a.past/(row+1)))
 	}
-	if start = ir.Full(tensor.Int32, sym.ShapeOf(1), a.past); a.batch > 1 {
+	start = ir.Full(tensor.Int32, sym.ShapeOf(1), a.past)
+	if a.batch > 1 {
 		start = g.feed(starts, onnx.Dim{Size: a.batch})
 	}
 	appended := func(rows ir.Value) ir.Value {

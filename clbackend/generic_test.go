@@ -138,7 +138,8 @@ func TestVaryingImagesShareKernels(t *testing.T) {
 				one("", "", func(g *graph) ir.Value {
 					return ir.MatMul(g.input(f16, 1, varying(height), varying(2), 1544), g.constant(f16, 0.03, 8, 1544))
 				}).check(t, b)
-				if built = cmp.Or(built, len(b.builder.Sources())); len(b.builder.Sources()) != built {
+				built = cmp.Or(built, len(b.builder.Sources()))
+				if len(b.builder.Sources()) != built {
 					t.Errorf("%d kernels at a height of %d, after %d at the first", len(b.builder.Sources()), height, built)
 				}
 			}

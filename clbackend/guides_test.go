@@ -75,7 +75,8 @@ func TestImagesMustWorkBesideBuffersInOneSlab(t *testing.T) {
 		t.Run(refused, func(t *testing.T) {
 			m := misbehave(t, standin.Settings{"aliasing": refused, "driver": "0.1"})
 			dev := withImagesOf(capabilitiesOf(m.device, options.Limits{}), gpuProfile.device)
-			if dev.PrefersImages = true; !dev.ImagesShareSlabs {
+			dev.PrefersImages = true
+			if !dev.ImagesShareSlabs {
 				t.Skip("this runtime has no 2-D images over buffers")
 			}
 			warnings(t, func() { dev = m.open(t, dev, options.Options{}).capabilities })

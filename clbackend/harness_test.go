@@ -87,7 +87,8 @@ func (p profile) open(t testing.TB) *Backend {
 	if dev.ComputeCapability > 0 {
 		native := real.ComputeCapability >= dev.ComputeCapability
 		needs(t, "NVIDIA overlay", len(overlays) > 0 && opts.Limits == options.Limits{} && (native || real.Has("cl_intel_required_subgroup_size")))
-		if dev.StandIn, dev.IgnoreKernelLimits = !native, true; native {
+		dev.StandIn, dev.IgnoreKernelLimits = !native, true
+		if native {
 			dev.ComputeUnits = real.ComputeUnits
 		}
 	}
@@ -98,7 +99,8 @@ func (p profile) open(t testing.TB) *Backend {
 		tally(t, "fp16", dev.FP16 && !dev.StandIn)
 	}
 	tally(t, "replay="+opts.Replay, opts.Replay != "command_buffer" || real.CommandBuffers != "")
-	if dev.NoPrivateCasts = dev.NoPrivateCasts && can.FP16; dev.Subgroups != "" {
+	dev.NoPrivateCasts = dev.NoPrivateCasts && can.FP16
+	if dev.Subgroups != "" {
 		dev.Subgroups = cmp.Or(can.Subgroups, "CL1.2")
 	}
 	context, err := real.SharedContext()
@@ -217,7 +219,8 @@ func (c testCase) run(t testing.TB, b device.Device) ([]*tensor.Tensor, session.
 		defer inputs[i].Release()
 	}
 	for i, v := range plain {
-		if outputs[i].OnDevice = true; v.Op.Name() == "CacheAppend" {
+		outputs[i].OnDevice = true
+		if v.Op.Name() == "CacheAppend" {
 			outputs[i].Into = inputs[v.Operands[ir.CachePast].Op.(ir.InputOp).Index]
 		}
 	}

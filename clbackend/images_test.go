@@ -145,7 +145,8 @@ func TestImagesThatReadWronglyAreNotUsed(t *testing.T) {
 func TestAutomaticStorage(t *testing.T) {
 	for name, want := range map[string]bool{"mali": true, "adreno": false, "arc": false, "amd": false} {
 		d := *gpus[name]
-		if d.Type, d.Images, d.ImageWidth = "gpu", true, 4096; capabilitiesOf(&d, options.Limits{}).PrefersImages != want {
+		d.Type, d.Images, d.ImageWidth = "gpu", true, 4096
+		if capabilitiesOf(&d, options.Limits{}).PrefersImages != want {
 			t.Errorf("%s prefers images: %v", name, !want)
 		}
 	}
@@ -173,7 +174,8 @@ func TestImagesCountAgainstTheMemoryLimit(t *testing.T) {
 	if _, err := b.AllocImage(600 << 10); status.CodeOf(err) != status.OutOfMemory {
 		t.Errorf("got %v", err)
 	}
-	if image.Release(); b.Counters().Bytes != 0 || b.Counters().ImageBytes != 0 {
+	image.Release()
+	if b.Counters().Bytes != 0 || b.Counters().ImageBytes != 0 {
 		t.Errorf("%+v are left", b.Counters())
 	}
 }

@@ -83,7 +83,8 @@ func TestQuirksFindTheirDevices(t *testing.T) {
 	}
 	h100 := cl.Device{Type: "gpu", Vendor: "NVIDIA Corporation", Name: "NVIDIA H100 80GB HBM3", Platform: "NVIDIA CUDA"}
 	other := h100
-	if other.Name = "NVIDIA GeForce RTX 4090"; !impl.Tested(identityOf(&h100)) || impl.Tested(identityOf(&other)) {
+	other.Name = "NVIDIA GeForce RTX 4090"
+	if !impl.Tested(identityOf(&h100)) || impl.Tested(identityOf(&other)) {
 		t.Error("of NVIDIA's GPUs, only those that the tests run on may skip their checks")
 	}
 }
@@ -138,7 +139,8 @@ func TestEveryFamily(t *testing.T) {
 			unchecked[c.Name] = unchecked[c.Name] || !strings.HasPrefix(c.Name, "generic/")
 		}
 		for _, check := range b.selfTest() {
-			if unchecked[check.Name] = false; check.Problem != "" {
+			unchecked[check.Name] = false
+			if check.Problem != "" {
 				t.Errorf("%s: %s: %s", p.name, check.Name, check.Problem)
 			}
 		}

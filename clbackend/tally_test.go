@@ -22,7 +22,8 @@ func tally(t testing.TB, capability string, present bool) {
 // needs skips a test unless it can use a capability.
 func needs(t testing.TB, capability string, present bool) {
 	t.Helper()
-	if tally(t, capability, present); !present {
+	tally(t, capability, present)
+	if !present {
 		t.Skipf("this device or build lacks %s", capability)
 	}
 }

@@ -60,7 +60,8 @@ func (f *fused) run(ctx context.Context, kernelContext ref) {
 		outputs[i] = session.Output{Name: name, Place: func(shape []int) (into *device.Value, err error) {
 			defer status.Catch(&err)
 			v := outputOf(kernelContext, i, shape)
-			if target := v; !f.canAddress(v, name) {
+			if !f.canAddress(v, name) {
+				target := v
 				v = view{Tensor: *tensor.New(v.Type, v.Shape...), bytes: v.bytes}
 				afterwards = append(afterwards, func() { v.copyTo(target) })
 			}

@@ -198,7 +198,8 @@ func (m *memory) trim(bytes int) {
 //export epAllocator
 func epAllocator(handle C.uintptr_t, memoryInfo ref, result *ref) ref {
 	return enter(func() {
-		if *result = 0; memoryInfo == 0 {
+		*result = 0
+		if memoryInfo == 0 {
 			return
 		}
 		// The options may have moved a session to another device than the one that ORT knows it by.

@@ -25,7 +25,8 @@ func viewOf(raw C.tensor_view) view {
 	checkStatus(raw.status)
 	shape := slices.Clone(unsafe.Slice((*int)(unsafe.Pointer(raw.shape)), raw.rank))
 	v := view{Tensor: tensor.Tensor{Type: elementType(int32(raw._type)), Shape: shape}}
-	switch v.bytes = v.Type.Bytes(v.Len()); {
+	v.bytes = v.Type.Bytes(v.Len())
+	switch {
 	case v.bytes == 0:
 	case bool(raw.on_host):
 		v.Data = at[byte](raw.data, v.bytes)

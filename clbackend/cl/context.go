@@ -50,7 +50,8 @@ func (d *Device) SharedContext() (*Context, error) {
 		if err != nil {
 			return nil, err
 		}
-		if keptContexts.of[d] = fresh; old != nil {
+		keptContexts.of[d] = fresh
+		if old != nil {
 			old.Release()
 		}
 	}

@@ -156,7 +156,8 @@ func describe(owner *platform, handle uintptr) (*Device, error) {
 	case !littleEndian, !hasLongs:
 		return nil, fmt.Errorf("%s is big-endian, or has no 64-bit integers", d.Name)
 	}
-	if p.describeOptional(d); p.err != nil {
+	p.describeOptional(d)
+	if p.err != nil {
 		return nil, p.err
 	}
 	// This query is deprecated, and a driver that has dropped it is still usable.

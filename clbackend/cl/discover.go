@@ -59,7 +59,8 @@ func discover(where places) ([]*Device, error) {
 	defer guardEnvironment()()
 	var s search
 	if where.library != "" {
-		if s.try(where.library, true); len(s.devices) == 0 {
+		s.try(where.library, true)
+		if len(s.devices) == 0 {
 			return nil, status.Errorf(status.NoDevice, "ORT_CL_LIBRARY: %s; correct the variable, or unset it to search the usual places",
 				strings.Join(s.notes, "; "))
 		}

@@ -5,7 +5,8 @@ import "fmt"
 // Locate tells another process how to find the device: an address in its library, and the name of the function there that
 // lists platforms.
 func (d *Device) Locate() (address uintptr, entry string) {
-	if entry = "clGetPlatformIDs"; d.library.exports == nil {
+	entry = "clGetPlatformIDs"
+	if d.library.exports == nil {
 		entry = "clIcdGetPlatformIDsKHR"
 	}
 	return d.library.listPlatforms, entry

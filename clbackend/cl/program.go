@@ -119,7 +119,8 @@ func (p *Program) NewKernel(name string) (*Kernel, error) {
 func (k *Kernel) SetBuffer(i int, b *Buffer) error {
 	var handle uintptr
 	if b != nil {
-		if handle = b.handle; handle == 0 {
+		handle = b.handle
+		if handle == 0 {
 			return b.unavailable(setKernelArg)
 		}
 	}

@@ -66,7 +66,8 @@ func (w *writer) loadPixels(load ir.Expr, lanes []int) []string {
 		if !whole || i%PixelWidth == 0 {
 			pixel = w.variable(TypeName(load.Type(), PixelWidth), fmt.Sprintf(read, pixelAt(operand, base, index)))
 		}
-		if names[i] = component(pixel, PixelWidth, i%PixelWidth); !whole {
+		names[i] = component(pixel, PixelWidth, i%PixelWidth)
+		if !whole {
 			names[i] = w.variable(TypeName(load.Type(), 1), fmt.Sprintf("COMPONENT(%s, %s)", pixel, index))
 		}
 	}

@@ -29,7 +29,8 @@ func (w *writer) joined(e ir.Expr, lanes []int) (stored tensor.DType, ok bool) {
 func (w *writer) loadJoined(e ir.Expr, stored tensor.DType, lanes []int) []string {
 	var pick func(e ir.Expr) string
 	pick = func(e ir.Expr) string {
-		if args := e.Args(); e.Kind() == ir.KindSelect {
+		if e.Kind() == ir.KindSelect {
+			args := e.Args()
 			return fmt.Sprintf("(%s ? %s : %s)", w.values(args[0], lanes)[0], pick(args[1]), pick(args[2]))
 		}
 		pointer, _, _ := w.place(e, lanes)

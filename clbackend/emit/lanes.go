@@ -62,7 +62,8 @@ func (n *analysis) derive(e ir.Expr) facts {
 	result := facts{uniform, 1, false}
 	var args []facts
 	for _, arg := range e.Args() {
-		if args = append(args, n.of(arg)); n.of(arg).spread != uniform {
+		args = append(args, n.of(arg))
+		if n.of(arg).spread != uniform {
 			result.spread = varying
 		}
 	}
@@ -92,7 +93,8 @@ func (n *analysis) arithmetic(f *ir.Func, a, b, result facts) facts {
 	case ir.Mul:
 		result.factor, result.natural = min(a.factor*b.factor, largestFactor), natural
 	case ir.Div:
-		if result.natural = natural; a.natural && together(a, b) {
+		result.natural = natural
+		if a.natural && together(a, b) {
 			result.spread = uniform
 		}
 	case ir.Rem:

@@ -100,7 +100,8 @@ func (k *Kernel) Source(storage Storage) string {
 		values = append(values, fmt.Sprintf("params[first_param + %d]", i))
 	}
 	for _, arg := range k.Arguments(storage) {
-		if parameters = append(parameters, arg.declaration(k)); arg.Kind == State {
+		parameters = append(parameters, arg.declaration(k))
+		if arg.Kind == State {
 			fields, values = fields+"  global int *state;\n  int check;\n", append(values, "state, check")
 		}
 	}

@@ -100,7 +100,8 @@ func (w *writer) values(e ir.Expr, lanes []int) []string {
 				w.names[laneOf{e, needed[j]}] = name
 			}
 		}
-		if names[i] = w.names[key]; spread == consecutive && lane > 0 {
+		names[i] = w.names[key]
+		if spread == consecutive && lane > 0 {
 			names[i] = fmt.Sprintf("(%s + %d)", names[i], lane)
 		}
 	}
@@ -132,7 +133,8 @@ func (w *writer) compute(e ir.Expr, lanes []int) []string {
 	}
 	names := make([]string, len(lanes))
 	for i, lane := range lanes {
-		if names[i] = w.expression(e, lane, operands[i]); len(args) > 0 || e.Kind() == ir.KindFault {
+		names[i] = w.expression(e, lane, operands[i])
+		if len(args) > 0 || e.Kind() == ir.KindFault {
 			names[i] = w.variable(TypeName(e.Type(), 1), names[i])
 		}
 	}

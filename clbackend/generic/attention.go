@@ -53,15 +53,7 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	k.Shared = shared()
 	k.Define(emit.Macros{"ROWS": rows, "KEYS": attentionKeys, "SPLITS": splits, "TEAM": team(), "WIDTH": width})
 	p.Describe(k)
-	appends := rows == p.Group && p.CanAppend()
-	if k.Define(emit.Macros{"APPEND": appends}); appends {
-		p.CountEarlier(k)
-		impl.AppendRows(k, "append_k", p.K, ir.Axes(p.K.Operands[ir.CacheRows].Shape), 4, width)
-		impl.AppendRows(k, "append_v", p.V, ir.Axes(p.V.Operands[ir.CacheRows].Shape), 4, width)
-	}
-	p.LoadQueries(k, width)
-	k.Load("load_k", p.InOrder(p.K), width)
-	k.Load("load_v", p.InOrder(p.V), width)
+	p.LoadAndAppend(k, rows, width)
 	if splits == 1 {
 		p.StoreResults(k, width)
 		return impl.Plan{k}, nil

@@ -59,12 +59,14 @@ func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 
 	// Every work-group repeats a norm, which pays only while that saves a launch that would do as little.
 	norm, normalises := p.Norm()
-	if normalises = normalises && p.FewRows(min(s.tokens, 4)); !normalises {
+	normalises = normalises && p.FewRows(min(s.tokens, 4))
+	if !normalises {
 		norm = impl.Norm{Input: p.A, Finish: ir.Result(impl.Float, 0)}
 	}
 	// A GPU's loads of weights shouldn't wait for the norm, so one that only scales is applied to the sums.
 	gain, late := norm.Gain(p.A.Type)
-	if late = late && normalises && !dev.CPU; late {
+	late = late && normalises && !dev.CPU
+	if late {
 		norm.Finish = ir.Result(impl.Float, 0).Mul(gain)
 	}
 	k.Shared = s.shared(late)

@@ -62,7 +62,8 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	p.DescribeIndex(k)
 	k.Load("load_a", p.A, width)
 	loadWeights(k, p, shortestRun, width)
-	if width = 1; whole {
+	width = 1
+	if whole {
 		width = 4
 	}
 	if tiling.MostSplits == 1 {

@@ -42,7 +42,8 @@ func planReduce(p impl.Problem[ir.ReduceOp], dev impl.Device) (impl.Plan, error)
 
 // vectorise takes floats in vectors of up to that width, in the direction of memory.
 func (r *reduction) vectorise(p impl.Problem[ir.ReduceOp], widest int) {
-	switch r.along = runsAlongMemory(p.Value); {
+	r.along = runsAlongMemory(p.Value)
+	switch {
 	case p.Op.Position != ir.NoPosition || p.Body.Type() != impl.Float:
 	case r.along:
 		r.width = emit.Width(r.terms, widest)
@@ -70,7 +71,8 @@ func (r *reduction) shareOnGPU(p impl.Problem[ir.ReduceOp], dev impl.Device) {
 	// This many vectors side by side are a cache line.
 	const fewestAcross, warp = 8, 32
 	r.vectorise(p, 4)
-	if r.local = dev.WorkGroup(groupSize); r.along {
+	r.local = dev.WorkGroup(groupSize)
+	if r.along {
 		r.lanes = impl.Class(r.terms.Div(max(4/r.width, 2)), 1, r.local, 16)
 		// Lanes that aren't needed to fill the device only add barriers.
 		for count, static := r.outputs.Static(); static && r.lanes > warp && count*r.lanes > 2*fullDevice; {

@@ -181,6 +181,21 @@ func (p Attention) CanAppend() bool {
 	return p.Queries.Is(1) && !p.Mixed && appends(p.K) && appends(p.V)
 }
 
+// LoadAndAppend defines load_q, load_k and load_v, for a kernel that takes so many heads at once. If those are all that
+// share a KV head, and it can append, APPEND is true and it also gets append_k, append_v and count_earlier.
+func (p Attention) LoadAndAppend(k *emit.Kernel, heads, width int) {
+	appends := heads == p.Group && p.CanAppend()
+	k.Define(emit.Macros{"APPEND": appends})
+	if appends {
+		p.CountEarlier(k)
+		AppendRows(k, "append_k", p.K, ir.Axes(p.K.Operands[ir.CacheRows].Shape), 4, width)
+		AppendRows(k, "append_v", p.V, ir.Axes(p.V.Operands[ir.CacheRows].Shape), 4, width)
+	}
+	p.LoadQueries(k, width)
+	k.Load("load_k", p.InOrder(p.K), width)
+	k.Load("load_v", p.InOrder(p.V), width)
+}
+
 // CountEarlier defines count_earlier(ARGS, batch), for a kernel that appends. That many of the batches just before this one
 // hold its sequence's previous tokens, which aren't in the cache yet either. It is below LONGEST_RUN.
 func (p Attention) CountEarlier(k *emit.Kernel) {

@@ -18,7 +18,8 @@ func DescribeRuns(k *emit.Kernel, v ir.Value, uses ir.Uses, state sym.Shape, wid
 	if !carry.Final {
 		k.Store("store", v, v.Shape, width)
 		// Any other reader of the slots might run before this.
-		if final = v.Operands[ir.RecurrentFinal]; !final.IsFinal() || !uses.IsOutput(final) || len(uses.Readers(final)) != 1 {
+		final = v.Operands[ir.RecurrentFinal]
+		if !final.IsFinal() || !uses.IsOutput(final) || len(uses.Readers(final)) != 1 {
 			final = ir.Value{}
 		}
 	}

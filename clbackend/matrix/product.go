@@ -94,7 +94,8 @@ func (u Unit) newProduct(p impl.MatMul, dev impl.Device, operand tensor.DType, l
 			"RESULT": emit.TypeName(p.A.Type, 1), "RESULT_VECTOR": emit.TypeName(p.A.Type, width*p.Op.Parts),
 		})
 	}
-	if describe(k); tiling.MostSplits == 1 {
+	describe(k)
+	if tiling.MostSplits == 1 {
 		p.Describe(k, width)
 		return product{k, tiles[tiling.Tile], nil}, nil
 	}

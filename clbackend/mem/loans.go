@@ -1,6 +1,7 @@
 package mem
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/internal/system"
@@ -45,9 +46,8 @@ func (s *Stage) Return() (err error) {
 			err = s.Queue.Publish(l.slab.Buffer)
 		}
 	}
-	if finished := s.Finish(); err == nil {
-		err = finished
-	}
+	finished := s.Finish()
+	err = cmp.Or(err, finished)
 	for _, l := range s.loans {
 		l.slab.Release()
 	}

@@ -52,7 +52,8 @@ func (a *Allocator) alloc(bytes, width int, create func(bytes int) (*cl.Buffer, 
 		return nil, err
 	}
 	count := func(bytes int) {
-		if a.counts.Bytes += bytes; width > 0 {
+		a.counts.Bytes += bytes
+		if width > 0 {
 			a.counts.ImageBytes += bytes
 		}
 	}
@@ -96,7 +97,8 @@ func (a *Allocator) disown(memory uintptr) {
 	a.lock.Lock()
 	defer a.lock.Unlock()
 	slab := a.adopted[memory]
-	if slab.adoptions--; slab.adoptions == 0 {
+	slab.adoptions--
+	if slab.adoptions == 0 {
 		delete(a.adopted, memory)
 		slab.Buffer.Release()
 	}

@@ -68,7 +68,8 @@ func TestWhatTheCacheIsKeyedOn(t *testing.T) {
 		}
 	}
 	updated := *context.Device
-	if updated.Driver += ".1"; keyOf(&updated, source, "", nil) == keyOf(context.Device, source, "", nil) {
+	updated.Driver += ".1"
+	if keyOf(&updated, source, "", nil) == keyOf(context.Device, source, "", nil) {
 		t.Error("a new driver would be given the old one's binary")
 	}
 }

@@ -154,7 +154,8 @@ func (c *compiler) obituary() error {
 	c.stop()
 	end := "it has ended" // A host that reaps every child leaves no state.
 	if state := c.command.ProcessState; state != nil {
-		if end = state.String(); !crashes.MatchString(end) {
+		end = state.String()
+		if !crashes.MatchString(end) {
 			return status.Errorf(status.DeviceError, "the compiler's process ended: %w (%s), perhaps for lack of memory", errKilled, end)
 		}
 	}

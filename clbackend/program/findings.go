@@ -131,7 +131,8 @@ func (f *Findings) Learn(topic Topic, key string, known func() bool, learn func(
 func (f *Findings) Set(topic Topic, key, value string) {
 	f.lock.Lock()
 	defer f.lock.Unlock()
-	if f.known.Topics[topic][key] = value; f.disk == nil {
+	f.known.Topics[topic][key] = value
+	if f.disk == nil {
 		return
 	}
 	f.merge()

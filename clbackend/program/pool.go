@@ -85,7 +85,8 @@ func attempt(work func() error) (err error) {
 func (p *pool) serve() {
 	for needed := true; needed; {
 		c, err := startCompiler(p.device)
-		if p.noteStart(err); err != nil {
+		p.noteStart(err)
+		if err != nil {
 			return
 		}
 		for idle := false; !idle && c.alive(); {
@@ -99,7 +100,8 @@ func (p *pool) serve() {
 		}
 		c.stop()
 		p.lock.Lock()
-		if needed = p.wanted >= p.running; !needed {
+		needed = p.wanted >= p.running
+		if !needed {
 			p.running--
 		}
 		p.lock.Unlock()
@@ -113,12 +115,14 @@ func (p *pool) noteStart(err error) {
 		p.everWorked = true
 		return
 	}
-	if p.running--; p.running > 0 {
+	p.running--
+	if p.running > 0 {
 		status.Logf(status.Debug, "a compiler's process didn't start: %v", err)
 		return
 	}
 	status.Logf(status.Info, "programs for %s are built in this process, one at a time, because no other can be started: %v", p.device.Name, err)
-	if close(p.broken); p.everWorked {
+	close(p.broken)
+	if p.everWorked {
 		p.broken = make(chan struct{})
 	}
 }

@@ -27,7 +27,8 @@ func TestAFullDiskLeavesNothingBehind(t *testing.T) {
 	if _, said := warned.Load(s.dir); s.load(digest{1}) != nil || len(filesIn(t, s)) != 0 || !said {
 		t.Errorf("the folder holds %v, and a warning is %v", filesIn(t, s), said)
 	}
-	if s.save(digest{1}, []byte("binary")); s.load(digest{1}) == nil {
+	s.save(digest{1}, []byte("binary"))
+	if s.load(digest{1}) == nil {
 		t.Error("the store doesn't work once there is room")
 	}
 }
@@ -46,7 +47,8 @@ func TestAReadOnlyFolderIsStillRead(t *testing.T) {
 	t.Cleanup(func() { succeed(t, os.Chmod(s.dir, 0o700)) })
 	s, err = openStore(filepath.Dir(s.dir))
 	succeed(t, err)
-	if s.save(digest{2}, []byte("another")); string(s.load(digest{1})) != "binary" || len(filesIn(t, s)) != 1 {
+	s.save(digest{2}, []byte("another"))
+	if string(s.load(digest{1})) != "binary" || len(filesIn(t, s)) != 1 {
 		t.Errorf("the folder holds %v", filesIn(t, s))
 	}
 }
@@ -100,7 +102,8 @@ func TestAKilledWriterLeavesWholeFilesOrNone(t *testing.T) {
 			t.Fatalf("read %d bytes: %v", len(got), err)
 		}
 	}
-	if s.save(digest{1}, binary); !bytes.Equal(s.load(digest{1}), binary) {
+	s.save(digest{1}, binary)
+	if !bytes.Equal(s.load(digest{1}), binary) {
 		t.Error("the store doesn't work afterwards")
 	}
 }

@@ -66,7 +66,8 @@ func (c *recorder) follow(last, next device.Frame) {
 // enqueue reports whether it has queued a bound recording's launches. If not, the list must.
 func (c *recorder) enqueue(r *recording, frame device.Frame) (queued bool, err error) {
 	q := r.queue
-	if c.unchanged++; c.buffer == nil && c.unchanged > c.patience && !q.cannotRecord &&
+	c.unchanged++
+	if c.buffer == nil && c.unchanged > c.patience && !q.cannotRecord &&
 		slices.ContainsFunc(c.groups, func(i int) bool { return frame.Params[i] > 0 }) {
 		c.pendingUntil = 0
 		if c.buffer, err = q.cl.Record(func(to *cl.Queue) error { return r.launchAll(to, frame) }); err != nil {
@@ -75,7 +76,8 @@ func (c *recorder) enqueue(r *recording, frame device.Frame) (queued bool, err e
 		}
 	}
 	queued = c.buffer != nil && (c.buffer.Pipelined() || q.finishes >= c.pendingUntil)
-	if c.used.Store(queued); !queued {
+	c.used.Store(queued)
+	if !queued {
 		return false, nil
 	}
 	c.pendingUntil = q.finishes + 1
@@ -86,7 +88,8 @@ func (c *recorder) enqueue(r *recording, frame device.Frame) (queued bool, err e
 }
 
 func (c *recorder) release() {
-	if c.unchanged = 0; c.buffer != nil {
+	c.unchanged = 0
+	if c.buffer != nil {
 		c.buffer.Release()
 		c.buffer = nil
 	}

@@ -87,7 +87,8 @@ func (l *link) add(step device.Step, frame device.Frame, row []int64) {
 }
 
 func (c *persistent) setArguments(i int, l link, r *recording) error {
-	if kernel := kernelOf(c.steps[0]); i == len(c.instances) {
+	if i == len(c.instances) {
+		kernel := kernelOf(c.steps[0])
 		instance, err := kernel.Program.NewKernel(kernel.Name)
 		if err != nil {
 			return err

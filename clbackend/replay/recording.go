@@ -82,7 +82,8 @@ func (r *recording) launchAll(to *cl.Queue, frame device.Frame) error {
 	for _, c := range r.commands {
 		err := c.launch(to, frame)
 		if flushEvery > 0 && to == q.cl && err == nil {
-			if q.unflushed = (q.unflushed + 1) % flushEvery; q.unflushed == 0 {
+			q.unflushed = (q.unflushed + 1) % flushEvery
+			if q.unflushed == 0 {
 				err = to.Flush()
 			}
 		}

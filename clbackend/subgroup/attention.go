@@ -35,15 +35,7 @@ func PlanAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	}
 	k.Define(sizes)
 	p.Describe(k)
-	appends := rows == p.Group && p.CanAppend()
-	if k.Define(emit.Macros{"APPEND": appends}); appends {
-		p.CountEarlier(k)
-		impl.AppendRows(k, "append_k", p.K, ir.Axes(p.K.Operands[ir.CacheRows].Shape), 4, width)
-		impl.AppendRows(k, "append_v", p.V, ir.Axes(p.V.Operands[ir.CacheRows].Shape), 4, width)
-	}
-	p.LoadQueries(k, width)
-	k.Load("load_k", p.InOrder(p.K), width)
-	k.Load("load_v", p.InOrder(p.V), width)
+	p.LoadAndAppend(k, rows, width)
 	k.Store("store_part", parts, parts.Shape, width)
 
 	join := templates.Kernel(dev.WorkGroup(keyGroups*groupTasks), p.Batch.Mul(p.KVHeads*p.Group), "join")

@@ -86,7 +86,8 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	k := newKernel(dev, p.Batch.Mul(p.N.CeilDiv(groupTasks*taskRows)), "matvec")
 	p.Describe(k, 1)
 	norm, normalises := p.Norm()
-	if normalises = normalises && !norm.Center; !normalises {
+	normalises = normalises && !norm.Center
+	if !normalises {
 		norm = impl.Norm{Input: p.A, Finish: ir.Result(impl.Float, 0)}
 	}
 	k.Define(emit.Macros{"TOKENS": p.RowClass(mostTokens), "ROWS": taskRows, "WIDTH": width, "NORM": normalises, "EPSILON": norm.Epsilon})

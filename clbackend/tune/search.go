@@ -166,7 +166,8 @@ func (t *Tuner) search(ctx context.Context, v ir.Value, builtIn, problem string)
 		}
 		var got *tensor.Tensor
 		var took time.Duration
-		if got, took, err = t.attempt(v, c, toBeat); got == nil || want == nil {
+		got, took, err = t.attempt(v, c, toBeat)
+		if got == nil || want == nil {
 			continue
 		}
 		if wrong := trial.Differences(got, want, trial.RoundsToHalf(v)); wrong != nil {

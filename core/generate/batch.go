@@ -114,14 +114,16 @@ func (b *batch) listChoices(spans []span, tiled bool) {
 	for i := range spans {
 		s := &spans[i]
 		end += len(s.tokens)
-		if s.firstChoice = end - s.choices; tiled {
+		s.firstChoice = end - s.choices
+		if tiled {
 			s.firstChoice = len(b.choosing)
 		}
 		for row := end - s.choices; row < end; row++ {
 			b.choosing = append(b.choosing, int32(row))
 		}
 	}
-	if b.sizes[sizeChoices] = int32(end); !tiled {
+	b.sizes[sizeChoices] = int32(end)
+	if !tiled {
 		return
 	}
 	// One choice is the mark of prompts with no single rows among them, which get kernels of their own.

@@ -49,11 +49,13 @@ func (c *cache) grow(s *session.Session, worker *session.Worker, shares int) err
 		}
 		pool.Shape[0] = c.pages
 		old := c.pools[i]
-		if c.pools[i] = pool; old == nil {
+		c.pools[i] = pool
+		if old == nil {
 			continue
 		}
 		err = worker.Queue.Copy(pool.Region, old.Region, old.Bytes())
-		if old.Release(); err != nil {
+		old.Release()
+		if err != nil {
 			return err
 		}
 	}

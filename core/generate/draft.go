@@ -80,8 +80,11 @@ func (g *Generator) draftsFor(r *request) int {
 	}
 	if g.draft != nil {
 		count = min(count, g.draft.context-len(r.Tokens))
-	} else if d.follow(r.Tokens); d.matched < shortestMatch {
-		count = 0
+	} else {
+		d.follow(r.Tokens)
+		if d.matched < shortestMatch {
+			count = 0
+		}
 	}
 	if d.rest > 0 {
 		return 0

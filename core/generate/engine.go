@@ -282,7 +282,8 @@ func (g *Generator) land() {
 		return
 	}
 	for i, part := range s.Parts {
-		if span := s.spans[i]; part.Samples && g.requests[part.Request] != nil {
+		if part.Samples && g.requests[part.Request] != nil {
+			span := s.spans[i]
 			g.commit(part, span, s.choices[span.firstChoice:][:span.choices], s.ranks)
 		}
 	}

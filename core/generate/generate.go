@@ -146,7 +146,8 @@ func (g *Generator) Start(ctx context.Context, prompts [][]int32, sampling Sampl
 		const spread = 0x9e3779b97f4a7c15
 		own, text := sampling, string(bytesOf(prompt))
 		own.Seed += copies[text] * spread
-		if copies[text]++; sampling.RandomSeed {
+		copies[text]++
+		if sampling.RandomSeed {
 			own.Seed = rand.Uint64()
 		}
 		requests[i] = newRequest(prompt, own, &g.rules, g.model.context)

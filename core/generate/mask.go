@@ -52,7 +52,8 @@ func (g *Generator) gatherMasks(s *step) bool {
 	if !slices.ContainsFunc(s.Parts, func(p schedule.Part) bool { return p.Awaited && p.Tentative }) {
 		return false
 	}
-	if g.land(); g.flying.err != nil {
+	g.land()
+	if g.flying.err != nil {
 		return false
 	}
 	patience := ownPatience

@@ -57,7 +57,8 @@ func (g *Generator) afterTracing() {
 	if !g.traced {
 		return
 	}
-	if g.traced = false; g.draft == nil {
+	g.traced = false
+	if g.draft == nil {
 		g.scheduler.Window = g.model.window
 	}
 	g.budgetMemory()

@@ -179,7 +179,8 @@ func readBatch(t *session.Trace, in []ir.Value) tracedBatch {
 	b.runs, b.runOf = list(sizes[sizeRunsAt], sizes[sizeRuns], ir.RunFields), column(rowRun)
 	b.tokens = column(rowToken).Each(func(token ir.Expr) ir.Expr { return ir.Select(token.Less(0), chosen.At(token.Neg().Sub(1)), token) })
 	if tiles, choices := sizes[sizeTiles], sizes[sizeChoices]; !tiles.Equal(0) {
-		if b.paging.Singles = sizes[sizeSingles]; choices.Equal(1) {
+		b.paging.Singles = sizes[sizeSingles]
+		if choices.Equal(1) {
 			b.paging.Singles, choices = sym.Const(0), sym.Const(1)
 		}
 		b.paging.Tiles, b.choosing = list(b.rows.Mul(rowWords), tiles, 2), list(b.rows.Mul(rowWords).Add(tiles.Mul(2)), choices)

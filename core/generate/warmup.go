@@ -33,7 +33,8 @@ func (g *Generator) warmUp(ctx context.Context) (err error) {
 	own, cancel := context.WithCancel(own)
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
-	if g.land(); g.flying.err != nil {
+	g.land()
+	if g.flying.err != nil {
 		g.recover(g.flying, g.flying.err)
 	}
 	for _, r := range g.runners() {

@@ -33,7 +33,8 @@ func (f *frame) each(at, shape []int, visit func(index int)) {
 		f.step++
 		visit(i)
 		for axis := len(at) - 1; axis >= 0; axis-- {
-			if at[axis]++; at[axis] < shape[axis] {
+			at[axis]++
+			if at[axis] < shape[axis] {
 				break
 			}
 			at[axis] = 0

@@ -65,7 +65,8 @@ func (m machine) sizes(shape sym.Shape) []int {
 
 func (m machine) value(v ir.Value) *tensor.Tensor {
 	if m.done[v] == nil {
-		if *m.terms -= primitiveTerms; !v.IsGiven() {
+		*m.terms -= primitiveTerms
+		if !v.IsGiven() {
 			*m.terms -= float64(tensor.Count(m.sizes(v.Shape))) * float64(max(tensor.Count(m.sizes(v.Over)), 1))
 		}
 		if *m.terms < 0 {
@@ -121,7 +122,8 @@ func (m machine) reduce(v ir.Value, op ir.ReduceOp) *tensor.Tensor {
 			}
 			best = next
 		})
-		if f.result = best.Convert(sumType, t); op.Position != ir.NoPosition {
+		f.result = best.Convert(sumType, t)
+		if op.Position != ir.NoPosition {
 			f.result = ir.Scalar{Int: int64(position)}
 		}
 		f.step++

@@ -38,7 +38,8 @@ func Full(t tensor.DType, shape sym.Shape, x any) Value {
 func Axes(shape sym.Shape) []Expr {
 	at := make([]Expr, len(shape))
 	for i, size := range shape {
-		if at[i] = Axis(i); size.Is(1) {
+		at[i] = Axis(i)
+		if size.Is(1) {
 			at[i] = Coord(0)
 		}
 	}

@@ -15,7 +15,8 @@ func SetOrigin(results []Value, origin Origin) {
 		if !v.Exists() || v.IsGiven() || v.Base().origins != nil {
 			return
 		}
-		if v = v.Base(); isResult || !v.isIndexArithmetic() {
+		v = v.Base()
+		if isResult || !v.isIndexArithmetic() {
 			v.origins = []Origin{origin}
 		} else {
 			v.origins = []Origin{}
@@ -39,7 +40,8 @@ func (v Value) Origins(stored func(Value) bool) (origins []Origin) {
 	visit = func(v Value) {
 		seen[v] = true
 		for _, input := range v.inputs {
-			if input = input.Base(); !seen[input] && !stored(input) {
+			input = input.Base()
+			if !seen[input] && !stored(input) {
 				visit(input)
 			}
 		}
@@ -63,11 +65,13 @@ func carryOrigins(order []Value, done map[Value]Value, results []Value) {
 	give = func(v Value, origins []Origin) (taken bool) {
 		// A copy that only keeps an operand out of this kernel may become part of the one before.
 		isCopy := v.Op == MapOp{Stored: true} && v.Body.Kind() == KindLoad
-		if claimed[v], taken = true, alive[v] && !isCopy; taken {
+		claimed[v], taken = true, alive[v] && !isCopy
+		if taken {
 			v.origins = union(origins, v.origins)
 		}
 		for _, input := range v.inputs {
-			if input = input.Base(); !claimed[input] && !input.IsGiven() {
+			input = input.Base()
+			if !claimed[input] && !input.IsGiven() {
 				if input.isIndexArithmetic() && v.Type.IsFloat() {
 					continue
 				}

@@ -120,7 +120,8 @@ func (q Quantised) Weight(t tensor.DType, at ...Expr) Expr {
 	if zero := q.Zero(t, row, block); !zero.Is(0) {
 		weight = weight.Sub(zero)
 	}
-	if weight = weight.Mul(q.Scale(t, row, block)); q.Minimums.Exists() {
+	weight = weight.Mul(q.Scale(t, row, block))
+	if q.Minimums.Exists() {
 		return weight.Sub(q.Minimum(t, row, block))
 	}
 	return weight
@@ -160,7 +161,8 @@ func (v Value) Decoded(at ...Expr) Expr {
 func (v Value) throughCopies(at []Expr) Expr {
 	load := v.Element(at...)
 	for v.IsMap() && v.Body.Kind() == KindLoad && v.Type != tensor.BFloat16 {
-		if load = v.Compute(load.Args()...); load.Kind() != KindLoad {
+		load = v.Compute(load.Args()...)
+		if load.Kind() != KindLoad {
 			break
 		}
 		v = load.Source()

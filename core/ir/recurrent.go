@@ -76,7 +76,8 @@ func recur(op Recurrent, past, like Value, own ...Value) (results, final Value) 
 
 // StateAt returns an element of a slot of the past or of the final slots. shape is a state's.
 func (c Carry) StateAt(slots Value, shape sym.Shape, slot Expr, at ...Expr) (Value, []Expr) {
-	if last := len(at) - 1; c.Transposed {
+	if c.Transposed {
+		last := len(at) - 1
 		shape, at = shape.With(last, shape[last-1]).With(last-1, shape[last]), With(With(at, last, at[last-1]), last-1, at[last])
 	}
 	return slots.Reshape(slots.Dim(0), shape), append([]Expr{slot}, at...)

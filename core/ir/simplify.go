@@ -57,7 +57,8 @@ func foldDims(d exprData) Expr {
 		if !a.AtLeast(0) || !b.AtLeast(1) { // Dims round down, expressions toward zero.
 			return Expr{}
 		}
-		if result = a.Div(b); d.fn == Rem {
+		result = a.Div(b)
+		if d.fn == Rem {
 			result = a.Mod(b)
 		}
 	default:

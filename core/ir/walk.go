@@ -161,7 +161,8 @@ func sortedAfter(known map[Value]Value, outputs []Value) (order []Value) {
 			continue
 		}
 		next := top.pending[0]
-		if top.pending = top.pending[1:]; !seen[next] && !known[next].Exists() {
+		top.pending = top.pending[1:]
+		if !seen[next] && !known[next].Exists() {
 			seen[next], stack = true, append(stack, visit{next, next.Inputs()})
 		}
 	}

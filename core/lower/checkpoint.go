@@ -80,7 +80,8 @@ func dequantizeWords(n *Node) ir.Value {
 		invalid("rows from %d of shape %v don't fit scales of shape %v", first, shape, n.Input(1).Shape)
 	}
 	unpack := func(word, i ir.Expr) ir.Expr {
-		if i = i.Rem(perWord); layout.evensFirst {
+		i = i.Rem(perWord)
+		if layout.evensFirst {
 			i = i.Rem(2).Mul(perWord / 2).Add(i.Div(2))
 		}
 		return word.Cast(tensor.Uint32).Apply(ir.ShiftRight, i.Mul(bits).Cast(tensor.Uint32)).And(1<<bits - 1).Cast(ir.Coordinate)
@@ -90,7 +91,8 @@ func dequantizeWords(n *Node) ir.Value {
 	}
 	q := ir.Quantised{Format: ir.Format{Bits: bits, Block: shape[1].Div(groups).Fix()}, Scales: byGroup(t, byRow(1, rows, groups))}
 	q.Codes = ir.Pack(shape, bits, func(row, column ir.Expr) ir.Expr {
-		if row = row.Add(first); n.Has(3) {
+		row = row.Add(first)
+		if n.Has(3) {
 			column = n.Shaped(3, shape[1]).At(column).Cast(ir.Coordinate).Clamp(0, shape[1].Sub(1))
 		}
 		if layout.rowsShare {

@@ -78,7 +78,8 @@ func (n *Node) scan(inputs []ir.Value, directions string) []ir.Value {
 	axes, backward := n.perAxis("scan_input_axes", count, 0, -onnx.MaxRank), n.perAxis(directions, count, 0, 0)
 	scanned := make([]ir.Value, count)
 	for i, x := range inputs[carried:] {
-		if scanned[i] = x.Move(checkAxis(axes[i], x.Rank()), 0); backward[i] != 0 {
+		scanned[i] = x.Move(checkAxis(axes[i], x.Rank()), 0)
+		if backward[i] != 0 {
 			scanned[i] = scanned[i].Flip(0)
 		}
 		if !scanned[i].Dim(0).Equal(scanned[0].Dim(0)) {
@@ -120,7 +121,8 @@ func batchedScan(n *Node) []ir.Value {
 	for row, length := range lengths {
 		args := make([]ir.Value, len(inputs))
 		for i := range inputs {
-			if args[i] = n.Shaped(1+i, shape[0], n.RankedFrom(1+i, 1).Shape[1:]).Pick(0, row); i >= len(inputs)-count {
+			args[i] = n.Shaped(1+i, shape[0], n.RankedFrom(1+i, 1).Shape[1:]).Pick(0, row)
+			if i >= len(inputs)-count {
 				args[i] = n.Shaped(1+i, shape[:2], n.RankedFrom(1+i, 2).Shape[2:]).Pick(0, row).Slice(0, 0, length)
 			}
 		}

@@ -41,7 +41,8 @@ func einsum(n *Node) ir.Value {
 		x := n.Input(i)
 		labels := checkLength("term "+text, parseLabels(text, func(letters int) int { return x.Rank() - letters }), x.Rank())
 		for axis, label := range labels {
-			if counts[label]++; counts[label] == 1 {
+			counts[label]++
+			if counts[label] == 1 {
 				sizes[label] = x.Dim(axis)
 			}
 			sizes[label], dots = ir.Broadcast(sym.Shape{sizes[label]}, x.Shape[axis:axis+1])[0], max(dots, -int(label))

@@ -49,7 +49,8 @@ func mixtureOfExperts(n *Node) ir.Value {
 		}
 		weights := n.Shaped(2+2*i, experts, n.Ranked(2+2*i, 3).Shape[1:])
 		other := weights.Shape[1:].Count().Div(hidden)
-		if weights = weights.Reshape(other.Mul(experts), hidden); i == 1 {
+		weights = weights.Reshape(other.Mul(experts), hidden)
+		if i == 1 {
 			weights = weights.Reshape(experts*hidden, other)
 		}
 		layers[i] = n.expertLayer(weights, 3+2*i, experts)

@@ -76,7 +76,8 @@ func (c *trial) give(name string, t *tensor.Tensor, form string) {
 	if form == "symbolic" {
 		shape = each(t.Shape, c.scope.Symbol)
 	}
-	if c.inputs[name] = ir.Input(len(c.feeds), t.Type, shape); form == "constant" {
+	c.inputs[name] = ir.Input(len(c.feeds), t.Type, shape)
+	if form == "constant" {
 		c.inputs[name] = ir.Constant(t)
 	}
 	c.feeds, c.text = append(c.feeds, t), c.text+fmt.Sprintf("%s = %s %v %v\n", name, form, t.Type, t.Shape)
@@ -120,7 +121,8 @@ func (d *dice) attribute(name string, allowed []string) *onnx.Attribute {
 	case strings.HasSuffix(name, "shape") || strings.HasSuffix(name, "s") && !strings.HasSuffix(name, "heads") && name != "axis":
 		a.Kind = onnx.KindInts
 	}
-	switch a.Kind = roll(d, a.Kind, a.Kind, a.Kind, a.Kind, a.Kind, a.Kind, onnx.KindInt, onnx.KindInts, onnx.KindFloat, onnx.KindFloats); a.Kind {
+	a.Kind = roll(d, a.Kind, a.Kind, a.Kind, a.Kind, a.Kind, a.Kind, onnx.KindInt, onnx.KindInts, onnx.KindFloat, onnx.KindFloats)
+	switch a.Kind {
 	case onnx.KindInt:
 		a.Int = d.integer()
 	case onnx.KindInts:

@@ -48,7 +48,8 @@ func makeStrings(shape []int, parts func(i int) (first, second string)) *tensor.
 	count := tensor.Count(shape)
 	for i, bytes := 0, 0; i < count; i++ {
 		first, second := parts(i)
-		if bytes += stringHeader + len(first) + len(second); bytes > mostText {
+		bytes += stringHeader + len(first) + len(second)
+		if bytes > mostText {
 			status.Throw(status.OutOfMemory, "its strings would take more than the limit of %d bytes", mostText)
 		}
 	}

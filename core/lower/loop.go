@@ -87,7 +87,8 @@ func (n *Node) unroll(steps int, state, given []ir.Value, step recurrence) (fina
 	var parts [][]ir.Value
 	for i := range steps {
 		var emitted []ir.Value
-		if state, emitted = step(n, sym.Const(i), state, given); i == 0 {
+		state, emitted = step(n, sym.Const(i), state, given)
+		if i == 0 {
 			parts = make([][]ir.Value, len(emitted))
 		}
 		for j, v := range emitted {

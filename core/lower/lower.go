@@ -67,7 +67,8 @@ func (s *scope) lower(nodes []*onnx.Node, constants map[string]*tensor.Tensor, i
 			s.define(source.Outputs[i], v)
 		}
 		for _, name := range source.Reads() {
-			if s.reads[name]--; s.reads[name] == 0 {
+			s.reads[name]--
+			if s.reads[name] == 0 {
 				delete(s.values, name)
 			}
 		}

@@ -73,8 +73,10 @@ func dequantizeLinear(n *Node) ir.Value {
 		along, block := 1, n.Int("block_size", 0)
 		if scale.Rank() == 0 {
 			block = 0
-		} else if along = n.Axis(2, 1); block <= 0 {
-			along = 1 - along
+		} else if block <= 0 {
+			along = 1 - n.Axis(2, 1)
+		} else {
+			along = n.Axis(2, 1)
 		}
 		y = asCodes(x, scale, zero, along, cmp.Or(max(block, 0), x.Dim(along).Fix()), t)
 	}

@@ -114,7 +114,8 @@ func (n *Node) stretchTo(stretches []stretch, sizes sym.Shape) {
 	var common ratio
 	for i, size := range sizes {
 		s := &stretches[i]
-		if s.out, s.exact = size, (ratio{size, s.in}); size.Equal(s.in) {
+		s.out, s.exact = size, (ratio{size, s.in})
+		if size.Equal(s.in) {
 			s.out, s.exact = s.in, ratio{sym.Const(1), sym.Const(1)}
 		}
 		if i == 0 || policy != "stretch" && s.exact.over.Mul(common.under).AtMost(common.over.Mul(s.exact.under)) == (policy == "not_larger") {

@@ -50,7 +50,8 @@ func contribRotaryEmbedding(n *Node) ir.Value {
 		byHeads = splitHeads(x, heads)
 	}
 	var angles rotation
-	if tokens := (sym.Shape{byHeads.Dim(0), byHeads.Dim(2)}); n.HasAttribute("mrope_section") {
+	tokens := sym.Shape{byHeads.Dim(0), byHeads.Dim(2)}
+	if n.HasAttribute("mrope_section") {
 		angles = n.anglesBySection(n.Shaped(1, 3, tokens), width/2)
 	} else {
 		angles = n.rotaryTable(2, tokenPositions(n.Input(1), tokens[0], tokens[1]))

@@ -83,7 +83,8 @@ func gridSample(n *Node) ir.Value {
 			if aligned {
 				place = fraction.Div(2).Mul(size.Sub(1))
 			}
-			if pixel[i] = toCoordinate(place.Apply(ir.Round)); taps > 1 {
+			pixel[i] = toCoordinate(place.Apply(ir.Round))
+			if taps > 1 {
 				below, step := place.Apply(ir.Floor), tap[i].Sub(f.radius-1)
 				distance := place.Sub(below).Sub(place.Like(step)).Abs()
 				pixel[i], weight = toCoordinate(below).Add(step), weight.Like(f.weight(distance)).Mul(weight)

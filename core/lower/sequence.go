@@ -121,17 +121,19 @@ func splitToSequence(n *Node) ir.Value {
 		return n.sequenceOf(splitBy(x, axis, n.Dims(1))...)
 	}
 	if n.Has(1) {
-		if chunk = n.Size(1); !chunk.AtLeast(1) {
+		chunk = n.Size(1)
+		if !chunk.AtLeast(1) {
 			invalid("split is %d, want a positive number", chunk.Example())
 		}
 	}
 	// One kernel cuts every piece, so that the number of pieces may change without compiling again.
 	keep := n.Has(1) || n.Flag("keepdims", true)
 	cut := n.function(func(n *Node, args []ir.Value) []ir.Value {
-		if span := n.dims(args[1]); keep {
+		span := n.dims(args[1])
+		if keep {
 			return []ir.Value{args[0].Slice(axis, span[0], span[1])}
 		}
-		return []ir.Value{args[0].Pick(axis, n.dims(args[1])[0])}
+		return []ir.Value{args[0].Pick(axis, span[0])}
 	})
 	return n.direct(func(m Machine, args []*tensor.Tensor) []*tensor.Tensor {
 		var pieces []*tensor.Tensor

@@ -61,7 +61,8 @@ func dft(n *Node) ir.Value {
 	} else if n.Opset >= 20 {
 		axis = -2
 	}
-	if axis = checkAxis(axis, x.Rank()); axis == last {
+	axis = checkAxis(axis, x.Rank())
+	if axis == last {
 		invalid("the last axis holds the real and imaginary parts, and can't be transformed")
 	}
 	signal, inverse, onesided := x.Move(axis, last-1), n.Flag("inverse", false), n.Flag("onesided", false)

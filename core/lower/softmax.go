@@ -45,7 +45,8 @@ func logSoftmax(x ir.Value, axis int) ir.Value {
 func biasSoftmax(n *Node) ir.Value {
 	rows := asMatrix(n.Input(0), n.Axis(n.Input(0).Rank(), 1))
 	bias := n.Input(1).Reshape(n.Input(1).Shape.Count().Div(rows.Dim(1)), rows.Dim(1))
-	if repeats := rows.Dim(0).Div(bias.Dim(0)); n.Flag("is_inner_broadcast", false) {
+	repeats := rows.Dim(0).Div(bias.Dim(0))
+	if n.Flag("is_inner_broadcast", false) {
 		rows, bias = rows.Reshape(bias.Dim(0), repeats, rows.Dim(1)), bias.Unsqueeze(1)
 	} else {
 		rows = rows.Reshape(repeats, bias.Shape)

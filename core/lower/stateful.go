@@ -101,7 +101,8 @@ func (p linearProblem) solve(past ir.Value) (results, final ir.Value) {
 		q := asRows(p.q).Reshape(p.q.Shape[:2].Count(), p.q.Dim(2).Div(group), group, p.q.Dim(3)).Pick(2, i)
 		parts[i], final = ir.LinearAttention(p.op, past, q, asRows(p.k), asRows(p.v), asRows(p.decay), asRows(p.beta))
 	}
-	if results = parts[0]; group > 1 {
+	results = parts[0]
+	if group > 1 {
 		results = ir.Concat(2, parts...)
 	}
 	return results.Reshape(p.v.Shape.With(2, heads.Mul(group))), final
@@ -163,14 +164,16 @@ func gatedDeltaNet(n *Node) []ir.Value {
 	}
 	p := linearProblem{op: ir.LinearAttentionOp{Carry: ir.Carry{Transposed: true}}, q: split(0), k: split(1), v: split(2)}
 	heads := p.v.Dim(2)
-	if p.op.Scale = n.scoreScale(p.q); n.Flag("qk_l2_norm", false) {
+	p.op.Scale = n.scoreScale(p.q)
+	if n.Flag("qk_l2_norm", false) {
 		p.op.Epsilon = lengthEpsilon
 	}
 	if n.Has(4) {
 		p.decay = n.logDecay(n.Input(4).Widen().Reshape(tokens, heads, n.RankedFrom(4, len(given)+1).Shape[len(given)+1:].Count()))
 	}
 	if n.Has(5) {
-		if p.beta = n.Shaped(5, given, heads).Reshape(tokens, heads); n.Text("beta_activation", "none") == "sigmoid" {
+		p.beta = n.Shaped(5, given, heads).Reshape(tokens, heads)
+		if n.Text("beta_activation", "none") == "sigmoid" {
 			p.beta = p.beta.Each(sigmoid)
 		}
 	}

@@ -14,18 +14,21 @@ func (b *builder) queriesKeysAndValues(scope, x string) (qkv []string, gate stri
 		queries *= 2
 	}
 	matrices := b.projections(scope, ".qkv_proj", []string{".q_proj", ".k_proj", ".v_proj"}, queries, keys, keys)
-	if matrices[2].role = values; !b.headNorms && b.stacks(projection, values) {
+	matrices[2].role = values
+	if !b.headNorms && b.stacks(projection, values) {
 		parts := []part{matrices[0].parts[0], matrices[1].parts[0], matrices[2].parts[0]}
 		return []string{b.linear(matrix{scope: scope + ".qkv_proj", parts: parts, columns: b.hidden}, x, b.qkvBias), "", ""}, ""
 	}
 	qkv = make([]string, len(matrices))
 	for i, m := range matrices {
 		heads := rowsOf(m.parts) / b.headSize
-		if qkv[i] = b.linear(m, x, b.qkvBias); i == 0 && b.gatedAttention {
+		qkv[i] = b.linear(m, x, b.qkvBias)
+		if i == 0 && b.gatedAttention {
 			halves := b.split(m.scope, b.reshape(m.scope, qkv[i], 0, 0, b.heads, 2*b.headSize), b.headSize, b.headSize)
 			qkv[i], gate, heads = halves[0], b.reshape(m.scope+"/gate", halves[1], 0, 0, b.heads*b.headSize), b.heads
 		}
-		if norm := scope + []string{".q_norm", ".k_norm", ""}[i]; b.headNorms && m.role != values {
+		if b.headNorms && m.role != values {
+			norm := scope + []string{".q_norm", ".k_norm", ""}[i]
 			byHead := b.reshape(norm+"/split", qkv[i], 0, 0, heads, b.headSize)
 			qkv[i] = b.reshape(norm+"/join", b.normalise(norm, byHead, b.headSize), 0, 0, heads*b.headSize)
 		}

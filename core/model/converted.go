@@ -163,7 +163,8 @@ func (f checkpointFiller) blocks(m matrix, q quantiser) func(first, count int, i
 			for i, data := range into {
 				rowOf[i] = data[row*len(data)/count : (row+1)*len(data)/count]
 			}
-			if read(first+row, 0, values); !q.row(values, rowOf) {
+			read(first+row, 0, values)
+			if !q.row(values, rowOf) {
 				notFinite(m.scope+".weight", tensor.Float16)
 			}
 		}

@@ -40,7 +40,8 @@ func openDecoder(path string) *onnx.Model {
 	f := &onnx.Function{Operator: onnx.Operator{Domain: ownDomain, Name: "EmbedTokens"}, Nodes: from.Nodes, Opsets: embedding.Opsets}
 	call := &onnx.Node{Name: embeddingGraph, Domain: f.Domain, Op: f.Name}
 	for _, input := range from.Inputs {
-		if f.Inputs, call.Inputs = append(f.Inputs, input.Name), append(call.Inputs, input.Name); !takes(input.Name) {
+		f.Inputs, call.Inputs = append(f.Inputs, input.Name), append(call.Inputs, input.Name)
+		if !takes(input.Name) {
 			into.Inputs = append(into.Inputs, input)
 		}
 	}

@@ -112,13 +112,15 @@ func (s *inPlace) stack(g nodes, of stack) string {
 		w = g.node("DequantizeMXFP4", name, g.initialiser(codes.name, codes.Type, codes.Data, all.rows, of.columns/2),
 			g.initialiser(scales.name, tensor.Float8E8M0, scales.Data, all.rows, of.columns/blockLength), integer("output_dtype", int(s.real)))
 	case fused != nil:
-		if w = s.mapped(g, fused); of.transposed {
+		w = s.mapped(g, fused)
+		if of.transposed {
 			w = g.transpose(name, w, 0, 2, 1)
 		}
 		w = s.widened(g, name, g.reshape(name+"/rows", w, all.rows, of.columns), fused.Type)
 	case s.find(name+".weight") != nil:
 		t := s.get(name + ".weight")
-		if t.want(t.isFloat() || t.blocks != "", "weights", of.count, of.rows, of.columns); t.blocks != "" {
+		t.want(t.isFloat() || t.blocks != "", "weights", of.count, of.rows, of.columns)
+		if t.blocks != "" {
 			w = s.blocks(g, name, t.blocks, t.Data, all.rows, of.columns)
 		} else {
 			w = s.widened(g, name, g.reshape(name+"/rows", s.mapped(g, t), all.rows, of.columns), t.Type)

@@ -136,11 +136,13 @@ func (g *ggufFile) architecture(s *source) *architecture {
 	if value := g.integer(prefix+"attention.value_length", c.HeadSize); value != c.HeadSize {
 		unsupported("%sattention.value_length is %d, and only %d is supported", prefix, value, c.HeadSize)
 	}
-	if g.readExperts(c, prefix); f.otherLayers != "" {
+	g.readExperts(c, prefix)
+	if f.otherLayers != "" {
 		g.readRecurrence(c, prefix, s)
 	}
 	// The files don't say that the two Gemmas of 27B scale their queries by another size.
-	if c.QueryScalar = float64(c.HeadSize); name == "gemma2" && c.Layers == 46 || name == "gemma3_text" && c.Layers == 62 {
+	c.QueryScalar = float64(c.HeadSize)
+	if name == "gemma2" && c.Layers == 46 || name == "gemma3_text" && c.Layers == 62 {
 		c.QueryScalar = float64(c.Hidden / c.Heads)
 	}
 	embedding := s.tensors["token_embd.weight"]

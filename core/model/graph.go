@@ -215,7 +215,8 @@ func (b *builder) finishBlock(scope, update string) string {
 
 // linear multiplies x by a matrix, and adds its bias.
 func (b *builder) linear(m matrix, x string, bias bool) string {
-	if m.input = x; b.observe != nil {
+	m.input = x
+	if b.observe != nil {
 		b.observe(x, m.columns)
 	}
 	y := b.matrix(b.nodes, m).multiply(m.scope, x)
@@ -258,7 +259,8 @@ func (b *builder) activate(scope, x string) string {
 }
 
 func (b *builder) feedForward(scope, x string) string {
-	if up := scope + ".up_proj"; b.ungated {
+	if b.ungated {
+		up := scope + ".up_proj"
 		x = b.activate(scope+".act_fn", b.linear(matrix{scope: up, parts: []part{whole(up, b.mlp)}, columns: b.hidden}, x, b.mlpBias))
 	} else {
 		matrices := b.projections(scope, ".gate_up_proj", []string{".gate_proj", ".up_proj"}, b.mlp, b.mlp)

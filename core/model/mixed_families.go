@@ -108,7 +108,8 @@ type hybridKeys struct {
 // recur gives a mixer to the layers that layer_types doesn't call attention, or without that list, that full doesn't pick.
 func (c *config) recur(a *architecture, m mixer, key string, taps int, full func(layer int) bool) {
 	const mostTaps = 64
-	if a.taps = size(key, taps, mostTaps); taps == 1 {
+	a.taps = size(key, taps, mostTaps)
+	if taps == 1 {
 		unsupported("%s is 1, and a convolution needs at least 2 taps", key)
 	}
 	if c.LayerTypes != nil {
@@ -132,7 +133,8 @@ func translateLFM2(c *config) {
 	if !c.AdjustsWidth {
 		return
 	}
-	if c.MLP = 2 * size("block_ff_dim", c.MLP, maxSize) / 3; c.WidthMultiplier != nil {
+	c.MLP = 2 * size("block_ff_dim", c.MLP, maxSize) / 3
+	if c.WidthMultiplier != nil {
 		unit := size("block_multiple_of", c.WidthUnit, maxSize)
 		c.MLP = (int(min(*c.WidthMultiplier*float64(c.MLP), 2*maxSize)) + unit - 1) / unit * unit
 	}

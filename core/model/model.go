@@ -98,7 +98,8 @@ func (m *Model) open(where, dir string) {
 	m.readCompanions()
 	m.Settings = m.readSettings()
 	if m.Kind == ONNX {
-		if m.Files = append(m.Files, m.Path); exists(embeddingBeside(m.Path)) {
+		m.Files = append(m.Files, m.Path)
+		if exists(embeddingBeside(m.Path)) {
 			m.Files = append(m.Files, embeddingBeside(m.Path))
 		}
 		return

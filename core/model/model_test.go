@@ -37,7 +37,8 @@ func TestFitsHalf(t *testing.T) {
 		for place := range 5 {
 			for value, fits := range map[float64]bool{0: true, -65280: true, 65536: false, -1e30: false, math.NaN(): false} {
 				data := tensor.Of(dtype, []int{5}, 1.99, -1.99, 1.99, 1.99, -1.99)
-				if data.SetFloat(place, value); fitsHalf(dtype, data.Data) != fits {
+				data.SetFloat(place, value)
+				if fitsHalf(dtype, data.Data) != fits {
 					t.Errorf("%v at %d in %v: want %v", value, place, dtype, fits)
 				}
 			}

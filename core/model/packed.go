@@ -55,7 +55,8 @@ func (m *Model) readPacking() packing {
 			refuse("version", version, "gemm in 4 bits")
 		}
 	case "gptq":
-		if p.layout = cmp.Or(q.GPTQ, q.Format, "gptq"); p.layout != "gptq" && p.layout != "gptq_v2" {
+		p.layout = cmp.Or(q.GPTQ, q.Format, "gptq")
+		if p.layout != "gptq" && p.layout != "gptq_v2" {
 			refuse("checkpoint_format", p.layout, "gptq or gptq_v2")
 		}
 	case "compressed-tensors":

@@ -56,7 +56,8 @@ func (b *builder) gatedDeltaNet(scope string, layer int, x string) string {
 	mixed := b.convolve(scope+".conv1d", layer, b.project(scope+".in_proj_qkv", x, 2*keys+width, projection, false), 2*keys+width, "silu")
 	qkv := b.split(scope, mixed, keys, keys, width)
 	for i, name := range []string{scope + "/q", scope + "/k"} {
-		if qkv[i] = b.reshape(name, qkv[i], 0, 0, b.keyHeads, b.keySize); b.keysCycle {
+		qkv[i] = b.reshape(name, qkv[i], 0, 0, b.keyHeads, b.keySize)
+		if b.keysCycle {
 			qkv[i] = b.node("Tile", name, qkv[i], b.integers(name+"/times", 1, 1, b.valueHeads/b.keyHeads, 1))
 		}
 	}

@@ -39,7 +39,8 @@ func parseSafetensors(file string, data []byte) (tensors []*stored) {
 	if err := json.Unmarshal(bytes.TrimRight(data[8:8+length], "\x00"), &header); err != nil {
 		damaged("its header can't be read (%v)", err)
 	}
-	if delete(header, "__metadata__"); len(header) > maxTensors {
+	delete(header, "__metadata__")
+	if len(header) > maxTensors {
 		unsupported("it has %d tensors, and the limit is %d", len(header), maxTensors)
 	}
 	data = data[8+length:]

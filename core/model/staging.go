@@ -43,7 +43,8 @@ func staged(ctx context.Context, out string, fill func(dir string)) {
 	status.Check(os.RemoveAll(dir))
 	status.Check(os.Mkdir(dir, 0o777))
 	fill(dir)
-	if checkEmpty(out); !exists(out) {
+	checkEmpty(out)
+	if !exists(out) {
 		status.Check(os.Rename(dir, out))
 		return
 	}

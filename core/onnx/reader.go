@@ -25,14 +25,16 @@ func newReader(dir string) *reader { return &reader{files: newFiles(dir)} }
 // nest enters a level of nesting, and returns the function that leaves it.
 func (r *reader) nest() func() {
 	r.countEntry()
-	if r.depth++; r.depth > MaxNesting {
+	r.depth++
+	if r.depth > MaxNesting {
 		status.Throw(status.InvalidGraph, "graphs or types are nested deeper than the limit of %d", MaxNesting)
 	}
 	return func() { r.depth-- }
 }
 
 func (r *reader) countEntry() {
-	if r.entries++; r.entries > MaxEntries {
+	r.entries++
+	if r.entries > MaxEntries {
 		status.Throw(status.InvalidGraph, "the model has more than the limit of %d attributes, tensors and types", MaxEntries)
 	}
 }
@@ -172,7 +174,8 @@ func (r *reader) function(message []byte) *Function {
 }
 
 func (r *reader) node(message []byte) *Node {
-	if r.nodes++; r.nodes > MaxNodes {
+	r.nodes++
+	if r.nodes > MaxNodes {
 		status.Throw(status.InvalidGraph, "the model has more than the limit of %d nodes", MaxNodes)
 	}
 	node := &Node{}

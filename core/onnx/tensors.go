@@ -180,7 +180,8 @@ func (r *reader) sparseTensor(message []byte) (name string, dense *tensor.Tensor
 	if bits := values.Type.Bits(); bits == 0 || bits%8 != 0 {
 		status.Throw(status.NotImplemented, "sparse tensors of %v aren't supported", values.Type)
 	}
-	if r.denseBytes += values.Type.Bytes(tensor.Count(shape)); r.denseBytes > MaxDenseBytes {
+	r.denseBytes += values.Type.Bytes(tensor.Count(shape))
+	if r.denseBytes > MaxDenseBytes {
 		status.Throw(status.InvalidGraph, "made dense, the model's sparse tensors pass the limit of %d bytes", MaxDenseBytes)
 	}
 	dense = tensor.New(values.Type, shape...)

@@ -150,7 +150,8 @@ func declaredShape(message []byte) (shape []Dim) {
 				dim.Name = f.text()
 			}
 		}
-		if shape = append(shape, dim); dim.Size >= 0 {
+		shape = append(shape, dim)
+		if dim.Size >= 0 {
 			known = append(known, dim.Size)
 		}
 	}

@@ -40,7 +40,8 @@ func (r Ranges) parse() (list []Range, _ error) {
 		if len(numbers) == 1 {
 			numbers = append(numbers, numbers[0])
 		}
-		if numbers = append(numbers, 1); !valid || len(fields) > 3 || numbers[1] < numbers[0] {
+		numbers = append(numbers, 1)
+		if !valid || len(fields) > 3 || numbers[1] < numbers[0] {
 			return nil, invalid(entry, "names with a size above 0, or FIRST:LAST, or FIRST:LAST:STEP, as in batch=1:8,width=32:640:32")
 		}
 		list = append(list, Range{strings.TrimSpace(name), numbers[0], numbers[1], numbers[2]})

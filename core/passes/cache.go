@@ -34,7 +34,8 @@ func AppendToCaches(outputs []ir.Value, caches []Cache) []ir.Value {
 		return appended[c.Present].Slice(2, 0, v.Dim(2)).Cast(v.Type)
 	})
 	for _, c := range caches {
-		if present := outputs[c.Present]; !appended[c.Present].Exists() {
+		if !appended[c.Present].Exists() {
+			present := outputs[c.Present]
 			passOver(present, "read from the cache", "it isn't its past followed by new rows")
 			appended[c.Present] = c.with(present.Slice(2, c.Past, present.Dim(2).Sub(c.Past)))
 		}

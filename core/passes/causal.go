@@ -39,7 +39,8 @@ func causalWindow(v ir.Value, position sym.Dim) (window int, causal bool) {
 	if m.past != position || start.Exists() && elementOf(start) != ir.Coord(position) || !start.Exists() && !hides(future) {
 		return 0, false
 	}
-	if window = v.Op.(ir.AttentionOp).Window; window == 0 {
+	window = v.Op.(ir.AttentionOp).Window
+	if window == 0 {
 		window = m.window(comparisons)
 	}
 	visible := m.all.upTo(m.own)

@@ -25,7 +25,8 @@ func settleCompared(outputs []ir.Value) []ir.Value {
 		measured[old] = from(measured) || old.Type.IsFloat() && !old.IsMap() && !old.IsConstant()
 		way, leads := ways[old]
 		fork := leads && way.count > 1 && way.crosses && measured[old]
-		if forked[old] = fork || leads && from(forked); !passesOn(old) || !leads && !decides(old) {
+		forked[old] = fork || leads && from(forked)
+		if !passesOn(old) || !leads && !decides(old) {
 			return v
 		}
 		v = v.WithLoads(func(source ir.Value, at []ir.Expr) ir.Expr {

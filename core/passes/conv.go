@@ -27,7 +27,8 @@ func convolve(v, x ir.Value) ir.Value {
 // convolveAsProduct multiplies patches by filters. The patches are a Map that the product computes as it loads.
 func convolveAsProduct(op ir.ConvOp, x, filters ir.Value, shape sym.Shape) ir.Value {
 	last := x.Rank() - 1
-	if perLoad := 128 / x.Type.Bits(); op.Groups == 1 && !isOnePixel(x) {
+	if op.Groups == 1 && !isOnePixel(x) {
+		perLoad := 128 / x.Type.Bits()
 		x, filters = padChannels(x, perLoad), padChannels(filters, perLoad)
 	}
 	x, channels := stored(x), filters.Dim(last)

@@ -39,7 +39,8 @@ func fuseMaps(outputs []ir.Value) []ir.Value {
 func fitsArguments(v ir.Value) bool {
 	count := 0
 	for _, input := range v.Inputs() {
-		if count++; input.Base().Op == (ir.MapOp{Inline: true}) && !v.IsMap() {
+		count++
+		if input.Base().Op == (ir.MapOp{Inline: true}) && !v.IsMap() {
 			count += len(input.Base().Inputs())
 		}
 	}
@@ -87,7 +88,8 @@ func isRepeatable(v ir.Value, readers []ir.Value) bool {
 		if size, static := load.Source().Shape.Count().Static(); static && size <= fewNumbers && load.Type().IsFloat() {
 			continue
 		}
-		if tensors++; load.Source().Shape.Count().Example()*smallShare > count || !load.Source().Shape.Static() {
+		tensors++
+		if load.Source().Shape.Count().Example()*smallShare > count || !load.Source().Shape.Static() {
 			large++
 		}
 	}

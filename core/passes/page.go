@@ -28,7 +28,8 @@ func Page(outputs []ir.Value, past sym.Dim, pools map[ir.Value]ir.Value, paging 
 				cannotPage("an attention reads something other than a KV cache")
 			}
 			window, causal := causalWindow(old, past)
-			if op.Window = window; !causal {
+			op.Window = window
+			if !causal {
 				cannotPage("an attention's mask isn't just causal, with or without a sliding window")
 			}
 			attended := paging.Attend(op, v.Operands[ir.AttentionQ].Swap(0, 2), keys, values).WithSink(v.Operands[ir.AttentionSink])

@@ -16,7 +16,8 @@ type pattern func(ir.Expr) bool
 // opened returns the first step of e that computes something, or its load of a primitive that isn't a Map.
 func opened(e ir.Expr) ir.Expr {
 	for {
-		switch e = moved(e); {
+		e = moved(e)
+		switch {
 		case e.Kind() == ir.KindLoad && e.Source().IsMap():
 			e = e.Source().Compute(e.Args()...)
 		case e.Kind() == ir.KindCast && e.Args()[0].Type() == tensor.Float32 && (e.Target() == tensor.Float16 || e.Target() == tensor.BFloat16):
@@ -45,7 +46,8 @@ func moved(e ir.Expr) ir.Expr {
 // apply matches f of its arguments, in either order if that makes no difference.
 func apply(f *ir.Func, args ...pattern) pattern {
 	return func(e ir.Expr) bool {
-		if e = opened(e); e.Func() != f {
+		e = opened(e)
+		if e.Func() != f {
 			return false
 		}
 		got := e.Args()
@@ -105,7 +107,8 @@ func scaled(p pattern, factor *float64) pattern {
 // rowsOf matches the load that gives a value of this shape the rows of an Op, each in its own place, and keeps the Op.
 func rowsOf[Op ir.Primitive](shape sym.Shape, kept *ir.Value) pattern {
 	return func(e ir.Expr) bool {
-		if e = opened(e); e.Kind() != ir.KindLoad {
+		e = opened(e)
+		if e.Kind() != ir.KindLoad {
 			return false
 		}
 		*kept = e.Source()
@@ -119,7 +122,8 @@ func rowsOf[Op ir.Primitive](shape sym.Shape, kept *ir.Value) pattern {
 func rowTotal(v ir.Value, combine *ir.Func, term pattern) pattern {
 	last := v.Rank() - 1
 	return func(e ir.Expr) bool {
-		if e = opened(e); e.Kind() != ir.KindLoad || dependsOn(e, last) {
+		e = opened(e)
+		if e.Kind() != ir.KindLoad || dependsOn(e, last) {
 			return false
 		}
 		r := e.Source()
@@ -132,7 +136,8 @@ func rowTotal(v ir.Value, combine *ir.Func, term pattern) pattern {
 func valueOf(shape sym.Shape, e ir.Expr) ir.Value {
 	t := e.Type()
 	if source := e.Source(); source.Exists() {
-		if t = source.Type; slices.Equal(shape, source.Shape) && e == elementOf(source) {
+		t = source.Type
+		if slices.Equal(shape, source.Shape) && e == elementOf(source) {
 			return source
 		}
 	}

@@ -85,7 +85,8 @@ func (s splitter) rows(matrix ir.Value, first, count int) ir.Value {
 			return ir.Expr{}
 		})
 	}
-	if part.Key += t.String(); !s.made[part.Key].Exists() {
+	part.Key += t.String()
+	if !s.made[part.Key].Exists() {
 		s.made[part.Key] = ir.New(ir.Node{Type: t, Shape: part.Recipe.Shape, Op: part})
 	}
 	return s.made[part.Key].Reshape(count, width)

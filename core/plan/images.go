@@ -17,7 +17,8 @@ func (p *Plan) chooseImages(limits device.Images) {
 		operands, room := launch.Operands(), map[bool]int{false: limits.Reads, true: limits.Writes}
 		for j, pixels := range launch.Pixels() {
 			place, writes := p.Steps[i].Places[j], operands[j].Write
-			if room[writes]--; room[writes] < 0 {
+			room[writes]--
+			if room[writes] < 0 {
 				pixels = ir.NoPixels
 			}
 			suits[place] = min(suits[place], pixels)

@@ -19,7 +19,8 @@ func schedule(outputs []ir.Value) []ir.Value {
 			_, appends := input.Op.(ir.CacheAppendOp)
 			switch first := reader[input]; {
 			case !first.Exists():
-				if reader[input] = attention; appends || input.Op == (ir.MapOp{Inline: true}) {
+				reader[input] = attention
+				if appends || input.Op == (ir.MapOp{Inline: true}) {
 					visit(input, attention)
 				}
 			case first != attention:

@@ -97,7 +97,8 @@ func (s *simulation) run(step Step) (chosen [][]int32) {
 	for i, part := range step.Parts {
 		sequences[i] = s.tokensOf(part)
 		for position, hash := range hashes(sequences[i], step.Regime) {
-			if page := part.Pages[position/state.PageTokens]; position >= part.Start {
+			if position >= part.Start {
+				page := part.Pages[position/state.PageTokens]
 				s.cache[[2]int{int(page), position % state.PageTokens}], written[page] = hash, part.Request
 			}
 		}
@@ -144,7 +145,8 @@ func (s *simulation) carry(step Step, part Part, hashes []uint64) {
 		}
 		s.slots[slot] = hashes[part.Start+after-1]
 	}
-	if write(c.To, part.Count); c.Kept > 0 {
+	write(c.To, part.Count)
+	if c.Kept > 0 {
 		write(c.KeptIn, int(c.Kept))
 	}
 }
@@ -273,7 +275,8 @@ func TestARecurrentStateIsReusedFromSnapshots(t *testing.T) {
 	s.drain()
 	for _, c := range []struct{ shared, want int }{{1170, 1168}, {1100, 1088}, {1150, 1088}, {1080, 0}} {
 		r := s.submit(append(slices.Clone(first.Tokens[:c.shared]), 3), 1)
-		if s.drain(); r.Reused != c.want {
+		s.drain()
+		if r.Reused != c.want {
 			t.Errorf("of %d tokens that are the same, %d were reused, want %d", c.shared, r.Reused, c.want)
 		}
 	}

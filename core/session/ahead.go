@@ -116,7 +116,8 @@ func newSweep(ranges []options.Range, declared []onnx.ValueInfo) (*sweep, error)
 		if !used[i] {
 			return nil, status.Errorf(status.InvalidArgument, "%q is given twice, or isn't among the inputs' free dimensions, [%s]", r.Name, quoted(slices.Sorted(maps.Keys(free))))
 		}
-		if w.count *= lengthOf(r); w.count > mostCombinations {
+		w.count *= lengthOf(r)
+		if w.count > mostCombinations {
 			return nil, status.Errorf(status.InvalidArgument, "there are more than %d combinations of sizes; give steps, as in width=32:640:32", mostCombinations)
 		}
 	}
@@ -137,7 +138,8 @@ func (w *sweep) inputs(combination int) []*device.Value {
 	for i, input := range w.declared {
 		v := &device.Value{Tensor: tensor.Tensor{Type: input.Type.Elem}}
 		for axis, at := range w.rangeOf[i] {
-			if v.Shape = append(v.Shape, input.Type.Shape[axis].Size); at >= 0 {
+			v.Shape = append(v.Shape, input.Type.Shape[axis].Size)
+			if at >= 0 {
 				v.Shape[axis] = sizes[at]
 			}
 		}

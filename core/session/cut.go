@@ -28,7 +28,8 @@ func (t *Trace) cut(wanted, live []ir.Value, question bool) *segment {
 		s.work, err = t.run.worker.compile(t.fromSlots(outputs), nil, false)
 		status.Check(err)
 		for i, v := range slices.Concat(computed, shared) {
-			if t.stored[v] = t.nextSlot(outputs[i].Type, v.Shape); outputs[i].Type != v.Type {
+			t.stored[v] = t.nextSlot(outputs[i].Type, v.Shape)
+			if outputs[i].Type != v.Type {
 				t.stored[v] = ir.Zip(v.Type, func(x ...ir.Expr) ir.Expr { return x[0] }, t.stored[v])
 			}
 		}
@@ -68,10 +69,12 @@ func (t *Trace) sharedWith(computed, live []ir.Value) (shared []ir.Value) {
 	}
 	var visit func(v ir.Value)
 	visit = func(v ir.Value) {
-		if v = v.Base(); seen[v] || t.stored[v].Exists() {
+		v = v.Base()
+		if seen[v] || t.stored[v].Exists() {
 			return
 		}
-		if seen[v] = true; onTheWay[v] {
+		seen[v] = true
+		if onTheWay[v] {
 			shared = append(shared, v)
 			return
 		}
@@ -97,7 +100,8 @@ func isShapeArithmetic(v ir.Value, decidesSize bool) bool {
 	seen := map[ir.Value]bool{}
 	var isOther func(v ir.Value) bool
 	isOther = func(v ir.Value) bool {
-		if v = v.Base(); seen[v] || v.IsConstant() && !v.InFile() {
+		v = v.Base()
+		if seen[v] || v.IsConstant() && !v.InFile() {
 			return false
 		}
 		seen[v] = true

@@ -79,7 +79,8 @@ func (g *appender) trace(t *Trace, in []ir.Value, model Tracer) ([]ir.Value, err
 		c := passes.Cache{Storage: in[pair.past], Past: past, Present: pair.present, Capacity: in[pair.past].Dim(2)}
 		present, length := outputs[pair.present], sym.Const(0)
 		if c.IsExtendedBy(present) {
-			if length = present.Dim(2); !c.Capacity.AtLeast(length) {
+			length = present.Dim(2)
+			if !c.Capacity.AtLeast(length) {
 				// Growing by a quarter keeps both the copying and the unused memory small.
 				c.Capacity = length.Add(length.Div(4)).Add(64)
 			}

@@ -96,7 +96,8 @@ const mostQueued = 64
 func (m *machine) Run(f lower.Function, args ...*tensor.Tensor) []*tensor.Tensor {
 	w := m.worker
 	status.Check(w.Cancelled())
-	if w.calls++; w.calls%mostQueued == 0 {
+	w.calls++
+	if w.calls%mostQueued == 0 {
 		status.Check(w.Finish())
 	}
 	inputs := make([]*device.Value, len(args))

@@ -216,7 +216,8 @@ func (p *Program) find(r *run, previous *variant, outputs []Output) (*variant, e
 	}
 	p.lock.Lock()
 	defer p.lock.Unlock()
-	if p.variants = slices.DeleteFunc(p.variants, func(other *variant) bool { return other == v }); errors.Is(err, device.ErrReselect) {
+	p.variants = slices.DeleteFunc(p.variants, func(other *variant) bool { return other == v })
+	if errors.Is(err, device.ErrReselect) {
 		return nil, nil
 	}
 	return nil, err

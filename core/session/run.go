@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -51,7 +52,8 @@ func (s *Session) Run(ctx context.Context, inputs map[string]*device.Value, outp
 	})
 	results := make([]*device.Value, len(outputs))
 	for i, output := range filled {
-		if results[i] = output.Into; err != nil && output.Into != outputs[i].Into && output.Place == nil {
+		results[i] = output.Into
+		if err != nil && output.Into != outputs[i].Into && output.Place == nil {
 			output.Into.Release()
 		}
 	}
@@ -86,10 +88,8 @@ func (s *Session) withWorker(ctx context.Context, use func(*Worker) error) (err 
 	}
 	// Queued work may use the caller's memory, so it must end even after a failure.
 	err = worker.attempt(use)
-	if finished := worker.Finish(); err == nil {
-		err = finished
-	}
-	return err
+	finished := worker.Finish()
+	return cmp.Or(err, finished)
 }
 
 func (w *Worker) attempt(use func(*Worker) error) (err error) {

@@ -118,7 +118,8 @@ func (t *Trace) Size(v ir.Value) sym.Dim { return t.Sizes(v, nil)[0] }
 
 // Sizes implements lower.Tracer.
 func (t *Trace) Sizes(v ir.Value, live []ir.Value) sym.Shape {
-	if v = v.Base(); t.answered[v] == nil {
+	v = v.Base()
+	if t.answered[v] == nil {
 		v.Shape.Count().Fix()
 		learnt := t.pass(t.cut([]ir.Value{v}, live, true))
 		for _, answer := range t.run.answers[learnt.start:learnt.end] {

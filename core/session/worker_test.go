@@ -75,7 +75,8 @@ func TestASizeThatChangesNeitherCompilesNorAllocates(t *testing.T) {
 		t.Errorf("a run made %v allocations, and there were %d traces", allocations, traces)
 	}
 	inputs[0].SetInt(0, 1000)
-	if step(); traces != 2 {
+	step()
+	if traces != 2 {
 		t.Errorf("there were %d traces after a guard failed, want 2", traces)
 	}
 }
@@ -94,10 +95,12 @@ func TestThePoolKeepsOnlyWhatTheLastRunUsed(t *testing.T) {
 	}
 	p.recycle()
 	take(4096)
-	if p.recycle(); dev.held != 4096 {
+	p.recycle()
+	if dev.held != 4096 {
 		t.Errorf("%d bytes are held after a run that used 4096", dev.held)
 	}
-	if p.release(); dev.held != 0 {
+	p.release()
+	if dev.held != 0 {
 		t.Errorf("%d bytes are held after release", dev.held)
 	}
 }

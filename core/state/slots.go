@@ -79,7 +79,8 @@ func (p *Pool) findSnapshot(of key, step int) int32 {
 // and the latest are kept.
 func (p *Pool) Begin(t *Table, lasting, step int) bool {
 	p.peakCarriers = max(p.peakCarriers, p.carriers+1)
-	if t.own = p.takeSlot(step); t.own == Spare && t.from > Spare && p.slots[t.from].users == 1 && p.slots[t.from].step != step {
+	t.own = p.takeSlot(step)
+	if t.own == Spare && t.from > Spare && p.slots[t.from].users == 1 && p.slots[t.from].step != step {
 		t.own, p.slots[t.from].key = t.from, key{} // With no other slot, it takes the snapshot over.
 	}
 	if t.own == Spare {
@@ -107,7 +108,8 @@ func (p *Pool) Advance(t *Table, start, end, step int, snapshots bool) Carry {
 	if !snapshots || length <= start {
 		return c
 	}
-	if c.KeptIn = p.takeSlot(step); c.KeptIn != Spare {
+	c.KeptIn = p.takeSlot(step)
+	if c.KeptIn != Spare {
 		c.Kept, p.slots[c.KeptIn].written = int32(length-start), step
 		t.unnamed = append(t.unnamed, snapshot{c.KeptIn, length})
 	}
@@ -123,7 +125,8 @@ func (p *Pool) nameSnapshots(t *Table, tokens []int32) {
 			p.slots[old.slot].key = key{}
 		}
 		if name := t.keyOf(s.length/PageTokens-1, tokens); p.findSnapshot(name, 0) == Spare {
-			if p.slots[s.slot].key = name; s.length != t.lastingLength {
+			p.slots[s.slot].key = name
+			if s.length != t.lastingLength {
 				t.passing = s
 			}
 		}
@@ -135,7 +138,8 @@ func (p *Pool) releaseSlots(t *Table) {
 	if t.own != Spare {
 		p.carriers--
 	}
-	if p.dropSlot(t.own); t.from != t.own {
+	p.dropSlot(t.own)
+	if t.from != t.own {
 		p.dropSlot(t.from)
 	}
 	for _, s := range t.unnamed {

@@ -83,7 +83,8 @@ func (d Dim) Mul(x any) Dim {
 	for _, a := range d.terms() {
 		for _, b := range e.terms() {
 			atoms := slices.Concat(a.atoms, b.atoms)
-			if factors += len(atoms); factors > maxFactors {
+			factors += len(atoms)
+			if factors > maxFactors {
 				status.Throw(status.NotImplemented, "written out, a product of sizes has more than the limit of %d factors", maxFactors)
 			}
 			slices.Sort(atoms)

@@ -133,7 +133,8 @@ func (l *loader) fill(ctx context.Context, values []ir.Value, regions []device.R
 	if changed == nil {
 		asItIs := func(t *tensor.Tensor) (*tensor.Tensor, error) { return t, nil }
 		err := status.Attempt(func() { status.Check(l.upload(ctx, values, regions, asItIs)) })
-		if changed = l.store.checkFiles(); changed == nil {
+		changed = l.store.checkFiles()
+		if changed == nil {
 			return err
 		}
 	}

@@ -35,7 +35,8 @@ func Refresh() {
 	}
 	for name, value := range host {
 		if seen, set := os.LookupEnv(name); !set || seen != value {
-			if _ = os.Setenv(name, value); name == status.LevelVariable {
+			_ = os.Setenv(name, value)
+			if name == status.LevelVariable {
 				status.SetLevelFromEnvironment()
 			}
 		}

@@ -129,7 +129,8 @@ func TestImports(t *testing.T) {
 			return err
 		}
 		for _, spec := range parsed.Imports {
-			if checked++; !permitted(dir, strings.Trim(spec.Path.Value, `"`)) {
+			checked++
+			if !permitted(dir, strings.Trim(spec.Path.Value, `"`)) {
 				t.Errorf("%s may not import %s", name, spec.Path.Value)
 			}
 		}

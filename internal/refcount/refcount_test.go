@@ -28,7 +28,8 @@ func TestDestroysWhenTheLastUserLeaves(t *testing.T) {
 				count.Close()
 			}
 		}
-		if count.Close(); destroyed != 1 {
+		count.Close()
+		if destroyed != 1 {
 			t.Errorf("%s: destroyed %d times", calls, destroyed)
 		}
 	}
@@ -50,7 +51,8 @@ func TestCloseRacesWithUsers(t *testing.T) {
 	}
 	started.Wait()
 	count.Close()
-	if users.Wait(); destroyed.Load() != 1 {
+	users.Wait()
+	if destroyed.Load() != 1 {
 		t.Errorf("destroyed %d times", destroyed.Load())
 	}
 }

@@ -133,7 +133,7 @@ func TestMatrixUnits(t *testing.T) {
 	}, testCase.interpret)
 }
 
-// What all units share is dealt out among them.
+// What all units share is dealt out among them. On NVIDIA's, up to 16 rows of halves would go to nvidia/matvec.
 func TestMatrixTemplates(t *testing.T) {
 	units, levels := unitsHere(t), tensor.Of(f32, []int{16}, 9, -8, 7, -6, 5, -4, 3, -2, 1, 0, -1, 2, -3, 4, -5, 6)
 	withLevels := everyPlane("levels", 19, levels)
@@ -141,8 +141,8 @@ func TestMatrixTemplates(t *testing.T) {
 	cases := []testCase{
 		planeSet{bits: 4, extraBits: 2, block: 16, factors: true}.test("matrix/gemm", 17, 256, 1024),
 		product{dtype: bf16, m: 33, n: 17, k: 40, residual: true}.test("matrix/gemm"),
-		product{dtype: f16, m: 12, n: 20, k: 1064, residual: true}.test("matrix/gemm"),
-		product{dtype: bf16, m: 12, n: 18, k: 64, bits: 8, block: 16, zeros: true}.test("matrix/gemm"),
+		product{dtype: f16, m: 17, n: 20, k: 1064, residual: true}.test("matrix/gemm"),
+		product{dtype: bf16, m: 17, n: 18, k: 64, bits: 8, block: 16, zeros: true}.test("matrix/gemm"),
 		attention{dtype: bf16, batch: 1, heads: 1, kvHeads: 1, size: 136, queries: 18}.test("matrix/attention"),
 		scaledProduct("matrix/int8", 4, 19, 22, 96),
 		withLevels,

@@ -181,10 +181,13 @@ func (p *properties) describeOptional(d *Device) {
 	switch {
 	case d.Has("cl_intel_subgroups"):
 		d.Subgroups = "CL1.2"
-	case !d.Has("cl_khr_subgroups"), strings.HasPrefix(d.Version, "OpenCL 1."):
+	case strings.HasPrefix(d.Version, "OpenCL 1."):
 	case strings.HasPrefix(d.Version, "OpenCL 2."):
-		d.Subgroups = "CL2.0"
-	default:
+		if d.Has("cl_khr_subgroups") {
+			d.Subgroups = "CL2.0"
+		}
+	// Mesa has OpenCL 3.0's subgroups without this extension, which also promises that each makes progress by itself.
+	case d.Has("cl_khr_subgroups"), d.Has("cl_khr_subgroup_shuffle"):
 		d.Subgroups = "CL3.0"
 	}
 	d.describeCommandBuffers()

@@ -1,4 +1,4 @@
-// Package subgroup is the overlay for devices with cl_khr_subgroups or cl_intel_subgroups. A subgroup adds up a row
+// Package subgroup is the overlay for devices with subgroups, Khronos's or Intel's. A subgroup adds up a row
 // by itself, with no local memory and no barrier. The kernels work at whatever size the compiler gives subgroups.
 package subgroup
 

@@ -20,7 +20,7 @@ INLINE float combine(local Shared *shared, float x, bool largest) {
 #define TEAM_MAX(x) combine(shared, x, true)
 #define TEAM_BROADCAST(x, lane) combine(shared, LANE == (lane) ? x : 0, false)
 #else
-#if __OPENCL_C_VERSION__ >= 200
+#if __OPENCL_C_VERSION__ >= 200 && defined(cl_khr_subgroups)
 #pragma OPENCL EXTENSION cl_khr_subgroups : enable
 #endif
 #define LANE ((int)get_sub_group_local_id())

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> None:
             if not args.json:
                 _print_checks(device, checks)
                 for rate in rates:
-                    print(f"   Speed    {rate['name']:18}{rate['value']:9.1f} {rate['unit']:8} {rate['work']}")
+                    print(f"   Speed    {rate['name']:18}{rate['value']:10.2f} {rate['unit']:8} {rate['work']}")
     if args.json:
         print(json.dumps(described, indent=2))
     if failed:

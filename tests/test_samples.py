@@ -28,6 +28,7 @@ NEEDS_SERVER = SAMPLES.pop("serving.md")
 COMMANDS = [(page, line) for page, each in SAMPLES.items() for line in commands_of(each) if "ort-cl serve" not in line]
 
 NOT_RUN = {
+    r"make wheel-windows|py -m pip": "make test-windows builds the wheel, and installs it under Wine",
     r"make (demo|test)\b": ".ci/run runs it",
     r"python3 bench/vision\.py": "it needs PyTorch and an NVIDIA GPU",
 }

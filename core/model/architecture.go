@@ -167,7 +167,8 @@ func (m *Model) readArchitecture() *architecture {
 	}
 	c := f.config()
 	c.turnsWholeHeads = !f.partialRope
-	if parseJSON(file, text, c); outer.Tied != nil && outer.Type == "qwen3_5_text" {
+	parseJSON(file, text, c)
+	if outer.Tied != nil && outer.Type == "qwen3_5_text" {
 		c.Tied = *outer.Tied
 	}
 	packing := m.readPacking()
@@ -176,7 +177,8 @@ func (m *Model) readArchitecture() *architecture {
 		f.translate(c)
 	}
 	a := c.architecture(outer.Type)
-	if a.mixture.mxfp4 = packing.layout == "mxfp4"; a.mixture.mxfp4 && (!a.mixture.takeTurns || a.hidden%blockLength != 0 || a.mixture.width%blockLength != 0) {
+	a.mixture.mxfp4 = packing.layout == "mxfp4"
+	if a.mixture.mxfp4 && (!a.mixture.takeTurns || a.hidden%blockLength != 0 || a.mixture.width%blockLength != 0) {
 		unsupported("quantization_config has the quant_method mxfp4, which is supported only for gpt_oss's experts, in blocks of %d", blockLength)
 	}
 	return a

@@ -163,6 +163,7 @@ func (g *ggufFile) architecture(s *source) *architecture {
 		factors := s.takeFactors("rope_freqs.weight")
 		a.byLayer[0].rope.divide("rope_freqs.weight", factors)
 	}
+	s.splitJoined(a)
 	s.nameInFiles, s.strict = s.ggufName, true
 	has := func(module string) bool { return s.find("model.layers.0."+module+".bias") != nil }
 	a.qkvBias, a.outputBias, a.mlpBias = has("self_attn.q_proj") || has("self_attn.qkv_proj"), has("self_attn.o_proj"), has("mlp.down_proj")

@@ -1,5 +1,7 @@
 """Writes a model of any family as llama.cpp's converter would, with the gguf package's names and keys."""
 
+import itertools
+
 import gguf
 import numpy as np
 
@@ -13,20 +15,33 @@ ARCHITECTURES = {
     "gpt_oss": "gpt-oss",
     "qwen3_5_text": "qwen35",
 }
+JOINED = {
+    "attn_qkv_gate": ["attn_qkv", "attn_gate"],
+    "ssm_beta_alpha": ["ssm_beta", "ssm_alpha"],
+    "attn_qkv": ["attn_q", "attn_k", "attn_v"],
+}
 
 
-def write_as_gguf(model, path, expert_type=None):
-    """expert_type quantises the experts, which must hold numbers that it can represent."""
+def write_as_gguf(model, path, expert_type=None, joined=False):
+    """expert_type quantises the experts, which must hold numbers that it can represent.
+
+    joined makes one tensor of some projections, as later converters do.
+    """
     config = model.config
     name = ARCHITECTURES.get(config.model_type, config.model_type)
     writer, tensors = gguf.GGUFWriter(path, name), dict(_tensors(model, name))
     _describe(writer, config, tensors)
     architecture = next(key for key, value in gguf.MODEL_ARCH_NAMES.items() if value == name)
     names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
+    renamed = {}
     for key, data in tensors.items():
         own = names.get_name(key, (".weight", ".bias"))
         if name in ("gpt-oss", "qwen35") and "post_attention_layernorm" in key:
             own = f"blk.{key.split('.')[2]}.post_attention_norm.weight"
+        renamed[own] = data
+    if joined:
+        _join(renamed, config.num_hidden_layers)
+    for own, data in renamed.items():
         if expert_type and own.endswith("_exps.weight"):
             writer.add_tensor(own, gguf.quantize(data, TYPES[expert_type]), raw_dtype=TYPES[expert_type])
         else:
@@ -36,6 +51,13 @@ def write_as_gguf(model, path, expert_type=None):
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def _join(tensors, layers):
+    for layer, (whole, parts), kind in itertools.product(range(layers), JOINED.items(), ["weight", "bias"]):
+        names = [f"blk.{layer}.{part}.{kind}" for part in parts]
+        if tensors.keys() >= set(names):
+            tensors[f"blk.{layer}.{whole}.{kind}"] = np.concatenate([tensors.pop(name) for name in names])
 
 
 def _tensors(model, architecture):

@@ -62,6 +62,12 @@ def test_gguf(tmp_path, family):
     assert_runs_as(model, write_as_gguf(model, tmp_path / "model.gguf", "MXFP4" if family == "gpt_oss" else None))
 
 
+@pytest.mark.parametrize("family", ["qwen2", "qwen3_5_text"])
+def test_gguf_with_joined_projections(tmp_path, family):
+    model = make_model(family, **AS_GGUF_HAS_IT.get(family, {}))
+    assert_runs_as(model, write_as_gguf(model, tmp_path / "model.gguf", joined=True))
+
+
 @pytest.mark.parametrize("family", WITH_VISION)
 def test_the_text_half_of_a_model_with_vision(tmp_path, family):
     model = make_model(family, vision=True)

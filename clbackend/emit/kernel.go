@@ -4,7 +4,7 @@
 // A template defines run(WITH_ARGS, int group, local Shared *shared). Its functions begin with INLINE, and ITEM is the
 // local id. A function that reaches operands is declared WITH_ARGS and is given ARGS, as every accessor is: they stand
 // for the struct a and for any images, which OpenCL C keeps out of structs. A template's names are private to it, so many
-// kernels can share a program.
+// kernels can share a program. Its struct Shared is generated from Kernel.Shared.
 package emit
 
 import (

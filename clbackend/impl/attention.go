@@ -197,13 +197,12 @@ func (p Attention) LoadAndAppend(k *emit.Kernel, heads, width int) {
 }
 
 // CountEarlier defines count_earlier(ARGS, batch), for a kernel that appends. That many of the batches just before this one
-// hold its sequence's previous tokens, which aren't in the cache yet either. It is below LONGEST_RUN.
+// hold its sequence's previous tokens, which aren't in the cache yet either. It is below LongestRun.
 func (p Attention) CountEarlier(k *emit.Kernel) {
 	earlier := ir.Coord(0)
 	if p.LongestRun() > 1 {
 		earlier = p.paging.Earlier.Load(ir.Axis(0))
 	}
-	k.Define(emit.Macros{"LONGEST_RUN": p.LongestRun()})
 	k.Function("count_earlier", 1, 1, earlier)
 }
 

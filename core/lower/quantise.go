@@ -71,11 +71,12 @@ func dequantizeLinear(n *Node) ir.Value {
 	y := dequantise(x, scale, zero, t)
 	if isWeightMatrix(x, n.Input(1), n.Optional(2)) {
 		along, block := 1, n.Int("block_size", 0)
-		if scale.Rank() == 0 {
+		switch {
+		case scale.Rank() == 0:
 			block = 0
-		} else if block <= 0 {
+		case block <= 0:
 			along = 1 - n.Axis(2, 1)
-		} else {
+		default:
 			along = n.Axis(2, 1)
 		}
 		y = asCodes(x, scale, zero, along, cmp.Or(max(block, 0), x.Dim(along).Fix()), t)

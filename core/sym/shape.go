@@ -73,7 +73,9 @@ func (s Shape) Eval(sizes []int, env Env) []int {
 }
 
 // String shows the sizes in the run being compiled, which are the ones that a user knows.
-func (s Shape) String() string { return s.join(func(d Dim) string { return strconv.Itoa(d.Example()) }) }
+func (s Shape) String() string {
+	return s.join(func(d Dim) string { return strconv.Itoa(d.Example()) })
+}
 
 // Key spells the shape out in symbols. Within a scope, only the same shape has the same key.
 func (s Shape) Key() string { return s.join(Dim.String) }

@@ -130,8 +130,14 @@ func Literal(t tensor.DType, x any) Expr {
 		if t.IsFloat() {
 			return intern(exprData{kind: KindFloat, dtype: t, number: math.Float64bits(x.Float)})
 		}
+		if t == Coordinate && x.Int >= 0 && x.Int < int64(len(smallCoordinates)) {
+			return smallCoordinates[x.Int]
+		}
 		return intern(exprData{kind: KindInt, dtype: t, dim: sym.Const(int(x.Int))})
 	case sym.Dim:
+		if size, static := x.Static(); static && t == Coordinate && size == int(int32(size)) {
+			return Literal(t, size)
+		}
 		return intern(exprData{kind: KindInt, dtype: tensor.Int64, dim: x}).Cast(t)
 	case bool:
 		return Literal(t, truth[int64](x))
@@ -144,6 +150,14 @@ func Literal(t tensor.DType, x any) Expr {
 	}
 	return Literal(t, Scalar{Float: x.(float64)}.Convert(tensor.Float64, t))
 }
+
+// Interning these again and again would slow the loading of large models.
+var smallCoordinates = func() (table [1 << 10]Expr) {
+	for i := range table {
+		table[i] = intern(exprData{kind: KindInt, dtype: Coordinate, dim: sym.Const(i)})
+	}
+	return table
+}()
 
 // Coord returns an int or a Dim as a coordinate.
 func Coord(x any) Expr { return Literal(Coordinate, x) }

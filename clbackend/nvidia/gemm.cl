@@ -35,7 +35,7 @@ INLINE void copy_round(WITH_ARGS, local Shared *shared, int batch, int first_row
 INLINE void load_own_span(WITH_ARGS, Span *span, int first_row, int n, int step) {
   int row = n + WARP * 16 + LANE_PAIR / 2 * 8 + LANE_ROW, k = step * 64 + LANE_PAIR % 2 * SPAN;
   if (step % 2 == 0) prefetch_line((global const ushort *)SCALES + BLOCK_AT(first_row + min(row, N - 1), min(k + 64 * SCALES_AHEAD, K - SPAN)));
-  load_span(ARGS, span, first_row + (N % ROWS == 0 ? row : min(row, N - 1)), min(k, K - SPAN));
+  load_span(ARGS, span, first_row + (N % ROWS == 0 ? row : min(row, N - 1)), min(k, K - SPAN), false);
 }
 
 INLINE void load_weights(WITH_ARGS, local const Stage *stage, const Span *own, uint4 *weights) {

@@ -44,7 +44,7 @@ INLINE void fetch(WITH_ARGS, Step *step, int first_row, int first_tile, int tile
     if (K % CHUNK != 0) vector = min(vector, (uint)K / VECTOR - 1);
     step->weights[load][lower] = load_once(WEIGHTS_AT(n, vector));
 #if BITS
-    load_span(ARGS, &step->spans[lower], n, vector * VECTOR);
+    load_span(ARGS, &step->spans[lower], n, vector * VECTOR, true);
 #endif
   }
 }

@@ -57,10 +57,28 @@ INLINE void copy_async(local uint4 *to, global const uint4 *from, bool present) 
 INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 #define AWAIT_COPIES(pending) asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory")
 
+// Weights that stream through the L2 cache would push out all else, even a large kernel's own code.
+// Copies don't get this hint: CUDA 13's assembler can miscompile cp.async with it, into an illegal instruction.
+INLINE ulong evict_first() {
+  ulong policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+
 INLINE uint4 load_once(global const uint4 *from) {
   uint x, y, z, w;
-  asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from));
+  asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+               : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+               : "l"(from), "l"(evict_first()));
   return (uint4)(x, y, z, w);
+}
+
+INLINE uint load_bytes_once(global const void *from, int count) {
+  uint x;
+  if (count == 1) asm("ld.global.L2::cache_hint.u8 %0, [%1], %2;" : "=r"(x) : "l"(from), "l"(evict_first()));
+  if (count == 2) asm("ld.global.L2::cache_hint.u16 %0, [%1], %2;" : "=r"(x) : "l"(from), "l"(evict_first()));
+  if (count == 4) asm("ld.global.L2::cache_hint.u32 %0, [%1], %2;" : "=r"(x) : "l"(from), "l"(evict_first()));
+  return x;
 }
 
 INLINE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }

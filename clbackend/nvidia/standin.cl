@@ -72,6 +72,9 @@ INLINE void commit_copies() {}
 
 // Loads what won't be needed again soon.
 INLINE uint4 load_once(global const uint4 *from) { return *from; }
+INLINE uint load_bytes_once(global const void *from, int count) {
+  return count == 1 ? *(global const uchar *)from : count == 2 ? *(global const ushort *)from : *(global const uint *)from;
+}
 
 // Orders this work-item's accesses, and those that it has seen, as other work-groups see them.
 INLINE void fence_device() { mem_fence(CLK_GLOBAL_MEM_FENCE); }

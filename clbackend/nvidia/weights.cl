@@ -17,18 +17,21 @@ typedef struct {
   uint scales[SPAN_PAIRS], minimums[SPAN_PAIRS], zeros[SPAN_BLOCKS], high[2];
 } Span;
 
-INLINE void load_span(WITH_ARGS, Span *span, int n, int k) {
+#define FROM(plane, at) (once ? load_bytes_once(plane + (at), sizeof *plane) : plane[at])
+
+// once says that no other work-group will load the same.
+INLINE void load_span(WITH_ARGS, Span *span, int n, int k, bool once) {
   uint at = BLOCK_AT(n, k), pair = SPAN_BLOCKS > 1 ? at / 2 : at;
-  EACH(i, SPAN_PAIRS) span->scales[i] = SCALES[pair + i];
+  EACH(i, SPAN_PAIRS) span->scales[i] = FROM(SCALES, pair + i);
 #if HAS_MINIMUMS
-  EACH(i, SPAN_PAIRS) span->minimums[i] = MINIMUMS[pair + i];
+  EACH(i, SPAN_PAIRS) span->minimums[i] = FROM(MINIMUMS, pair + i);
 #endif
 #if HAS_ZEROS
-  EACH(i, SPAN_BLOCKS) span->zeros[i] = ZEROS[at + i];
+  EACH(i, SPAN_BLOCKS) span->zeros[i] = FROM(ZEROS, at + i);
 #endif
 #if EXTRA_BITS
   uint word = PLACE(n, (uint)k / 32 * EXTRA_BITS, ROW_VECTORS * VECTOR / 32 * EXTRA_BITS, WIDEST_SPAN / 32 * EXTRA_BITS);
-  EACH(i, HIGH_WORDS) span->high[i] = HIGH_BITS[word + i];
+  EACH(i, HIGH_WORDS) span->high[i] = FROM(HIGH_BITS, word + i);
 #endif
 }
 

@@ -16,15 +16,19 @@ typedef FLOATS(WIDTH) Vector;
 #define HEAD(r) (kv_head * GROUP + ROW(r) % GROUP)
 
 INLINE void run(WITH_ARGS, int group, local Shared *shared) {
-  int tiles = CEIL_DIV(QUERIES * GROUP, ROWS), split = group % SPLITS, first_row = group / SPLITS % tiles * ROWS;
-  int kv_head = group / SPLITS / tiles % KV_HEADS, task = group / SPLITS / tiles / KV_HEADS;
+  int split = 0, tile = group;
+#if SPLITS > 1
+  // With few keys only the first splits have work, so they start first.
+  split = group / ALL_TILES, tile = group % ALL_TILES;
+#endif
+  int tiles = CEIL_DIV(QUERIES * GROUP, ROWS), first_row = tile % tiles * ROWS, kv_head = tile / tiles % KV_HEADS, task = tile / tiles / KV_HEADS;
   int batch = find_batch(ARGS, task), cache = find_cache(ARGS, batch), rows = count_queries(ARGS, task) * GROUP;
   int start = load_start(ARGS, batch), column = ITEM % TEAM, slice = ITEM / TEAM;
   int oldest = WINDOW ? max(start + QUERY(0) - WINDOW + 1, 0) : 0, live = CAUSAL ? start + QUERY(ROWS - 1) + 1 : CAPACITY;
   int share = max(CEIL_DIV(live - oldest, SPLITS), KEYS), begin = oldest + split * share;
   int end = first_row < rows ? min(begin + share, live) : begin;
 
-  SHARE(i, ROWS * SIZE / WIDTH) {
+  SHARE(i, begin < end ? ROWS * SIZE / WIDTH : 0) {
     int r = i / (SIZE / WIDTH), d = i % (SIZE / WIDTH);
     shared->queries[r][d] = load_q(ARGS, batch, HEAD(r), QUERY(r), d * WIDTH);
   }

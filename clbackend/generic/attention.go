@@ -58,6 +58,7 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		p.StoreResults(k, width)
 		return impl.Plan{k}, nil
 	}
+	k.Define(emit.Macros{"ALL_TILES": groups})
 	heads := sym.ShapeOf(splits, p.Batch, p.Dim(2))
 	sums, tops, totals := ir.Scratch(impl.Float, heads, p.ValueSize), ir.Scratch(impl.Float, heads), ir.Scratch(impl.Float, heads)
 	k.Store("store_sums", sums, sums.Shape, width)

@@ -53,9 +53,6 @@ func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) 
 	if !dev.CPU {
 		parts, width = dev.WorkGroup(linearParts), 1
 		columns = dev.WorkGroup(linearColumns*parts) / parts
-		if !o[ir.LinearV].Dim(0).AtMost(ir.LongestRun) {
-			columns = impl.CeilDiv(columns, 2) // A compute unit then has two work-groups, and one works while the other waits.
-		}
 	}
 	own, decays, rows, block := impl.CeilDiv(size, 4*parts)*4, 1, linearRows, linearBlock
 	decodes := !dev.CPU && o[ir.LinearV].Dim(0).AtMost(ir.LongestRun)

@@ -31,6 +31,12 @@ func planRows(v ir.Value, dev impl.Device, macros emit.Macros) (impl.Plan, error
 		}
 		local, width = dev.WorkGroup(groupSize), min(width, 4)
 		lanes = impl.Class(shape[1].Div(2*width), 1, local, 16)
+		if areFewRows(shape) {
+			// The device waits for each work-item's loads, so it has only one vector to load.
+			width = emit.Width(shape[1], 8)
+			lanes = impl.Class(shape[1].Div(width), 1, dev.WorkGroup(2*groupSize), 2)
+			local = max(lanes, dev.WorkGroup(groupSize/4))
+		}
 	}
 	k := templates.Kernel(local, shape[0].CeilDiv(local/lanes), "team", "rows")
 	k.Shared = emit.Shared(emit.Float.Field("scratch", local))
@@ -39,4 +45,13 @@ func planRows(v ir.Value, dev impl.Device, macros emit.Macros) (impl.Plan, error
 	k.Load("load", x.Reshape(shape), width)
 	k.Store("store", v, shape, width)
 	return impl.Plan{k}, nil
+}
+
+// areFewRows reports rows of a fixed length that leave most of a GPU idle. It passes over a varying multiple of several
+// heads, which would divide the sizes at a place where no other kernel does, and so cost another compilation.
+func areFewRows(shape sym.Shape) bool {
+	const most = 128
+	_, fixedCount := shape[0].Static()
+	_, fixedLength := shape[1].Static()
+	return fixedLength && (fixedCount || shape[0].Factor() == 1) && shape[0].AtMost(most)
 }

@@ -60,6 +60,10 @@ func TestTuningKeepsTheFastestKernelThatIsRight(t *testing.T) {
 			if !slices.ContainsFunc(b.builder.Sources(), func(source string) bool { return strings.Contains(source, "REPEATS "+step.repeats+"\n") }) {
 				t.Errorf("the variant with %s repeats didn't run", step.repeats)
 			}
+			const released = "test/product float32 1x4x10x40 {1 false 0 0} loads=1"
+			if step.level > 0 && b.findings.Get(program.Tuning, released) == "" {
+				t.Errorf("the result isn't under %q, so those that earlier releases saved wouldn't be found", released)
+			}
 		})
 	}
 }

@@ -58,8 +58,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if args.command in ("generate", "chat") and isinstance(sys.stdin, io.TextIOWrapper) and not sys.stdin.isatty():
         codecs.register_error("stdin", _refuse_input)
         sys.stdin.reconfigure(encoding="utf-8-sig", errors="stdin", newline=None)  # a file from any system
-    if os.name == "nt" and isinstance(sys.stdout, io.TextIOWrapper):  # or a pipe would get the local code page
-        sys.stdout.reconfigure(encoding="utf-8")
+    for stream in (sys.stdout, sys.stderr):  # On Windows, a pipe would get the local code page.
+        if os.name == "nt" and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     try:
         _COMMANDS[args.command].run(args)
     except KeyboardInterrupt:

@@ -100,7 +100,8 @@ def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, str]:
 def bound_socket(family: socket.AddressFamily, address: str, port: int) -> socket.socket:
     # asyncio sends small writes at once only if the protocol is named.
     listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if sys.platform != "win32":  # where it would let two servers have one port
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
         listener.bind((address, port))
     except OSError as error:

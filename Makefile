@@ -196,8 +196,9 @@ wheel-windows: $(BIN)/pip c-tools ## Cross-build the wheel and the C archive for
 	cd build/wheel-windows && cp ../../LICENSE ort_cl && cmake -E tar cf ort_cl-win_amd64.zip --format=zip ort_cl
 	mkdir -p dist && cp build/wheel-windows/*.whl build/wheel-windows/*.zip dist
 
-test-windows: device wheel-windows ## Install those under Wine, try every way in, and run Go's tests (needs micromamba; NODES=1 adds ONNX's)
-	PYTHON=$(BIN)/python scripts/test-windows build/wheel-windows/*.whl build/wheel-windows/*.zip
+test-windows: $(INTEL) device wheel-windows ## Install those under Wine, try every way in, and run Go's tests (needs micromamba; NODES=1 adds ONNX's)
+	OCL_ICD_VENDORS=$${OCL_ICD_VENDORS:-$(abspath $(VENV))/lib/libintelocl.so} PYTHON=$(BIN)/python \
+	  scripts/test-windows build/wheel-windows/*.whl build/wheel-windows/*.zip
 
 library: ## Build build/libort_cl.so, and the loader library beside it
 	capi/build build/libort_cl.so

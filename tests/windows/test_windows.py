@@ -1,7 +1,10 @@
 """The installed wheel on Windows, or under Wine: scripts/test-windows."""
 
 import ctypes
+import http.client
+import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -27,8 +30,9 @@ onnxruntime.set_default_logger_severity(3)
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the reference data is absent")
 
 
-def finished(*command, cwd=None, **variables):
-    done = subprocess.run(command, input="", capture_output=True, encoding="utf-8", env=os.environ | variables, cwd=cwd)
+def finished(*command, cwd=None, input="", **variables):
+    environment = os.environ | variables
+    done = subprocess.run(command, input=input, capture_output=True, encoding="utf-8", env=environment, cwd=cwd)
     assert done.returncode == 0, done.stderr
     return done
 
@@ -159,7 +163,7 @@ def test_launch_puts_a_native_program_on_the_plugin(program):
     assert ON_OPENCL in said
     assert "warning" not in said
     shutil.copy(RUNTIME, home)
-    assert "rename that to onnxruntime_stock.dll" in finished(*launch, PYTHONUTF8="1").stderr
+    assert "rename that to onnxruntime_stock.dll" in finished(*launch).stderr
     (home / "onnxruntime.dll").rename(home / "onnxruntime_stock.dll")
     assert ON_OPENCL in finished(*launch).stderr
 
@@ -184,3 +188,43 @@ def test_the_loaders_exports_have_onnxruntimes_numbers():
 def test_generating():
     question = "What is the capital of France?"
     assert "Paris" in ort_cl_command("generate", os.environ["SMOLLM2"], question, "--temperature", "0", "-n", "10")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "printed"),
+    [
+        (["devices"], "Overlays"),
+        (["run", MATMUL, "--check"], "matches onnxruntime"),
+        (["explain", MATMUL], "generic/"),
+        (["bench", MATMUL], "A run, with its copies"),
+        (["compile", MATMUL, "batch=1:2"], "Built "),
+        (["exec", ROOT / "examples/python/unchanged.py"], f"[[31.0, 42.0]] on {PROVIDER}"),
+    ],
+    ids=["devices", "run", "explain", "bench", "compile", "exec"],
+)
+def test_a_command(arguments, printed):
+    done = finished(COMMAND, *arguments)
+    assert printed in done.stdout + done.stderr
+
+
+@needs_shared
+def test_converting_chatting_and_serving(tmp_path):
+    model, question, greedy = tmp_path / "模型 é", "Où est 東京?", ("--temperature", "0", "-n", "6")
+    ort_cl_command("convert", SHARED / "llm/checkpoint_qwen2", model, "--precision", "fp32")
+    answer = ort_cl_command("generate", model, question, *greedy).strip()
+    assert answer
+    assert finished(COMMAND, "chat", model, *greedy, input=question).stdout.strip() == answer
+
+    # The command's own launcher would leave its Python running when it is ended.
+    serve = [sys.executable, "-m", "ort_cl", "serve", model, "--name", "tiny", "--no-warm-up", "--port"]
+    with subprocess.Popen([*serve, "0"], stdin=subprocess.PIPE, stderr=subprocess.PIPE) as server:
+        try:
+            port = next(found for line in server.stderr if (found := re.search(rb":(\d+)/v1", line)))[1].decode()
+            messages = [{"role": "user", "content": question}]
+            body = json.dumps({"model": "tiny", "messages": messages, "temperature": 0, "max_tokens": 6})
+            client = http.client.HTTPConnection("127.0.0.1", int(port))
+            client.request("POST", "/v1/chat/completions", body, {"Content-Type": "application/json"})
+            assert json.load(client.getresponse())["choices"][0]["message"]["content"].strip() == answer
+            assert b"can't listen" in subprocess.run([*serve, port], input=b"", capture_output=True, timeout=200).stderr
+        finally:
+            server.kill()

@@ -84,7 +84,9 @@ func TestLargeModelsTakeSeveralFiles(t *testing.T) {
 	convert := func() *onnx.Model {
 		m := must(Open(config, "", Choice{}))
 		defer m.Close()
-		return must(onnx.Open(must(m.Convert(t.Context(), t.TempDir(), Conversion{Random: true}))))
+		converted := must(onnx.Open(must(m.Convert(t.Context(), t.TempDir(), Conversion{Random: true}))))
+		t.Cleanup(converted.Close)
+		return converted
 	}
 	whole := convert()
 	defer func(usual int) { fileBytes = usual }(fileBytes)

@@ -269,6 +269,7 @@ def test_the_context_limit(folder):
         ([[1]], {"temperature": math.nan}, "must be finite"),
         ([[1]], {"top_k": -1}, "top_k: got -1"),
         ([[1]], {"logit_bias": {320: 1}}, "logit_bias: token 320"),
+        ([[1]], {"logit_bias": dict.fromkeys(range(320), -math.inf)}, "forbids every token"),
         ([[1]], {"logprobs": 21}, "logprobs is 21"),
     ],
 )

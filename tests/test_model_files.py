@@ -112,6 +112,9 @@ def test_an_adapter_is_never_partly_ignored(checkpoint):
     save_file(load_file(file) | {"base_model.model.model.norm.weight": np.ones(64, np.float32)}, file)
     with pytest.raises(errors.NotImplemented, match=r"model\.norm\.weight"):
         ort_cl.Generator(checkpoint)
+    pack_checkpoint(checkpoint, "awq", rng)
+    with pytest.raises(errors.NotImplemented, match="can't be merged into a quantised checkpoint"):
+        ort_cl.Generator(checkpoint)
 
 
 @pytest.mark.parametrize("family", ["llama", pytest.param("qwen2", marks=pytest.mark.long)])

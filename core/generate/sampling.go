@@ -56,6 +56,7 @@ func (s Sampling) check(vocabulary int) error {
 			return status.Errorf(status.InvalidArgument, "%s is %g; it must be finite, and %s", setting.name, setting.value, setting.want)
 		}
 	}
+	forbidden := 0
 	for token, bias := range s.LogitBias {
 		if token < 0 || int(token) >= min(vocabulary, mostTokens) {
 			return status.Errorf(status.InvalidArgument, "logit_bias: token %d is outside the vocabulary of %d", token, vocabulary)
@@ -63,6 +64,12 @@ func (s Sampling) check(vocabulary int) error {
 		if !(bias <= largest) {
 			return status.Errorf(status.InvalidArgument, "logit_bias: token %d has %g; it must be finite, or minus infinity", token, bias)
 		}
+		if bias < -largest {
+			forbidden++
+		}
+	}
+	if forbidden > 0 && forbidden == vocabulary {
+		return status.Errorf(status.InvalidArgument, "logit_bias forbids every token; leave at least one")
 	}
 	return nil
 }

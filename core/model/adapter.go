@@ -32,6 +32,9 @@ func findBase(dir string) string {
 }
 
 func (m *Model) openAdapter() *adapter {
+	if m.source.packing.bits > 0 {
+		unsupported("%s: a LoRA adapter can't be merged into a quantised checkpoint; use the original checkpoint", m.Path)
+	}
 	file := filepath.Join(m.choice.Adapter, adapterConfigFile)
 	if m.small[adapterConfigFile] == nil {
 		status.Throw(status.NoSuchFile, "%s: no such file; an adapter's folder needs it", file)

@@ -82,9 +82,9 @@ test-portable: device loader $(INTEL) $(VENV)/.test build/tools/ocloc/usr/bin/oc
 	go test -count 1 -timeout 30m ./clbackend -run 'Matrix|DotProducts|AnotherLayout|VendorsCompilers'
 	ORT_CL_LIBRARY=$(abspath $(VENV))/lib/libintelocl.so $(PYTEST) tests/int8_instructions.py
 
-test-rusticl: library $(VENV)/.test ## Run models on Mesa's rusticl (ALL=1 for every one)
+test-rusticl: library $(VENV)/.test ## Run a language model on Mesa's rusticl (ALL=1 for every model and form)
 	PYTHON=$(BIN)/python scripts/test-rusticl -m pytest -q tests/test_models.py tests/test_llm.py tests/test_forms.py \
-	  -k '$(if $(ALL),standalone and public_model or a_prompt_a_continuation or a_padded_prompt,standalone-tiny_gpt2 or a_prompt_a_continuation and qwen2_int4_cuda)'
+	  -k '$(if $(ALL),standalone and public_model or a_prompt_a_continuation or a_padded_prompt,a_prompt_a_continuation and qwen2_int4_cuda)'
 
 build/tools/ocloc/usr/bin/ocloc:
 	scripts/unpack-debian build/tools/ocloc bookworm intel-opencl-icd

@@ -29,8 +29,21 @@ ort_cl_status leave(ort_cl_status status) {
   return status;
 }
 
+static void* wait_in_go(void* unused) {
+  goWaitForAbandoned();
+  return unused;
+}
+
+/* At exit this thread may have lost its signal stack, as it does to Python's faulthandler. Go aborts if it preempts such
+ * a thread, so a new one waits. */
 static void wait_for_abandoned(void) {
-  if (!forked) goWaitForAbandoned();
+  pthread_t waiter;
+  if (forked) return;
+  if (pthread_create(&waiter, NULL, wait_in_go, NULL) == 0) {
+    pthread_join(waiter, NULL);
+  } else {
+    goWaitForAbandoned();
+  }
 }
 
 void wait_at_exit(void) {

@@ -126,6 +126,24 @@ print(seconds_to_stop(lambda: list(generator.tokens([1, 2, 3], 5))))
     assert float(run(script, random_model())) < 1
 
 
+def test_the_wait_at_exit_needs_no_signal_stack():
+    run("""
+wait = ctypes.CDLL(ort_cl.library_path()).ort_cl_wait_for_calls
+ort_cl.devices()
+disabled = (ctypes.c_size_t * 3)(0, 2, 0)  # as faulthandler leaves it
+assert ctypes.CDLL(None).sigaltstack(disabled, None) == 0
+
+def preempt():
+    for _ in range(3000):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGURG)
+        os.sched_yield()
+
+(thread := threading.Thread(target=preempt)).start()
+while thread.is_alive():
+    wait()
+""")
+
+
 @pytest.mark.parametrize("daemon_is_running", [False, True])
 def test_exit_with_live_sessions(daemon_is_running, random_model):
     run(

@@ -111,4 +111,5 @@ func (b *Backend) Counters() device.Counters {
 func (b *Backend) Close() {
 	b.builder.Close()
 	b.context.Release()
+	cl.TrimHeap()
 }

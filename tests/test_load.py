@@ -160,7 +160,9 @@ def soak_runs():
 
 @pytest.mark.long
 @pytest.mark.parametrize("way", WAYS_IN)
-def test_memory_levels_off_over_sessions(way):
+def test_memory_levels_off_over_sessions(way, tmp_path, monkeypatch):
+    # In the shared cache, which programs a session loads would depend on the tests that ran before.
+    monkeypatch.setenv("ORT_CL_CACHE_DIR", str(tmp_path / "cache"))
     assert_level(in_new_process(soak_sessions, way))
 
 

@@ -115,7 +115,9 @@ def build(name: str) -> tuple[nn.Module, list[Tensor]]:
     torch.manual_seed(0)
     entry = ZOO[name]
     model = entry.make().eval().requires_grad_(False)
-    for vector in [*model.parameters(), *model.buffers()]:
-        if vector.ndim == 1 and vector.is_floating_point():  # Exporters merge equal vectors, and drop zero biases.
+    # Exporters merge equal vectors, and drop zero biases. But variances stay 1: the exporter folds them in fp16, where
+    # roots near 1 round one way, and over fifty layers that changes the result by 5%.
+    for key, vector in model.state_dict().items():
+        if vector.ndim == 1 and vector.is_floating_point() and not key.endswith("running_var"):
             vector.add_(0.01 * torch.randn_like(vector))
     return model, [torch.randint(entry.vocabulary, entry.shape) if entry.vocabulary else torch.randn(entry.shape)]

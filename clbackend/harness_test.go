@@ -52,7 +52,10 @@ var (
 )
 
 // instead gives the implementation that a profile has in the place of the one that a case names.
-var instead = map[[2]string]string{{"ampere", "nvidia/gemm"}: "matrix/gemm", {"rdna2", "matrix/gemm"}: "dot/gemm"}
+var instead = map[[2]string]string{
+	{"ampere", "nvidia/gemm"}: "matrix/gemm", {"ampere", "nvidia/int8"}: "matrix/int8", {"ampere", "nvidia/attention"}: "matrix/attention",
+	{"rdna2", "matrix/gemm"}: "dot/gemm",
+}
 
 func testDevice(t testing.TB) *cl.Device {
 	devices, err := cl.Devices()

@@ -87,11 +87,11 @@ func (p integerProduct) test(uses string) testCase {
 }
 
 // wholeProduct is what an int8 model's MatMul is lowered to.
-func wholeProduct(uses string) testCase {
+func wholeProduct(uses string, m, n, k int) testCase {
 	return one("whole numbers in halves", uses, func(g *graph) ir.Value {
-		x := g.centred(f16, tensor.Uint8, sym.ShapeOf(19, 64), sym.ShapeOf(1, 1)).WithOp(ir.MapOp{Stored: true})
-		op, ones := ir.MatMulOp{Bits: 8, Block: 64, Whole: true}, ir.Full(f16, sym.ShapeOf(20, 1), 1)
-		y := ir.QuantisedMatMul(op, x, g.constant(tensor.Uint8, 256, 20, 64), ones, g.constant(tensor.Uint8, 256, 20, 1))
+		x := g.centred(f16, tensor.Uint8, sym.ShapeOf(m, k), sym.ShapeOf(1, 1)).WithOp(ir.MapOp{Stored: true})
+		op, ones := ir.MatMulOp{Bits: 8, Block: k, Whole: true}, ir.Full(f16, sym.ShapeOf(n, 1), 1)
+		y := ir.QuantisedMatMul(op, x, g.constant(tensor.Uint8, 256, n, k), ones, g.constant(tensor.Uint8, 256, n, 1))
 		return y.With(func(n *ir.Node) { n.Type = f32 })
 	})
 }
@@ -153,7 +153,7 @@ func TestMatrixTemplates(t *testing.T) {
 		product{dtype: f16, m: 20, n: 9, k: 24, bits: 4, block: 4}.test("matrix/gemm"),
 		scaledProduct("matrix/int8", 8, 12, 9, 1056),
 		integerConvolution("matrix/int8"),
-		wholeProduct("matrix/gemm"),
+		wholeProduct("matrix/gemm", 19, 20, 64),
 		product{dtype: f16, m: 250, n: 250, k: 64, bits: 4, block: 32}.test("matrix/gemm"),
 	}
 	for i, c := range cases {
@@ -167,7 +167,7 @@ func TestDotProducts(t *testing.T) {
 	runCases(t, []profile{khronosDots}, []testCase{
 		integerProduct{f32, tensor.Int8, tensor.Uint8, 70, 67, 1100}.test("dot/int8"),
 		scaledProduct("dot/int8", 4, 35, 36, 160),
-		wholeProduct("dot/int8"),
+		wholeProduct("dot/int8", 19, 20, 64),
 	}, testCase.interpret)
 	runCases(t, []profile{rdna2}, []testCase{product{dtype: f16, m: 35, n: 21, k: 64, bits: 4, block: 32}.test("dot/gemm")}, testCase.interpret)
 }

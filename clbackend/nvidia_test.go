@@ -1,6 +1,7 @@
 package clbackend
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -16,6 +17,31 @@ func (c testCase) generic(t *testing.T) []*tensor.Tensor {
 	}
 	results, _ := c.run(t, p.open(t))
 	return results
+}
+
+// headsFirst is an attention of fixed sizes, whose result has the shape of its queries.
+func headsFirst(heads, group, queries, keys, size int) testCase {
+	return one(fmt.Sprint("heads first ", heads, group, queries, keys, size), "nvidia/attention", func(g *graph) ir.Value {
+		q, k, v := g.input(f16, 1, heads*group, queries, size), g.input(f16, 1, heads, keys, size), g.input(f16, 1, heads, keys, size)
+		return ir.Attention(ir.AttentionOp{Scale: 0.3}, q, k, v, ir.Value{}, ir.Value{}).Swap(1, 2)
+	})
+}
+
+func TestAttentionStoresHeadsFirst(t *testing.T) {
+	if stats := headsFirst(1, 2, 19, 21, 8).check(t, hopperProfile.open(t)); stats.Launches != 1 {
+		t.Errorf("ran %v, want one launch", stats.Implementations)
+	}
+}
+
+// On Hopper, an int8 model's product is one of bytes if it is large for the device.
+func TestLargeWholeProduct(t *testing.T) {
+	rows := 520
+	if dev := testDevice(t); dev.ComputeCapability > 0 {
+		rows *= dev.ComputeUnits
+	} else {
+		rows *= hopperProfile.device.ComputeUnits
+	}
+	runCases(t, []profile{hopperProfile}, []testCase{wholeProduct("nvidia/int8", rows, 256, 256)}, testCase.generic)
 }
 
 func TestNVIDIAAtEdgeSizes(t *testing.T) {
@@ -37,12 +63,16 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		convolution{f16, 256, 8, 1, 3, 3, 1, 1}.test("nvidia/gemm"),
 		attention{dtype: f16, batch: 1, heads: 7, kvHeads: 1, size: 64, queries: 1, past: 900, capacity: 901, sinks: true}.test("nvidia/decode_attention"),
 		attention{dtype: f16, batch: 2, heads: 10, kvHeads: 1, size: 128, queries: 1, past: 47, capacity: 64, window: 30, biased: true}.test("nvidia/decode_attention"),
-		attention{dtype: f16, batch: 2, heads: 2, kvHeads: 1, size: 16, queries: 70, past: 61, capacity: 140, window: 90, biased: true}.test("matrix/attention"),
-		attention{dtype: f16, batch: 1, heads: 2, kvHeads: 2, size: 48, queries: 67, sinks: true}.test("matrix/attention"),
+		attention{dtype: f16, batch: 2, heads: 2, kvHeads: 1, size: 16, queries: 70, past: 61, capacity: 140, window: 90, biased: true}.test("nvidia/attention"),
+		attention{dtype: f16, batch: 1, heads: 2, kvHeads: 2, size: 48, queries: 67, sinks: true}.test("nvidia/attention"),
 		attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 200, queries: 1, past: 150, capacity: 160, window: 140}.test("nvidia/decode_attention"),
 		attention{dtype: bf16, batch: 2, heads: 1, kvHeads: 1, size: 40, queries: 1, past: 20, capacity: 32}.test("nvidia/decode_attention"),
-		attention{dtype: f16, batch: 1, heads: 1, kvHeads: 1, size: 168, queries: 18, past: 20, capacity: 40}.test("matrix/attention"),
-		attention{dtype: bf16, batch: 1, heads: 1, kvHeads: 1, size: 40, queries: 17}.test("matrix/attention"),
+		attention{dtype: f16, batch: 1, heads: 1, kvHeads: 1, size: 168, queries: 18, past: 20, capacity: 40}.test("nvidia/attention"),
+		attention{dtype: bf16, batch: 1, heads: 1, kvHeads: 1, size: 40, queries: 17}.test("nvidia/attention"),
+		attention{dtype: f16, batch: 1, heads: 1, kvHeads: 1, size: 392, queries: 9, past: 50, capacity: 60}.test("nvidia/attention"),
+		headsFirst(3, 2, 128, 130, 24),
+		integerProduct{tensor.Int32, tensor.Uint8, tensor.Int8, 70, 67, 144}.test("nvidia/int8"),
+		integerProduct{f32, tensor.Int8, tensor.Uint8, 19, 20, 272}.test("nvidia/int8"),
 		product{dtype: bf16, m: 1, n: 40, k: 200, norm: true, gated: true}.test("nvidia/matvec"),
 		product{dtype: bf16, m: 20, n: 40, k: 96, bits: 4, block: 32, zeros: true}.test("nvidia/gemm"),
 		experts{product{dtype: f16, m: 1, n: 24, k: 160, bits: 4, block: 32, norm: true, gated: true}, 5, 2}.test("nvidia/matvec"),
@@ -77,12 +107,15 @@ func TestNVIDIAAtRealSizes(t *testing.T) {
 		product{dtype: f16, m: 512, n: 4096, k: 4096, residual: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 1000, n: 4864, k: 896, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),
 		attention{dtype: f16, batch: 1, heads: 32, kvHeads: 32, size: 128, queries: 1, past: 2047, capacity: 2304}.test("nvidia/decode_attention"),
-		attention{dtype: f16, batch: 1, heads: 28, kvHeads: 4, size: 128, queries: 500, past: 300, capacity: 1024}.test("matrix/attention"),
+		attention{dtype: f16, batch: 1, heads: 28, kvHeads: 4, size: 128, queries: 500, past: 300, capacity: 1024}.test("nvidia/attention"),
 		attention{dtype: f16, batch: 1, heads: 8, kvHeads: 1, size: 256, queries: 1, past: 3000, capacity: 3001}.test("nvidia/decode_attention"),
-		attention{dtype: f16, batch: 1, heads: 2, kvHeads: 2, size: 512, queries: 300}.test("matrix/attention"),
-		attention{dtype: bf16, batch: 2, heads: 8, kvHeads: 8, size: 40, queries: 333}.test("matrix/attention"),
+		attention{dtype: f16, batch: 1, heads: 2, kvHeads: 2, size: 512, queries: 300}.test("nvidia/attention"),
+		attention{dtype: bf16, batch: 2, heads: 8, kvHeads: 8, size: 40, queries: 333}.test("nvidia/attention"),
 		pagedStep{f16, 8, 4, 256, 700, true, [][2]int{{3000, 1}, {3, 1}, {500, 200}}}.test("matrix/attention"),
 		pagedStep{bf16, 4, 4, 96, 0, false, [][2]int{{0, 1}, {2045, 5}}}.test("nvidia/decode_attention"),
+		headsFirst(48, 1, 1370, 1370, 64),
+		headsFirst(8, 1, 2000, 900, 256),
+		integerProduct{tensor.Int32, tensor.Int8, tensor.Int8, 2000, 2100, 1040}.test("nvidia/int8"),
 		product{dtype: bf16, m: 512, n: 1024, k: 1024, residual: true}.test("nvidia/gemm"),
 		product{dtype: bf16, m: 3, n: 1024, k: 1024, bits: 4, block: 32, norm: true}.test("nvidia/matvec"),
 		experts{product{dtype: f16, m: 3, n: 768, k: 2048, bits: 4, block: 32, norm: true, gated: true}, 32, 8}.test("nvidia/matvec"),

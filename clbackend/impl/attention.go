@@ -30,6 +30,8 @@ type Attention struct {
 	paging ir.Paging
 	// tiled says that the tasks are the paging's tiles.
 	tiled bool
+	// headsFirst, if it exists, is stored in the place of the result.
+	headsFirst ir.Value
 }
 
 // An AttentionPlanner returns an attention's kernels, or declines.
@@ -38,16 +40,24 @@ type AttentionPlanner func(Attention, Device) (Plan, error)
 // ForAttention makes an Implementation of attention. Where a step has both prompts and single tokens, plan takes the
 // prompts, and the tokens go to the first of forTokens and plan that accepts them.
 func ForAttention(name string, plan AttentionPlanner, forTokens ...AttentionPlanner) Implementation {
-	return For(name, func(p Problem[ir.AttentionOp], dev Device) (Plan, error) {
-		q := p.Operands[ir.AttentionQ]
-		a := Attention{Problem: p, K: p.Operands[ir.AttentionK], V: p.Operands[ir.AttentionV], Start: p.Operands[ir.AttentionStart]}
+	return Implementation{name, func(v ir.Value, uses ir.Uses, dev Device) (Plan, error) {
+		var a Attention
+		if putsHeadsFirst(v, uses) {
+			a.headsFirst, v = v, v.Body.Source()
+		}
+		op, attends := v.Op.(ir.AttentionOp)
+		if !attends {
+			return nil, ErrOtherPrimitive
+		}
+		q := v.Operands[ir.AttentionQ]
+		a.Problem, a.K, a.V, a.Start = Problem[ir.AttentionOp]{v, op, uses}, v.Operands[ir.AttentionK], v.Operands[ir.AttentionV], v.Operands[ir.AttentionStart]
 		a.Batch, a.Queries, a.Capacity = q.Dim(0), q.Dim(2), a.K.Dim(2)
 		a.KVHeads, a.Size, a.ValueSize = a.K.Dim(1).Fix(), q.Dim(3).Fix(), a.V.Dim(3).Fix()
 		if q.Type.Compute() != Float || a.Size == 0 || a.Capacity.Equal(0) {
 			return Decline("it needs float queries and keys that aren't empty")
 		}
 		a.Group = q.Dim(1).Fix() / a.KVHeads
-		a.paging, a.Paged = ir.PagingOf(p.Value)
+		a.paging, a.Paged = ir.PagingOf(v)
 		a.Mixed, a.Tokens = a.paging.Tiles.Exists(), a.Batch.Mul(a.Queries)
 		if !a.Mixed {
 			return plan(a, dev)
@@ -67,8 +77,25 @@ func ForAttention(name string, plan AttentionPlanner, forTokens ...AttentionPlan
 			}
 		}
 		return nil, err
-	})
+	}}
 }
+
+// putsHeadsFirst reports a Map that only swaps the queries and heads of an attention that nothing else reads. One with a
+// cache must keep its place among the appends.
+func putsHeadsFirst(v ir.Value, uses ir.Uses) bool {
+	if !v.IsMap() || v.Body.Kind() != ir.KindLoad {
+		return false
+	}
+	source := v.Body.Source()
+	_, attends := source.Op.(ir.AttentionOp)
+	isCache := func(operand ir.Value) bool {
+		return operand.Exists() && operand.Base().Op == ir.CacheAppendOp{InPlace: true}
+	}
+	return attends && uses.Private(source) && !slices.ContainsFunc(source.Operands, isCache) && v.Type == source.Type &&
+		slices.Equal(v.Shape, swapped(source.Shape)) && slices.Equal(v.Body.Args(), swapped(ir.Axes(v.Shape)))
+}
+
+func swapped[S ~[]T, T any](x S) S { return S{x[0], x[2], x[1], x[3]} }
 
 // Describe gives a kernel the sizes, and these:
 //
@@ -142,7 +169,11 @@ func (p Attention) LoadQueries(k *emit.Kernel, width int) {
 
 // StoreResults defines store(ARGS, batch, query, head, element, result).
 func (p Attention) StoreResults(k *emit.Kernel, width int) {
-	k.Put("store", 4, width, p.Value, p.ofQuery(ir.Axes(p.Shape), 1), ir.Result(p.Type, 0))
+	result, at := p.Value, p.ofQuery(ir.Axes(p.Shape), 1)
+	if p.headsFirst.Exists() {
+		result, at = p.headsFirst, swapped(at)
+	}
+	k.Put("store", 4, width, result, at, ir.Result(p.Type, 0))
 }
 
 // ofQuery allows for each query of a tile being a batch of its own.

@@ -41,14 +41,19 @@ func Implementations(unit func(impl.Device) Unit, forTokens ...impl.AttentionPla
 func products(overlay string, unit func(impl.Device) Unit) []impl.Implementation {
 	return []impl.Implementation{
 		impl.ForAnyMatMul(overlay+"/gemm", func(p impl.MatMul, dev impl.Device) (impl.Plan, error) { return unit(dev).planHalves(p, dev) }),
-		impl.For(overlay+"/int8", func(p impl.Problem[ir.MatMulOp], dev impl.Device) (impl.Plan, error) {
-			product, err := impl.OfAnyType(p)
-			if err != nil {
-				return nil, err
-			}
-			return unit(dev).planBytes(product, dev)
-		}),
+		ForIntegers(overlay+"/int8", func(p impl.MatMul, dev impl.Device) (impl.Plan, error) { return unit(dev).planBytes(p, dev) }),
 	}
+}
+
+// ForIntegers is impl.ForAnyMatMul for a kernel that takes integers too.
+func ForIntegers(name string, plan func(impl.MatMul, impl.Device) (impl.Plan, error)) impl.Implementation {
+	return impl.For(name, func(p impl.Problem[ir.MatMulOp], dev impl.Device) (impl.Plan, error) {
+		product, err := impl.OfAnyType(p)
+		if err != nil {
+			return nil, err
+		}
+		return plan(product, dev)
+	})
 }
 
 //go:embed *.cl
@@ -59,8 +64,8 @@ var templates = impl.Templates{Files: files}
 var errRounds = errors.New("the matrix unit would round the operands to 16 bits")
 
 // newKernel starts a kernel from templates, in which the unit takes operands of a type.
-func (u Unit) newKernel(operand tensor.DType, waves int, groups any, names ...string) *emit.Kernel {
-	k := emit.New(waves*u.Lanes, groups, templates.Text("tile"), u.Intrinsics, templates.Text(names...))
+func (u Unit) newKernel(operand tensor.DType, waves int, groups any, template ...string) *emit.Kernel {
+	k := emit.New(waves*u.Lanes, groups, append([]string{templates.Text("tile"), u.Intrinsics}, template...)...)
 	k.Define(emit.Macros{
 		"LANES": u.Lanes, "ROWS": u.Rows, "BLOCKED": u.Blocked, "BFLOAT": operand == tensor.BFloat16, "BYTES": operand == tensor.Int8,
 	})

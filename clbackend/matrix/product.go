@@ -81,7 +81,7 @@ func (u Unit) newProduct(p impl.MatMul, dev impl.Device, operand tensor.DType, l
 	if loads == integers {
 		names = []string{"stage", string(loads), "product"}
 	}
-	k := u.newKernel(operand, tile.WavesM*tile.WavesN, parts.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N)), names...)
+	k := u.newKernel(operand, tile.WavesM*tile.WavesN, parts.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N)), templates.Text(names...))
 	k.Shared = u.shared(tile, loads, p.A.Type)
 	k.Define(emit.Macros{
 		"TILE_M": tile.M, "TILE_N": tile.N, "DEPTH": tiles[tiling.Tile].Depth, "WAVES_M": tile.WavesM, "WAVES_N": tile.WavesN, "STORES": storesAtOnce,

@@ -76,11 +76,11 @@ INLINE void store_slice(WITH_ARGS, local Shared *shared, int batch, int m, int n
   }
 }
 
-INLINE void store_sums(WITH_ARGS, local Shared *shared, const float *sums, int batch, int m, int n) {
+INLINE void store_sums(WITH_ARGS, local Shared *shared, const Sum *sums, int batch, int m, int n) {
   EACH(slice, TOKENS / SLICE) {
     if (slice > 0) barrier(CLK_LOCAL_MEM_FENCE);
     EACH(j, SLICE / 8) EACH(c, 4) {
-      shared->sums[j * 8 + LANE_PAIR * 2 + c % 2][WARP * 16 + c / 2 * 8 + LANE_ROW] = sums[(slice * SLICE / 8 + j) * 4 + c];
+      shared->sums[j * 8 + LANE_PAIR * 2 + c % 2][WARP * 16 + c / 2 * 8 + LANE_ROW] = as_float(sums[(slice * SLICE / 8 + j) * 4 + c]);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     store_slice(ARGS, shared, batch, m + slice * SLICE, n);
@@ -110,7 +110,7 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   if (INDEXED && m >= count_rows(ARGS, batch)) return;
   int first_row = INDEXED ? find_weights(ARGS, batch) : BITS ? 0 : batch * N;
   _Pragma("unroll 1") for (uint round = 0; round < AHEAD; round++) copy_round(ARGS, shared, batch, first_row, m, n, first, round);
-  float sums[TOKENS / 2];
+  Sum sums[TOKENS / 2];
   EACH(i, TOKENS / 2) sums[i] = 0;
 #if BITS
   Span next[STRIDES];

@@ -96,9 +96,25 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		return nil, err
 	}
 	if !dev.ProbePassed {
-		return impl.Decline("it needs Hopper's wgmma")
+		return nil, errNoWGMMA
 	}
 	shape := shapeGEMM(p, dev, vector)
+	k, width := newGEMM(p, dev, shape, vector)
+	defineWarpgroupMMA(k, shape.M)
+	source, index, ok := impl.StoredHalves(p.A, operandType(p))
+	if !ok {
+		source, index = impl.Halves(p.A, operandType(p)), ir.Flatten(ir.Axes(p.A.Shape), p.A.Shape)
+	}
+	k.Raw("ACTIVATIONS", "ushort", source)
+	k.Define(emit.Macros{"PADDED": index.Kind() == ir.KindSelect})
+	k.Function("find_activations", 3, 1, index)
+	defineWeights(k, p, vector, gemmSpan)
+	p.Describe(k, width)
+	return impl.Plan{k}, nil
+}
+
+// newGEMM starts a kernel that has yet to be given its instruction and operands. It stores width results at once.
+func newGEMM(p impl.MatMul, dev impl.Device, shape gemmShape, vector int) (k *emit.Kernel, width int) {
 	tile, steps := shape.Tile, p.K.CeilDiv(shape.splits.Mul(gemmDepth*shape.strides))
 	mostSteps, static := steps.Static()
 	if !static {
@@ -106,7 +122,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	}
 
 	count := p.Batch.Mul(p.M.CeilDiv(tile.M)).Mul(p.N.CeilDiv(tile.N))
-	k := newKernel(dev, operandType(p), 2*tile.N, count.Mul(shape.splits), true, "weights", "warpgroup", "gemm")
+	k = newKernel(dev, operandType(p), 2*tile.N, count.Mul(shape.splits), true, "weights", "warpgroup", "gemm")
 	stages := min(shape.stages, mostStages, mostSteps+fewestStages-1)
 	width, buffers, slice := emit.Width(p.Dim(-1), 4), min(stages, mostSteps), tile.M
 	ring := stage(tile, vector).Field("stages", buffers, shape.strides)
@@ -121,19 +137,9 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		"COPY_FIRST": shape.streams || p.Op.Bits > 0,
 		"WIDTH":      width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": storesAtOnce / p.Op.Parts,
 	})
-	defineWarpgroupMMA(k, tile.M)
 	if shape.mostSplits > 1 {
 		k.UseCounters()
 		k.RawOutput("PARTIAL", "float4", ir.Scratch(impl.Float, count, shape.splits, tile.M*tile.N))
 	}
-	source, index, ok := impl.StoredHalves(p.A, operandType(p))
-	if !ok {
-		source, index = impl.Halves(p.A, operandType(p)), ir.Flatten(ir.Axes(p.A.Shape), p.A.Shape)
-	}
-	k.Raw("ACTIVATIONS", "ushort", source)
-	k.Define(emit.Macros{"PADDED": index.Kind() == ir.KindSelect})
-	k.Function("find_activations", 3, 1, index)
-	defineWeights(k, p, vector, gemmSpan)
-	p.Describe(k, width)
-	return impl.Plan{k}, nil
+	return k, width
 }

@@ -8,6 +8,7 @@
 
 INLINE float2 unpack(uint pair) { return BFLOAT ? as_float2((uint2)(pair << 16, pair & 0xffff0000)) : unpack_float16(pair); }
 INLINE uint4 pack8(float8 x) { return (uint4)(pack(x.s0, x.s1), pack(x.s2, x.s3), pack(x.s4, x.s5), pack(x.s6, x.s7)); }
+INLINE float fast_exp(float x) { return fast_exp2(x * M_LOG2E_F); }
 
 // Over the four lanes that hold one row.
 INLINE float row_max(float x) {

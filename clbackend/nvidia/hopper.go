@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/ort-cl/ort_cl/clbackend/emit"
@@ -46,17 +46,37 @@ func probeHopper(dev impl.Device) *impl.Probe {
 	return &impl.Probe{What: "wgmma", Kernel: k, Want: want.Data}
 }
 
-// defineWarpgroupMMA spells out the instruction for a tile of tokens, since it names each of its sums.
+// defineWarpgroupMMA defines the instruction of warpgroup.cl's start_products, for a tile of tokens.
 func defineWarpgroupMMA(k *emit.Kernel, tokens int) {
-	sums := tokens / 2
+	defineWGMMA(k, "WGMMA", tokens, fromRegisters)
+}
+
+// A wgmmaForm is the instruction's depth and types, its operands after the sums, and the inputs that $0, $1... there stand for.
+type wgmmaForm struct{ types, operands, inputs string }
+
+const ofHalves, rowsAndTile = `k16.f32." HALF_TYPE "." HALF_TYPE "`, `"r"(x.s0), "r"(x.s1), "r"(x.s2), "r"(x.s3), "l"(y)`
+
+var (
+	fromRegisters = wgmmaForm{ofHalves, "{$0, $1, $2, $3}, $4, p, 1, 1, 0", rowsAndTile}
+	turned        = wgmmaForm{ofHalves, "{$0, $1, $2, $3}, $4, p, 1, 1, 1", rowsAndTile}
+	fromTiles     = wgmmaForm{ofHalves, "$0, $1, p, 1, 1, 0, 0", `"l"(x), "l"(y)`}
+)
+
+// ofBytes is fromRegisters for rows and columns of int8 or uint8.
+func ofBytes(rows, columns tensor.DType) wgmmaForm {
+	names := map[tensor.DType]string{tensor.Int8: ".s8", tensor.Uint8: ".u8"}
+	return wgmmaForm{"k32.s32" + names[rows] + names[columns], "{$0, $1, $2, $3}, $4, p", rowsAndTile}
+}
+
+// defineWGMMA spells out the instruction for so many columns, since it names each of its sums. The macro puts the
+// product of x and y in c, or adds it.
+func defineWGMMA(k *emit.Kernel, name string, columns int, form wgmmaForm) {
 	var registers, outputs []string
-	for i := range sums + 5 {
-		registers, outputs = append(registers, fmt.Sprintf("%%%d", i)), append(outputs, fmt.Sprintf(`"+f"(c[%d])`, i))
+	for i := range columns / 2 {
+		registers, outputs = append(registers, fmt.Sprint("%", i)), append(outputs, fmt.Sprintf("SUM_OPERAND((c)[%d])", i))
 	}
-	list := func(items []string) string { return strings.Join(items, ", ") }
-	groups := slices.Collect(slices.Chunk(registers[sums:], 4))
-	k.Define(emit.Macros{"WGMMA(c, w, tile)": fmt.Sprintf(
-		`asm volatile("//sm_90a wgmma.mma_async.sync.aligned.m64n%dk16.f32." HALF_TYPE "." HALF_TYPE " {%s}, {%s}, %s, 1, 1, 1, 0;\n" : %s : `+
-			`"r"(w.s0), "r"(w.s1), "r"(w.s2), "r"(w.s3), "l"(tile))`,
-		tokens, list(registers[:sums]), list(groups[0]), groups[1][0], list(outputs[:sums]))})
+	operands := os.Expand(form.operands, func(input string) string { return fmt.Sprint("%", len(registers)+1+int(input[0]-'0')) })
+	k.Define(emit.Macros{name + "(c, x, y, add)": fmt.Sprintf(
+		`asm volatile("//sm_90a { .reg .pred p; setp.ne.b32 p, %%%d, 0; wgmma.mma_async.sync.aligned.m64n%d%s {%s}, %s; }\n" : %s : "r"((int)(add)), %s)`,
+		len(registers), columns, form.types, strings.Join(registers, ", "), operands, strings.Join(outputs, ", "), form.inputs)})
 }

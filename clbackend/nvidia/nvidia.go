@@ -21,8 +21,10 @@ var Overlay = impl.Overlay{
 	Probe: probeHopper,
 	Implementations: append([]impl.Implementation{
 		impl.ForAnyMatMul("nvidia/matvec", planMatVec),
+		matrix.ForIntegers("nvidia/int8", planBytes),
 		impl.ForAnyMatMul("nvidia/gemm", planGEMM),
 		impl.ForAttention("nvidia/decode_attention", planDecodeAttention),
+		impl.ForAttention("nvidia/attention", planTiledAttention, planDecodeAttention),
 	}, matrix.Implementations(unit, planDecodeAttention)...),
 }
 
@@ -59,15 +61,20 @@ func localMem(dev impl.Device) int {
 	return plainLocalMem
 }
 
-// newKernel starts a kernel from templates, whose tensor cores take operands of the type half. One that is edited has
-// large local memory and warpgroup instructions.
+// newKernel starts a kernel from templates, whose tensor cores take operands of the type half.
 func newKernel(dev impl.Device, half tensor.DType, local int, groups any, edited bool, names ...string) *emit.Kernel {
 	k := templates.Kernel(local, groups, append([]string{intrinsics(dev), "halves"}, names...)...)
-	k.Define(emit.Macros{"EDITED": edited, "BFLOAT": half == tensor.BFloat16})
+	k.Define(emit.Macros{"BFLOAT": half == tensor.BFloat16})
+	setEdited(k, dev, edited)
+	return k
+}
+
+// setEdited says whether a kernel has large local memory and warpgroup instructions.
+func setEdited(k *emit.Kernel, dev impl.Device, edited bool) {
+	k.Define(emit.Macros{"EDITED": edited})
 	if edited && !dev.StandIn {
 		k.Edit = &hopperEdit
 	}
-	return k
 }
 
 // newPersistent starts a kernel that can be a step of a persistent kernel.
@@ -85,4 +92,7 @@ func newPersistent(dev impl.Device, half tensor.DType, groups any, shared emit.T
 	return k
 }
 
-var errRounds = errors.New("tensor cores would round the operands to 16 bits")
+var (
+	errRounds  = errors.New("tensor cores would round the operands to 16 bits")
+	errNoWGMMA = errors.New("it needs Hopper's wgmma")
+)

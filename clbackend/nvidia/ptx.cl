@@ -115,8 +115,7 @@ INLINE uint and_or(uint x, uint mask, uint bits) {
   return x;
 }
 
-INLINE float fast_exp(float x) {
-  x *= M_LOG2E_F;
+INLINE float fast_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }

@@ -34,13 +34,18 @@ INLINE float4 mma_product(uint4 x, uint2 y) {
 
 INLINE void mma(float *c, uint4 x, uint2 y) { vstore4(vload4(0, c) + mma_product(x, y), 0, c); }
 
-// The same with four signed bytes in the place of each pair of halves.
+// The same with four bytes in the place of each pair of halves. They are signed, unless the kernel says otherwise.
+#ifdef ROW_BYTES
+#define WIDEN_BYTES(type, word) convert_int4(PASTE(as_, type)(word))
+#else
+#define WIDEN_BYTES(type, word) convert_int4(as_char4(word))
+#endif
 INLINE void mma_bytes(int *c, uint4 x, uint2 y) {
   int g = get_sub_group_local_id() / 4, t = get_sub_group_local_id() % 4;
   for (int i = 0; i < 8; i++) for (int j = 0; j < 4; j++) {
     uint2 halves = j < 2 ? x.even : x.odd;
-    int4 row = convert_int4(as_char4(intel_sub_group_shuffle(i < 4 ? halves.s0 : halves.s1, 4 * g + i % 4)));
-    int4 products = row * convert_int4(as_char4(intel_sub_group_shuffle(i < 4 ? y.s0 : y.s1, 8 * t + j % 2 * 4 + i % 4)));
+    int4 row = WIDEN_BYTES(ROW_BYTES, intel_sub_group_shuffle(i < 4 ? halves.s0 : halves.s1, 4 * g + i % 4));
+    int4 products = row * WIDEN_BYTES(COLUMN_BYTES, intel_sub_group_shuffle(i < 4 ? y.s0 : y.s1, 8 * t + j % 2 * 4 + i % 4));
     c[j] += products.s0 + products.s1 + products.s2 + products.s3;
   }
 }
@@ -90,4 +95,4 @@ INLINE uint pick_bytes(uint low, uint high, uint picks) {
 }
 
 INLINE uint and_or(uint x, uint mask, uint bits) { return (x & mask) | bits; }
-INLINE float fast_exp(float x) { return exp(x); }
+INLINE float fast_exp2(float x) { return exp2(x); }

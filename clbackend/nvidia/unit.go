@@ -21,7 +21,7 @@ var unitTiles = []matrix.Tile{
 // unit is mma.sync, for the shared templates.
 func unit(dev impl.Device) matrix.Unit {
 	return matrix.Unit{
-		Lanes: warpSize, Rows: 16, Adjacent: 2, Intrinsics: "#define EDITED 0\n" + templates.Text(intrinsics(dev), "halves", "unit"),
+		Lanes: warpSize, Rows: 16, Adjacent: 2, Intrinsics: templates.Text(intrinsics(dev), "halves", "unit"),
 		Takes: []tensor.DType{tensor.Float16, tensor.BFloat16, tensor.Int8},
 		Tiles: unitTiles, Cores: dev.ComputeUnits, Keys: 64, HeadPart: headPart, HeldQueries: largestHead, Rearranged: rearranged,
 	}

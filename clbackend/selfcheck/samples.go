@@ -64,7 +64,7 @@ var Samples = sync.OnceValue(func() []Sample {
 		{"float16 matrix product", dense(f16, 67, 20, 72)},
 		{"4-bit matrix product", packed(35, 12, 96, false)},
 		{"product that allows int8 activations", packed(19, 12, 96, true)},
-		{"int8 product", ir.MatMul(centred(tensor.Uint8, 19, 72), centred(tensor.Int8, 20, 72))},
+		{"int8 product", ir.MatMul(centred(tensor.Uint8, 19, 80), centred(tensor.Int8, 20, 80))},
 		{"decoding attention", attention(1, 70, 64)},
 		{"prompt attention", attention(19, 70, 16)},
 		{"cache", ir.CacheAppend(empty, data(f16, 1, 2, 3, 8), start(4), empty.Dim(2)).WithOp(ir.CacheAppendOp{InPlace: true})},

@@ -21,6 +21,10 @@ func TestMaps(t *testing.T) {
 		one("aligned and unaligned joins", "generic/map", func(g *graph) ir.Value {
 			return ir.Concat(1, g.input(f32, varying(3), 8), g.input(f32, varying(3), 3), g.input(f32, 5, varying(3)).Swap(0, 1))
 		}),
+		one("channels first", "generic/map", func(g *graph) ir.Value {
+			return g.input(f16, varying(2), 4, 12, 9).Transpose(0, 3, 1, 2).Add(g.input(f16, 9, 1, 1))
+		}),
+		one("channels last", "generic/map", func(g *graph) ir.Value { return g.input(f32, 3, 72, 5, 17).Transpose(0, 2, 3, 1) }),
 		one("a shifted slice", "generic/map", func(g *graph) ir.Value { return g.input(f16, varying(2), 40).Slice(1, 4, 32) }),
 	}, testCase.interpret)
 }

@@ -21,7 +21,13 @@ func fill(v ir.Value, element ir.Expr, dev impl.Device) *emit.Kernel {
 	if v.Type == ir.Coordinate && element.Cost() > searchCost {
 		k, width = mapKernel(v.Shape.Count(), 1, dev.WorkGroup(groupSize)), 1
 	}
-	k.Put("compute", 1, width, v, at, element.At(at...))
+	target, own := v, at
+	if axis := readsAlong(v.Shape, element); axis >= 0 && !dev.CPU {
+		target = v.Reshape(v.Shape[:axis+1], v.Shape[axis+1:].Count())
+		at = inBlocks(target.Shape)
+		own = ir.Reindex(at, target.Shape, v.Shape)
+	}
+	k.Put("compute", 1, width, target, at, element.At(own...))
 	return k
 }
 

@@ -56,6 +56,9 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		product{dtype: f16, m: 130, n: 132, k: 480, bits: 4, block: 32, zeros: true, gated: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 40, n: 176, k: 384, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 20, n: 120, k: 3104, bits: 4, block: 32, residual: true}.test("nvidia/gemm"),
+		product{dtype: f16, m: 65, n: 202, k: 1800, residual: true}.test("nvidia/gemm"),
+		product{dtype: f16, m: 17, n: 570, k: 640, bits: 8, block: 32, residual: true}.test("nvidia/gemm"),
+		product{dtype: f16, m: 33, n: 376, k: 960, bits: 2, block: 32, zeros: true}.test("nvidia/gemm"),
 		one("batched", "nvidia/gemm", func(g *graph) ir.Value {
 			return ir.MatMul(g.input(f16, 3, varying(39), 24), g.input(f16, 3, 24, varying(12)).Swap(1, 2))
 		}),
@@ -101,6 +104,8 @@ func TestNVIDIAAtRealSizes(t *testing.T) {
 		product{dtype: f16, m: 15, n: 4096, k: 8192, norm: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 64, n: 4096, k: 11008, bits: 4, block: 32, residual: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 23, n: 4000, k: 4104, residual: true}.test("nvidia/gemm"),
+		product{dtype: f16, m: 128, n: 6144, k: 4096, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),
+		product{dtype: bf16, m: 100, n: 32000, k: 896}.test("nvidia/gemm"),
 		pagedStep{f16, 32, 8, 128, 0, false, [][2]int{{0, 1}, {2045, 5}, {300, 10}}}.test("nvidia/decode_attention"),
 		pagedStep{f16, 8, 8, 128, 700, false, slices.Repeat([][2]int{{999, 1}, {31, 2}}, 20)}.test("nvidia/decode_attention"),
 		pagedStep{f16, 14, 2, 64, 0, true, [][2]int{{3000, 1}, {3, 1}, {500, 200}, {0, 30}}}.test("matrix/attention"),

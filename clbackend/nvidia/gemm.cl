@@ -8,18 +8,21 @@
 // While wgmma runs on, the buffer before this one is still being read.
 #define AHEAD (STAGES - 2)
 
+// Rows past the end are left as they are, since their sums are never stored. Repeating the last row instead would have
+// many work-groups queue for one line of the cache.
 INLINE void copy_step(WITH_ARGS, local Stage *stage, int batch, int first_row, int m, int n, int step) {
   EACH(i, CEIL_DIV(TOKENS * 8, LOCAL)) if (TOKENS * 8 % LOCAL == 0 || i * LOCAL + ITEM < TOKENS * 8) {
     int row = i * (LOCAL / 8) + ITEM / 8, k = step * 64 + ITEM % 8 * 8;
     int at = find_activations(ARGS, batch, min(m + row, M - 1), WHOLE_STEPS ? k : min(k, K - 8));
     bool present = (WHOLE_STEPS || k < K) && (!PADDED || at >= 0);
-    copy_async(stage->x + SWIZZLED(row, ITEM % 8), (global const uint4 *)(ACTIVATIONS + (uint)(PADDED ? max(at, 0) : at)), present);
+    global const uint4 *from = (global const uint4 *)(ACTIVATIONS + (uint)(PADDED ? max(at, 0) : at));
+    if (m + row < M) copy_async(stage->x + SWIZZLED(row, ITEM % 8), from, present);
   }
   EACH(i, CEIL_DIV(STEP_VECTORS, 2)) if (STEP_VECTORS > 1 || ITEM < ROWS) {
     int row = i * (LOCAL / STEP_VECTORS) + ITEM / STEP_VECTORS, vector = step * STEP_VECTORS + ITEM % STEP_VECTORS;
     bool present = WHOLE_STEPS || vector < K / VECTOR;
-    global const uint4 *from = WEIGHTS_AT(first_row + min(n + row, N - 1), present ? vector : 0);
-    copy_async(stage->weights + (BITS ? i * LOCAL + ITEM : SWIZZLED(row, ITEM % 8)), from, present);
+    global const uint4 *from = WEIGHTS_AT(first_row + n + row, present ? vector : 0);
+    if (N % ROWS == 0 || n + row < N) copy_async(stage->weights + (BITS ? i * LOCAL + ITEM : SWIZZLED(row, ITEM % 8)), from, present);
   }
 }
 

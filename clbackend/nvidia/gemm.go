@@ -18,12 +18,6 @@ const (
 	mostStages = 4
 	// A work-item has this many results' epilogues in flight. More would only make the code longer.
 	storesAtOnce = 8
-	// A product streams if it has at most so many tokens, and at least so many weights for each multiprocessor.
-	fewestStreamed, mostStreamed, streamedWeights = 32, 128, 120_000
-	// Each multiprocessor then has this many narrow work-groups, so that one loads while another multiplies.
-	streamGroups = 3
-	// Splits times tokens. Beyond it, adding the splits up takes longer than they save.
-	mostJoinedTokens = 512
 )
 
 // M counts tokens, and N weight rows.
@@ -41,7 +35,6 @@ type gemmShape struct {
 	impl.Tile
 	splits                      sym.Dim
 	mostSplits, strides, stages int
-	streams                     bool
 }
 
 // stage holds one step of a tile's activations, and of its weights, of which a uint4 has so many.
@@ -51,43 +44,21 @@ func stage(t impl.Tile, vector int) emit.Type {
 
 func stageBytes(t impl.Tile, vector int) int { return stage(t, vector).Bytes() }
 
-// shapeGEMM takes the tile that the model of their speeds prefers, unless the product only streams weights.
+// shapeGEMM takes the tile that the model of their speeds prefers.
 func shapeGEMM(p impl.MatMul, dev impl.Device, vector int) gemmShape {
 	if p.Op.Slices > 0 { // Experts make work-groups enough, and a group of rows is one tile.
 		tile, strides := impl.Tile{M: impl.Class(p.M, mostTokens, gemmDepth, 2), N: 2 * gemmDepth}, 1
 		if p.Op.Bits > 0 && tile.M == mostTokens {
 			strides = 2
 		}
-		return gemmShape{tile, sym.Const(1), 1, strides, localMem(dev) / stageBytes(tile, vector) / strides, false}
-	}
-	if streams(p, dev) {
-		tile, groups, strides := impl.Tile{M: impl.Class(p.M, fewestStreamed, mostStreamed, 2), N: gemmDepth}, streamGroups, 1
-		if rows := impl.CeilDiv(p.N.Fix(), dev.ComputeUnits); p.Op.Bits > 0 && rows > groups*tile.N && rows <= 4*tile.N {
-			tile.N, groups = 2*tile.N, 2 // Narrow ones would need a second wave, which would be nearly empty.
-		}
-		room := localMem(dev) / groups
-		if p.Op.Bits > 0 && 2*fewestStages*stageBytes(tile, vector) <= room {
-			strides = 2
-		}
-		splits := max(min(groups*dev.ComputeUnits/impl.CeilDiv(p.N.Fix(), tile.N), mostJoinedTokens/tile.M), 1)
-		return gemmShape{tile, sym.Const(splits), splits, strides, room / stageBytes(tile, vector) / strides, true}
+		return gemmShape{tile, sym.Const(1), 1, strides, localMem(dev) / stageBytes(tile, vector) / strides}
 	}
 	tiles := slices.DeleteFunc(slices.Clone(gemmTiles), func(t impl.Tile) bool {
 		return fewestStages*stageBytes(t, vector) > localMem(dev) || 2*t.N > dev.MaxWorkGroup
 	})
 	tiling := p.Tiling(tiles, dev)
 	tile := tiles[tiling.Tile]
-	return gemmShape{tile, tiling.Splits, tiling.MostSplits, 1, localMem(dev) / stageBytes(tile, vector), false}
-}
-
-// streams reports a few tokens and large weights, whose loads bound the product. The tuner tries the other tiles.
-func streams(p impl.MatMul, dev impl.Device) bool {
-	most := mostStreamed
-	if p.Op.Bits == 0 {
-		most /= 2
-	}
-	return dev.Variant == 0 && p.Batch.Is(1) && p.Operands[ir.MatMulB].IsConstant() &&
-		p.N.Fix()*p.K.Fix() >= streamedWeights*dev.ComputeUnits && p.FewRows(most)
+	return gemmShape{tile, tiling.Splits, tiling.MostSplits, 1, localMem(dev) / stageBytes(tile, vector)}
 }
 
 func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
@@ -97,6 +68,9 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	}
 	if !dev.ProbePassed {
 		return nil, errNoWGMMA
+	}
+	if streams(p, dev) {
+		return planStream(p, dev, vector), nil
 	}
 	shape := shapeGEMM(p, dev, vector)
 	k, width := newGEMM(p, dev, shape, vector)
@@ -134,7 +108,7 @@ func newGEMM(p impl.MatMul, dev impl.Device, shape gemmShape, vector int) (k *em
 	k.Define(emit.Macros{
 		"TOKENS": tile.M, "STAGES": stages, "ROUNDS": steps, "STRIDES": shape.strides,
 		"SPLITS": shape.splits, "MOST_SPLITS": shape.mostSplits,
-		"COPY_FIRST": shape.streams || p.Op.Bits > 0,
+		"COPY_FIRST": p.Op.Bits > 0,
 		"WIDTH":      width, "RESULT_WIDTH": width * p.Op.Parts, "SLICE": slice, "STORES": storesAtOnce / p.Op.Parts,
 	})
 	if shape.mostSplits > 1 {

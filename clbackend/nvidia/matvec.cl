@@ -1,12 +1,7 @@
 // A work-group multiplies a run of tiles of 16 weight rows by up to TOKENS activations, which it keeps in local memory,
 // a slice of K in each of its PHASES. SPLIT warps share a tile along K, and each keeps DEPTH steps of loads in flight.
-//
-// The weights go from global memory straight into tensor-core operands, in the order in which they are stored. A sum
-// doesn't care about order, so it is the activations that are shuffled to match.
 
 #define TEAMS (LOCAL / 32 / SPLIT)
-#define CHUNK (4 * VECTOR)  // the terms that a row's four lanes load at once
-#define GROUPS_OF_8 (VECTOR / 8)
 #define CHUNKS CEIL_DIV(K, CHUNK)
 #define STEPS CEIL_DIV(SLICE_CHUNKS, SPLIT * LOADS)
 #define PHASES CEIL_DIV(CHUNKS, SLICE_CHUNKS)
@@ -17,13 +12,6 @@
 #define LANES (LOCAL / ROUND)  // the work-items that bring in one of a ROUND of tokens
 #define OWN_VECTORS CEIL_DIV(SLICE_VECTORS, LANES)
 
-typedef struct {
-  uint4 weights[LOADS][2];
-#if BITS
-  Span spans[2];
-#endif
-} Step;
-
 // A warp's ith step. CHUNK_OF counts from the start of its slice.
 #define PHASE_OF(i) (PHASES == 1 ? 0 : (uint)(i) / PHASE_STEPS)
 #define IN_PHASE(i) (PHASES == 1 ? (uint)(i) : (uint)(i) % PHASE_STEPS)
@@ -32,20 +20,12 @@ typedef struct {
 #define WHOLE_STEPS (K == PHASES * STEPS * CHUNK * SPLIT * LOADS)
 #define PAST_THE_END(i, load) (!WHOLE_STEPS && PHASE_OF(i) * SLICE_CHUNKS + CHUNK_OF(i) + (load) >= CHUNKS)
 
-// Past the end of a row the activations are 0, so any of its weights will do.
 INLINE void fetch(WITH_ARGS, Step *step, int first_row, int first_tile, int tiles, int i) {
   if (TILE_OF(i) >= tiles || PHASE_OF(i) >= PHASES) return;
   EACH(load, LOADS) EACH(lower, 2) {
     uint n = (first_tile + TILE_OF(i)) * 16 + lower * 8 + LANE_ROW;
-    uint vector = (PHASE_OF(i) * SLICE_CHUNKS + CHUNK_OF(i) + load) * 4 + LANE_PAIR;
     if (N % 16 != 0) n = min(n, (uint)N - 1);
-    n += first_row;
-    if (PAST_THE_END(i, load)) continue;
-    if (K % CHUNK != 0) vector = min(vector, (uint)K / VECTOR - 1);
-    step->weights[load][lower] = load_once(WEIGHTS_AT(n, vector));
-#if BITS
-    load_span(ARGS, &step->spans[lower], n, vector * VECTOR, true);
-#endif
+    if (!PAST_THE_END(i, load)) fetch_chunk(ARGS, step, load, lower, n + first_row, PHASE_OF(i) * SLICE_CHUNKS + CHUNK_OF(i) + load);
   }
 }
 
@@ -74,15 +54,9 @@ INLINE void multiply(WITH_ARGS, local Shared *shared, const Step *step, int i, f
 INLINE void multiply(WITH_ARGS, local Shared *shared, const Step *step, int i, float sums[TOKEN_TILES][2][4]) {
   EACH(load, LOADS) {
     if (PAST_THE_END(i, load)) continue;
-    uint4 top = step->weights[load][0], bottom = step->weights[load][1];
     EACH(group, GROUPS_OF_8) {
-#if BITS
-      uint above[] = {top.s0, top.s1, top.s2, top.s3}, below[] = {bottom.s0, bottom.s1, bottom.s2, bottom.s3};
-#define PAIRS(i) pair_apart(above, &step->spans[0], group, i), pair_apart(below, &step->spans[1], group, i)
-      uint4 pairs[2] = {(uint4)(PAIRS(0), PAIRS(1)), (uint4)(PAIRS(2), PAIRS(3))};
-#else
-      uint4 pairs[2] = {(uint4)(top.s0, bottom.s0, top.s1, bottom.s1), (uint4)(top.s2, bottom.s2, top.s3, bottom.s3)};
-#endif
+      uint4 pairs[2];
+      make_operands(step, load, group, pairs);
       EACH(j, TOKEN_TILES) {
         uint4 x = shared->x[(j * 8 + LANE_ROW) % TOKENS][(CHUNK_OF(i) + load) * (CHUNK / 8) + group * 4 + LANE_PAIR];
         mma(sums[j][0], pairs[0], x.lo);
@@ -158,11 +132,7 @@ INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int phase) {
   for (int first = 0; first < OWN_VECTORS && token < M; first += 8) {
     uint4 x[8];
     EACH(i, 8) x[i] = OWNS(first + i) ? *(global const uint4 *)(ACTIVATIONS + (uint)find_activations(ARGS, batch, token, OWN_TERM(first + i))) : 0;
-    EACH(i, 8) {
-      uint4 shuffled = (uint4)(pick_bytes(x[i].s0, x[i].s2, 0x5410), pick_bytes(x[i].s0, x[i].s2, 0x7632),
-                               pick_bytes(x[i].s1, x[i].s3, 0x5410), pick_bytes(x[i].s1, x[i].s3, 0x7632));
-      keep_activations(ARGS, shared, token, OWN_VECTOR(first + i), BITS ? shuffled : x[i]);
-    }
+    EACH(i, 8) keep_activations(ARGS, shared, token, OWN_VECTOR(first + i), match_weights(x[i]));
   }
 }
 #else

@@ -42,10 +42,10 @@ func (s matVecShape) shared(vector int) emit.Type {
 
 func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	vector, err := vectorLength(p)
-	switch weights := p.Operands[ir.MatMulB:]; {
+	switch {
 	case err != nil:
 		return nil, err
-	case !p.Batch.Is(1) && p.Op.Slices == 0 || slices.ContainsFunc(weights, func(v ir.Value) bool { return v.Exists() && !v.IsConstant() }):
+	case !p.Batch.Is(1) && p.Op.Slices == 0 || !hasConstantWeights(p):
 		return impl.Decline("it streams constant weights")
 	case !p.FewRows(mostTokens) || p.Operands[ir.MatMulCounts].Exists():
 		return impl.Decline("too many rows for one pass over the weights")
@@ -60,7 +60,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	if p.Op.Bits == 2 {
 		depth /= 2 // Its scales take more registers than its codes.
 	}
-	k := newPersistent(dev, half, p.Batch.Mul(shape.groups), shape.shared(vector), "weights", "matvec")
+	k := newPersistent(dev, half, p.Batch.Mul(shape.groups), shape.shared(vector), "weights", "step", "matvec")
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
 		"SLICE_CHUNKS": shape.sliceChunks, "DEPTH": depth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": byBlock,

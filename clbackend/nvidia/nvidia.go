@@ -80,6 +80,11 @@ func setEdited(k *emit.Kernel, dev impl.Device, edited bool) {
 // newPersistent starts a kernel that can be a step of a persistent kernel.
 func newPersistent(dev impl.Device, half tensor.DType, groups any, shared emit.Type, names ...string) *emit.Kernel {
 	k := newKernel(dev, half, persistentSize, groups, shared.Bytes() > plainLocalMem-driverLocalMem, names...)
+	makePersistent(k, dev, shared)
+	return k
+}
+
+func makePersistent(k *emit.Kernel, dev impl.Device, shared emit.Type) {
 	k.Shared = shared
 	k.Persistent = &emit.Persistent{
 		Name: "nvidia/persistent", Groups: dev.ComputeUnits, Local: persistentSize, PartialBarriers: warpSize,
@@ -89,7 +94,6 @@ func newPersistent(dev impl.Device, half tensor.DType, groups any, shared emit.T
 		// A CPU doesn't run work-groups together, and has no barrier for part of one.
 		k.Persistent.Groups, k.Persistent.PartialBarriers = 1, 0
 	}
-	return k
 }
 
 var (

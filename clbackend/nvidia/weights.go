@@ -40,6 +40,10 @@ func vectorLength(p impl.MatMul) (int, error) {
 	return length, nil
 }
 
+func hasConstantWeights(p impl.MatMul) bool {
+	return !slices.ContainsFunc(p.Operands[ir.MatMulB:], func(v ir.Value) bool { return v.Exists() && !v.IsConstant() })
+}
+
 // A plane is a matrix of the weights, and the length of the runs in which its rows take turns.
 type plane struct {
 	ir.Value

@@ -32,7 +32,7 @@ INLINE void fetch(WITH_ARGS, Step *step, int first_row, int first_tile, int tile
 #if BY_BLOCK
 // One token leaves the other columns of a product free, so each lane's block of weights gets a column to itself, and is
 // scaled once, after its sum. A nibble is then multiplied where it lies, as a subnormal half.
-INLINE void multiply(WITH_ARGS, local Shared *shared, const Step *step, int i, float sums[1][2][4]) {
+INLINE void multiply(WITH_ARGS, local Shared *shared, const Step *step, int i, int count, float sums[1][2][4]) {
   if (PAST_THE_END(i, 0)) return;
   local const uint4 *own = LANE_ROW == 2 * LANE_PAIR ? shared->x[0] + CHUNK_OF(i) * 16 + LANE_PAIR : shared->zeros;
   uint4 top = step->weights[0][0], bottom = step->weights[0][1];
@@ -51,13 +51,13 @@ INLINE void multiply(WITH_ARGS, local Shared *shared, const Step *step, int i, f
 }
 #else
 // Two sets of sums halve the chain of instructions that wait for each other.
-INLINE void multiply(WITH_ARGS, local Shared *shared, const Step *step, int i, float sums[TOKEN_TILES][2][4]) {
+INLINE void multiply(WITH_ARGS, local Shared *shared, const Step *step, int i, int count, float sums[TOKEN_TILES][2][4]) {
   EACH(load, LOADS) {
     if (PAST_THE_END(i, load)) continue;
     EACH(group, GROUPS_OF_8) {
       uint4 pairs[2];
       make_operands(step, load, group, pairs);
-      EACH(j, TOKEN_TILES) {
+      EACH(j, TOKEN_TILES) if (!INDEXED || j == 0 || j * 8 < count) {
         uint4 x = shared->x[(j * 8 + LANE_ROW) % TOKENS][(CHUNK_OF(i) + load) * (CHUNK / 8) + group * 4 + LANE_PAIR];
         mma(sums[j][0], pairs[0], x.lo);
         mma(sums[j][1], pairs[1], x.hi);
@@ -99,7 +99,7 @@ INLINE uint4 pack_terms(float8 x) { return pack8(BITS ? x.s04152637 : x); }
 
 // Waits for the activations, and brings a slice of them into local memory.
 #if NORM
-INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int phase) {
+INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int count, int phase) {
   _Pragma("unroll 1") for (int round = 0; round == 0 || (ROUND < TOKENS && round * ROUND < M); round++) {
     int token = round * ROUND + ITEM / LANES, source = min(token, M - 1);
     float8 x[OWN_VECTORS];
@@ -126,17 +126,17 @@ INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int phase) {
   }
 }
 #elif RAW
-INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int phase) {
+INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int count, int phase) {
   if (!INDEXED && phase == 0) AWAIT_INPUTS(a);
   int token = ITEM / LANES;
-  for (int first = 0; first < OWN_VECTORS && token < M; first += 8) {
+  for (int first = 0; first < OWN_VECTORS && token < count; first += 8) {
     uint4 x[8];
     EACH(i, 8) x[i] = OWNS(first + i) ? *(global const uint4 *)(ACTIVATIONS + (uint)find_activations(ARGS, batch, token, OWN_TERM(first + i))) : 0;
     EACH(i, 8) keep_activations(ARGS, shared, token, OWN_VECTOR(first + i), match_weights(x[i]));
   }
 }
 #else
-INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int phase) {
+INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int count, int phase) {
   if (!INDEXED && phase == 0) AWAIT_INPUTS(a);
   int token = ITEM / LANES;
   for (int first = 0; first < OWN_VECTORS; first += 4) {
@@ -154,6 +154,8 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
     group %= GROUPS;
     AWAIT_INPUTS(a);
   }
+  const int count = count_rows(ARGS, batch);
+  if (INDEXED && count == 0) return;
   int first_row = find_weights(ARGS, batch), first_tile = (uint)group * ALL_TILES / GROUPS, tiles = (uint)(group + 1) * ALL_TILES / GROUPS - first_tile;
   Step steps[DEPTH] = {0};  // Undefined, its registers would be live all round a persistent kernel's loop.
   EACH(d, DEPTH) fetch(ARGS, &steps[d], first_row, first_tile, tiles, d);
@@ -162,11 +164,11 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   const int outputs = tiles * (16 / PARTS), first_output = first_tile * (16 / PARTS);
 #define TOKEN_OF(i) (TOKENS == 1 ? 0 : (i) / (TILES * 16 / PARTS))
 #define OUTPUT_OF(i) (TOKENS == 1 ? (i) : (i) % (TILES * 16 / PARTS))
-#define EXISTS(i) (TOKEN_OF(i) < M && OUTPUT_OF(i) < outputs && first_output + OUTPUT_OF(i) < N / PARTS)
+#define EXISTS(i) (TOKEN_OF(i) < count && OUTPUT_OF(i) < outputs && first_output + OUTPUT_OF(i) < N / PARTS)
   float addend = 0;
   _Pragma("unroll 1") for (int phase = 0; phase < PHASES; phase++) {
     if (phase > 0) barrier(CLK_LOCAL_MEM_FENCE);
-    stage(ARGS, shared, batch, phase);
+    stage(ARGS, shared, batch, count, phase);
     // What the epilogue adds to the first output is loaded now, so that it has arrived by the end.
     if (phase == 0 && EXISTS(ITEM)) addend = load_addend(ARGS, batch, TOKEN_OF(ITEM), first_output + OUTPUT_OF(ITEM));
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -178,7 +180,7 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
         int i = first + d;
         bool exists = TILE_OF(i) < tiles;
         if (PHASES == 1 && !exists) break;
-        if (exists) multiply(ARGS, shared, &steps[d], i, sums);
+        if (exists) multiply(ARGS, shared, &steps[d], i, count, sums);
         if (PHASES * PHASE_STEPS > DEPTH) fetch(ARGS, &steps[d], first_row, first_tile, tiles, i + DEPTH);
         if (exists && IN_PHASE(i) % STEPS == STEPS - 1) keep_sums(ARGS, shared, phase, TILE_OF(i), sums);
       }

@@ -47,10 +47,10 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		return nil, err
 	case !p.Batch.Is(1) && p.Op.Slices == 0 || !hasConstantWeights(p):
 		return impl.Decline("it streams constant weights")
-	case !p.FewRows(mostTokens) || p.Operands[ir.MatMulCounts].Exists():
+	case !p.FewRows(mostTokens):
 		return impl.Decline("too many rows for one pass over the weights")
 	}
-	shape, fits := shapeMatVec(p, dev, vector, max(dev.ComputeUnits/batchClass(p), 1))
+	shape, fits := shapeMatVec(p, dev, vector, max(batchUnits(p, dev), 1))
 	if !fits {
 		return impl.Decline("the activations don't fit in local memory")
 	}
@@ -61,6 +61,9 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		depth /= 2 // Its scales take more registers than its codes.
 	}
 	k := newPersistent(dev, half, p.Batch.Mul(shape.groups), shape.shared(vector), "weights", "step", "matvec")
+	if p.Operands[ir.MatMulCounts].Exists() {
+		k.Persistent = nil // Some groups of rows are empty, so the device should share out the rest as it goes.
+	}
 	k.Define(emit.Macros{
 		"TOKENS": shape.tokens, "GROUPS": shape.groups, "TILES": shape.tiles, "SPLIT": shape.split, "LOADS": shape.loads,
 		"SLICE_CHUNKS": shape.sliceChunks, "DEPTH": depth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": byBlock,
@@ -79,13 +82,17 @@ func tokenClass(rows sym.Dim) int {
 	return impl.Class(rows, tileTokens, mostTokens, 2)
 }
 
-// batchClass returns how many experts share the device: those of a power of two of rows.
-func batchClass(p impl.MatMul) int {
+// batchUnits returns how many multiprocessors each batch gets. The experts of a power of two of rows share the device.
+// Where rows are grouped by expert, few of the experts may be in use, so all of them would make two waves.
+func batchUnits(p impl.MatMul, dev impl.Device) int {
+	if p.Operands[ir.MatMulCounts].Exists() {
+		return 2 * dev.ComputeUnits / p.Op.Slices
+	}
 	if count, static := p.Batch.Static(); static {
-		return count
+		return dev.ComputeUnits / count
 	}
 	choices := p.Batch.Factor()
-	return choices * impl.Class(p.Batch.Div(choices), 2, mostTokens, 2)
+	return dev.ComputeUnits / (choices * impl.Class(p.Batch.Div(choices), 2, mostTokens, 2))
 }
 
 // shapeMatVec gives each of a batch's multiprocessors one work-group, or more if their sums would fill local memory.

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -76,6 +77,10 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		headsFirst(3, 2, 128, 130, 24),
 		integerProduct{tensor.Int32, tensor.Uint8, tensor.Int8, 70, 67, 144}.test("nvidia/int8"),
 		integerProduct{f32, tensor.Int8, tensor.Uint8, 19, 20, 272}.test("nvidia/int8"),
+		one("batched bytes", "nvidia/int8", func(g *graph) ir.Value {
+			x := g.centred(tensor.Int32, tensor.Uint8, sym.ShapeOf(2, 18, 32), sym.ShapeOf(2, 18, 1))
+			return ir.MatMul(x, g.centred(tensor.Int32, tensor.Uint8, sym.ShapeOf(2, 32, 10), sym.ShapeOf(2, 1, 10)).Swap(1, 2))
+		}),
 		product{dtype: bf16, m: 1, n: 40, k: 200, norm: true, gated: true}.test("nvidia/matvec"),
 		product{dtype: bf16, m: 20, n: 40, k: 96, bits: 4, block: 32, zeros: true}.test("nvidia/gemm"),
 		experts{product{dtype: f16, m: 1, n: 24, k: 160, bits: 4, block: 32, norm: true, gated: true}, 5, 2}.test("nvidia/matvec"),

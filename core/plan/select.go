@@ -58,6 +58,8 @@ func (s *selector) compute(v ir.Value) error {
 			}
 		}
 	}
+	// One that was made up may read another, and must then be selected first.
+	slices.SortStableFunc(reads, func(a, b ir.Value) int { return s.madeUpDepth(b) - s.madeUpDepth(a) })
 	for _, read := range reads {
 		s.needed[read] = true
 		if s.inGraph[read] {
@@ -69,4 +71,16 @@ func (s *selector) compute(v ir.Value) error {
 		}
 	}
 	return nil
+}
+
+// madeUpDepth counts the values outside the graph on the longest path to v.
+func (s *selector) madeUpDepth(v ir.Value) int {
+	if s.inGraph[v] || v.IsGiven() {
+		return 0
+	}
+	depth := 0
+	for _, input := range v.Inputs() {
+		depth = max(depth, s.madeUpDepth(input.Base()))
+	}
+	return depth + 1
 }

@@ -135,6 +135,10 @@ func isolated(v ir.Value, done map[ir.Value]ir.Value) ir.Value {
 // choices lists the built-in choice for v, and then the rest within the bound.
 func (t *Tuner) choices(v ir.Value, builtIn string) []choice {
 	list := []choice{{name: builtIn}}
+	// A kernel that looks through its operands to their bytes can't be timed apart from them, so nothing can be seen to beat it.
+	if _, err := t.Lab.List.Plan(t.Lab.List.Named(builtIn), v, ir.Uses{}, 0); err != nil {
+		return list
+	}
 	for _, c := range t.Lab.List.All() {
 		seen := map[string]bool{}
 		for variant := range variantsAt[t.Level] {

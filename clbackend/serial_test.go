@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/ort-cl/ort_cl/core/ir"
+	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -37,12 +38,28 @@ func TestCells(t *testing.T) {
 	}, testCase.interpret)
 }
 
+func TestCellsInRegisters(t *testing.T) {
+	cases := []testCase{
+		one("one row", "nvidia/cell", gatedCell(1, 56)),
+		one("rows of several lengths", "nvidia/cell", gatedCell(5, 13)),
+		one("more jobs than teams", "nvidia/cell", gatedCell(23, 32)),
+	}
+	if testDevice(t).ComputeCapability > 0 {
+		cases = append(cases, one("a team", "nvidia/cell", gatedCell(1, 257)), one("teams of several jobs", "nvidia/cell", gatedCell(70, 400)))
+	}
+	runCases(t, []profile{ampereProfile}, cases, testCase.generic)
+}
+
 func TestSuppression(t *testing.T) {
 	runCases(t, genericProfiles, []testCase{
 		one("more boxes than work-items", "generic/suppress", func(g *graph) ir.Value {
 			corners, scores := g.input(f32, 2, 150, 2), g.input(f32, 2, 2, 150).Mul(4).Apply(ir.Round)
 			boxes := ir.Concat(2, corners, corners.Add(2.5))
 			return ir.Suppress(boxes, scores.Apply(ir.Less, -4).Where(math.NaN(), scores), scores.Like(0.3), scores.Dim(2).Div(6))
+		}),
+		one("each box hides the next", "generic/suppress", func(g *graph) ir.Value {
+			left := ir.Iota(sym.ShapeOf(1, 90, 1), 1).Cast(f32).Add(g.input(f32, 1, 90, 1).Mul(0.01))
+			return ir.Suppress(ir.Concat(2, left, left, left.Add(9), left.Add(9)), left.Reshape(1, 1, 90), left.Like(0.55), sym.Const(50))
 		}),
 	}, testCase.interpret)
 }

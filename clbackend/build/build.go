@@ -61,7 +61,8 @@ func (b *Builder) Start(launches []device.Launch, storage emit.Storage) []device
 	for i, l := range launches {
 		k := l.(*dispatch.Launch).Kernel
 		results[i] = &Kernel{
-			Implementation: l.Name(), standard: l.(*dispatch.Launch).Standard, Arguments: k.Arguments(storage), Checks: len(k.Checks) > 0, Dims: len(k.Dims),
+			Implementation: l.Name(), standard: l.(*dispatch.Launch).Standard, Arguments: k.Arguments(storage), Dims: len(k.Dims),
+			Checks: len(k.Checks) > 0 || k.Together, Together: k.Together,
 			Local: k.Local, Piece: max(cmp.Or(b.capabilities.LongestLaunch, math.MaxInt)/k.Local, 1) * k.Local,
 		}
 		kernels[i], built[i] = k, results[i]

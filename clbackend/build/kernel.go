@@ -20,8 +20,8 @@ type Kernel struct {
 	// Local is the size of a work-group, and Piece the most work-items in one launch.
 	Local, Piece int
 	Arguments    []emit.Argument
-	// Checks says that it can raise a fault.
-	Checks bool
+	// Checks says that it can raise a fault, and Together that its work-groups wait for each other.
+	Checks, Together bool
 
 	// If Persistent is set, Entry is that kernel, in which this launch is member number Member and reads Dims parameters.
 	Persistent   *emit.Persistent

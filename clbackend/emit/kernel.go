@@ -29,6 +29,9 @@ type Kernel struct {
 	Persistent *Persistent
 	// Light says that it needs few registers and little local memory, so it can be a guest in a persistent kernel.
 	Light bool
+	// Together says that its work-groups wait for each other, so like a persistent kernel it takes turns with other queues.
+	// It has at most one for each compute unit, and reports a wait that it gives up as Stalled.
+	Together bool
 
 	Operands []Operand
 	// Dims are the sizes that the kernel reads from the parameter block.

@@ -14,7 +14,6 @@ typedef FLOATS(WIDTH) Vector;
 #define SUM(split, row, column) memory[((split) * ROWS + (row)) * COLUMNS + (column)]
 #define SLOT(slot, row, unit) memory[SPLITS * ROWS * COLUMNS + ((slot) * ROWS + (row)) * HIDDEN + (unit)]
 #define EACH_UNIT(row, unit) for (int i = ITEM, row, unit; row = i / HIDDEN, unit = i % HIDDEN, i < ROWS * HIDDEN; i += LOCAL)
-#define RESULTS sum[0], sum[1], sum[2], sum[3], x[0], x[1], x[2], x[3], c[0], c[1], c[2], s[0], s[1], s[2], direction
 
 INLINE void multiply(WITH_ARGS, SPACE float *memory, int direction, int step, int source, int first, int gates) {
   int vectors = gates * HIDDEN / WIDTH, tasks = vectors * SPLITS;
@@ -49,9 +48,9 @@ INLINE void run_stage(WITH_ARGS, SPACE float *memory, int direction, int top, in
     EACH(j, 3) c[j] = load_constant(ARGS, direction, j, unit), s[j] = SLOT(j, row, unit);
     float output = 0;
     if (step < load_length(ARGS, top + row)) {
-      SLOT(0, row, unit) = output = stage ? next10(ARGS, RESULTS) : next00(ARGS, RESULTS);
-      SLOT(1, row, unit) = stage ? next11(ARGS, RESULTS) : next01(ARGS, RESULTS);
-      SLOT(2, row, unit) = stage ? next12(ARGS, RESULTS) : next02(ARGS, RESULTS);
+      SLOT(0, row, unit) = output = UPDATE(stage, 0);
+      SLOT(1, row, unit) = UPDATE(stage, 1);
+      SLOT(2, row, unit) = UPDATE(stage, 2);
     }
     if ((first + gates) * HIDDEN == COLUMNS) store(ARGS, direction, step, top + row, unit, output);
   }

@@ -1,9 +1,6 @@
 package generic
 
 import (
-	"cmp"
-	"fmt"
-
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -20,7 +17,7 @@ const (
 )
 
 func planCell(p impl.Problem[ir.CellOp], dev impl.Device) (impl.Plan, error) {
-	x, weights, initial := p.Operands[ir.CellX], p.Operands[ir.CellWeights], p.Operands[ir.CellInitial]
+	x, weights := p.Operands[ir.CellX], p.Operands[ir.CellWeights]
 	if x.Type.Compute() != impl.Float {
 		return impl.Decline("it computes in float32, not %v", x.Type)
 	}
@@ -43,32 +40,15 @@ func planCell(p impl.Problem[ir.CellOp], dev impl.Device) (impl.Plan, error) {
 	}
 	groups := batch.CeilDiv(rows).Mul(directions)
 	k := templates.Kernel(local, groups, "cell")
-	k.Define(emit.Macros{
-		"DIRECTIONS": directions, "STEPS": x.Dim(1), "BATCH": batch, "HIDDEN": hidden, "COLUMNS": columns, "STATES": initial.Dim(1).Fix(),
-		"ROWS": rows, "WIDTH": width, "SPLITS": splits, "MEMORY": floats(), "TWO_STAGES": p.Op.Stages[1].Gates > 0,
-	})
+	k.Define(emit.Macros{"ROWS": rows, "WIDTH": width, "SPLITS": splits, "MEMORY": floats()})
 	if dev.Holds(shared()) == nil {
 		k.Shared = shared()
 	} else {
 		k.Shared = emit.Shared(emit.Int.Field("unused"))
 		k.RawOutput("SCRATCH", "float", ir.Scratch(impl.Float, groups, floats()))
 	}
-	for i, stage := range p.Op.Stages {
-		k.Define(emit.Macros{fmt.Sprintf("STAGE%d", i): fmt.Sprintf("%d, %d, %d", stage.Source, stage.First, stage.Gates)})
-		for slot, next := range stage.Next {
-			k.FunctionOf(fmt.Sprintf("next%d%d", i, slot), 0, ir.CellResults, cmp.Or(next, ir.Result(impl.Float, ir.CellStates+slot)))
-		}
-	}
-	length := ir.Coord(x.Dim(1))
-	if lengths := p.Operands[ir.CellLengths]; lengths.Exists() {
-		length = lengths.Load(ir.Axes(lengths.Shape)...)
-	}
-	k.Function("load_length", 1, 1, length)
-	k.Load("load_x", x, 1)
-	k.Load("load_initial", initial, 1)
-	k.Load("load_constant", p.Operands[ir.CellUnits], 1)
+	impl.DefineCell(k, p)
 	k.Function("load_weights", 3, width, inPanels(weights, panel).At(ir.Axis(0), ir.Axis(2).Div(panel), ir.Axis(1), ir.Axis(2).Rem(panel)))
-	k.Store("store", p.Value, p.Shape, 1)
 	return impl.Plan{k}, nil
 }
 

@@ -36,8 +36,8 @@ func (s *Settings) newRecorder(steps []device.Step) (r *recorder, err error) {
 		}
 		return nil, nil
 	}
-	// A persistent kernel waits on the host for other queues' ones, which can't be recorded.
-	if slices.ContainsFunc(steps, func(step device.Step) bool { return kernelOf(step).Persistent != nil }) {
+	// A kernel whose work-groups run together waits on the host for other queues' ones, which can't be recorded.
+	if slices.ContainsFunc(steps, func(step device.Step) bool { return kernelOf(step).Persistent != nil || kernelOf(step).Together }) {
 		return nil, nil
 	}
 	if s.Mode == "auto" && !s.AvoidCommandBuffers && len(steps) >= fewestRecorded {

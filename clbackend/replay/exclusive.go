@@ -23,6 +23,18 @@ func exclusiveOn(device *cl.Device) *exclusive {
 
 // launch queues persistent kernels, once those of any other queue have ended.
 func (e *exclusive) launch(q *cl.Queue, kernels []*cl.Kernel, items, local int) error {
+	return e.inTurn(q, func() error {
+		for _, kernel := range kernels {
+			if err := q.Launch(kernel, items, local); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// inTurn calls launch when q has the device.
+func (e *exclusive) inTurn(q *cl.Queue, launch func() error) error {
 	e.lock.Lock()
 	defer e.lock.Unlock()
 	if e.holder != nil && e.holder != q {
@@ -31,12 +43,7 @@ func (e *exclusive) launch(q *cl.Queue, kernels []*cl.Kernel, items, local int) 
 		}
 	}
 	e.holder = q
-	for _, kernel := range kernels {
-		if err := q.Launch(kernel, items, local); err != nil {
-			return err
-		}
-	}
-	return nil
+	return launch()
 }
 
 // leave forgets a queue that has finished, and is about to be released.

@@ -115,7 +115,7 @@ func (q *queue) Finish() (int, error) {
 		err = q.cl.Zero(q.state.Buffer, 0, emit.StateBytes)
 	}
 	if err == nil && fault == emit.Stalled {
-		return 0, status.Errorf(status.DeviceError, "the work-groups of a persistent kernel didn't all run at once on %s; "+
+		return 0, status.Errorf(status.DeviceError, "the work-groups of a kernel that wait for each other didn't all run at once on %s; "+
 			"if other programs share its compute units, set overlays=none", q.Context.Device.Name)
 	}
 	return fault, err

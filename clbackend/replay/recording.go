@@ -52,9 +52,12 @@ func (q *queue) Record(steps []device.Step) (device.Recording, error) {
 		for kernel.Persistent != nil && count < len(steps) && kernelOf(steps[count]).Entry == kernel.Entry {
 			count++
 		}
-		if kernel.Persistent != nil {
-			r.commands = append(r.commands, &persistent{steps: steps[:count], exclusive: exclusiveOn(q.Context.Device)})
-		} else {
+		switch exclusive := exclusiveOn(q.Context.Device); {
+		case kernel.Persistent != nil:
+			r.commands = append(r.commands, &persistent{steps: steps[:count], exclusive: exclusive})
+		case kernel.Together:
+			r.commands = append(r.commands, &single{Step: steps[0], Kernel: kernel, exclusive: exclusive})
+		default:
 			r.commands = append(r.commands, &single{Step: steps[0], Kernel: kernel})
 		}
 		r.checks, steps = r.checks || kernel.Checks || kernel.Persistent != nil, steps[count:]

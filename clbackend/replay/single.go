@@ -14,7 +14,9 @@ import (
 type single struct {
 	device.Step
 	*build.Kernel
-	instance *cl.Kernel
+	// exclusive is nil unless the kernel's work-groups wait for each other.
+	exclusive *exclusive
+	instance  *cl.Kernel
 }
 
 func (s *single) bind(r *recording, frame device.Frame) (err error) {
@@ -56,6 +58,9 @@ func (s *single) bind(r *recording, frame device.Frame) (err error) {
 
 func (s *single) launch(q *cl.Queue, frame device.Frame) error {
 	items := int(frame.Params[s.Groups]) * s.Local
+	if s.exclusive != nil {
+		return s.exclusive.launch(q, []*cl.Kernel{s.instance}, items, s.Local)
+	}
 	if items <= s.Piece {
 		return q.Launch(s.instance, items, s.Local)
 	}
@@ -72,7 +77,18 @@ func (s *single) launch(q *cl.Queue, frame device.Frame) error {
 }
 
 func (s *single) time(_ *recording, q *cl.Queue, frame device.Frame) ([]time.Duration, error) {
-	event, err := q.LaunchEvent(s.instance, int(frame.Params[s.Groups])*s.Local, s.Local)
+	var event cl.Event
+	var err error
+	launch := func() error {
+		event, err = q.LaunchEvent(s.instance, int(frame.Params[s.Groups])*s.Local, s.Local)
+		return err
+	}
+	if s.exclusive != nil {
+		defer s.exclusive.leave(q)
+		err = s.exclusive.inTurn(q, launch)
+	} else {
+		err = launch()
+	}
 	if err != nil {
 		return nil, err
 	}

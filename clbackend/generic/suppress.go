@@ -15,7 +15,8 @@ func planSuppress(p impl.Problem[ir.SuppressOp], dev impl.Device) (impl.Plan, er
 		local = dev.WorkGroup(2 * groupSize)
 	}
 	shared := func() emit.Type {
-		return emit.Shared(emit.Float4.Field("boxes", local), emit.Int.Field("alive", local), emit.Int.Field("count"))
+		return emit.Shared(emit.Float4.Field("boxes", local), emit.Int.Field("fates", local), emit.Int.Field("coming", local),
+			emit.Int.Field("count"), emit.Int.Field("open"))
 	}
 	for local > 1 && dev.Holds(shared()) != nil {
 		local /= 2

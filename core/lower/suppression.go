@@ -25,7 +25,7 @@ func nonMaxSuppression(n *Node) ir.Value {
 		ranked = n.Scalar(4).Apply(ir.Less, scores).Where(scores, math.NaN())
 	}
 	picked := ir.Suppress(n.corners(n.Shaped(0, scores.Dim(0), scores.Dim(2), 4)), ranked, overlap, n.Size(2).Min(scores.Dim(2)))
-	positions := n.positionsOf(runningCount(picked.Like(0).Apply(ir.AtMost, picked).Flat()))
+	positions := n.positionsOf(runningCount(picked.Like(0).Apply(ir.AtMost, picked).Flat()), picked)
 	return ir.Map(tensor.Int64, sym.ShapeOf(positions.Shape, 3), func(at []ir.Expr) ir.Expr {
 		place := ir.Unflatten(positions.At(at[0]), picked.Shape)
 		return choose(ir.Coordinate, at[1], ir.With(place, 2, picked.At(place...))).Cast(tensor.Int64)

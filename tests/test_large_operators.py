@@ -61,6 +61,16 @@ def test_fourier_transforms_of_any_length(length, fixed):
         assert_all_match(load(model).run(None, feeds), [np.stack([want.real, want.imag], -1).astype(np.float32)])
 
 
+@pytest.mark.parametrize(
+    ("length", "dtype"), [(400, np.float32), (2 * 61, np.float32), (3 << 15, np.float32), (90, np.float64)]
+)
+def test_fourier_transforms_of_real_signals(length, dtype):
+    x = noise(3, length, 1).astype(dtype)
+    model, feeds = single("DFT", [x], version=17, fixed=True, onesided=1)
+    want = np.fft.rfft(x[..., 0].astype(np.float64))
+    assert_all_match(load(model).run(None, feeds), [np.stack([want.real, want.imag], -1).astype(dtype)])
+
+
 def test_an_empty_bin_has_a_phase():
     model = parse("""g (float[1, 4, 1] x) => (float[1, 4] phase) <int64 zero = {0}, int64 one = {1}> {
         z = DFT(x) real = Gather<axis = 2>(z, zero) imaginary = Gather<axis = 2>(z, one)
@@ -84,11 +94,24 @@ def test_top_k_of_many_with_ties_and_nan(largest):
     np.testing.assert_array_equal(values, np.take_along_axis(x, want, 1))
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int64, np.uint64, np.float16, np.float64])
+def test_sorting_the_extremes_of_a_type(dtype):
+    if np.issubdtype(dtype, np.floating):
+        kinds = [-np.inf, np.finfo(dtype).min, -1, -0.0, 0, 1, np.finfo(dtype).max, np.inf, np.nan, -np.nan]
+    else:
+        kinds = [np.iinfo(dtype).min, np.iinfo(dtype).min + 1, 0, 1, np.iinfo(dtype).max]
+    x = rng.choice(np.array(kinds, dtype), 1500)
+    model, feeds = single("TopK", [x, np.int64([x.size])], outputs=2, largest=0)
+    np.testing.assert_array_equal(load(model).run(None, feeds)[1], np.argsort(x, kind="stable"))
+
+
 def test_suppression_does_not_launch_for_each_box():
     boxes = np.concatenate([noise(2, 900, 2, scale=4), 2 + abs(noise(2, 900, 2))], -1)
     limits = [np.int64([200]), np.float32([0.4]), np.float32([-0.5])]
     model, feeds = single("NonMaxSuppression", [boxes, noise(2, 3, 900), *limits], center_point_box=1)
-    assert assert_agrees(model, feeds).stats()["launches"] <= 12
+    session = assert_agrees(model, feeds)
+    assert session.stats()["launches"] <= 12
+    assert implementations(session)["generic/suppress"] == 1
 
 
 def test_sequences_that_grow_from_one_keep_their_own_items():
@@ -133,6 +156,16 @@ def test_a_group_norm_between_convolutions_survives_a_large_mean():
 def test_transposed_convolutions_by_phase(kernel, attributes):
     inputs = [noise(2, 5, *(7, 4)[: len(kernel)]), noise(5, 3, *kernel), noise(3)]
     assert_agrees(*single("ConvTranspose", inputs, fixed=True, **attributes))
+
+
+def test_a_scatter_forgets_the_rows_of_earlier_runs():
+    model, _ = single("ScatterND", [noise(50, 4), np.int64([[0]]), noise(1, 4)], reduction="add")
+    session = load(model)
+    for count, low, high in [(3000, 0, 50), (3000, 7, 9), (20, 0, 50), (0, 0, 50)]:
+        data, rows, updates = noise(50, 4), rng.integers(low, high, (count, 1)), noise(count, 4)
+        want = data.astype(np.float64)
+        np.add.at(want, rows[:, 0], updates)
+        assert_all_match(session.run(None, {"x0": data, "x1": rows, "x2": updates}), [want.astype(np.float32)])
 
 
 def test_expanded_indices_scatter_whole_rows():

@@ -74,7 +74,11 @@ var Samples = sync.OnceValue(func() []Sample {
 		{"linear attention", recalled},
 		{"depthwise convolution", ir.Depthwise([2]ir.Sliding{window, window}, data(f32, 1, 3, 7, 8), data(f32, 3, 3, 8), sym.ShapeOf(3, 7))},
 		{"recurrent cell", ir.Cell(cell, data(f32, 1, 3, 2, 40), data(f32, 1, 40, 40), data(f32, 1, 1, 2, 40), data(f32, 1, 3, 40), ir.Value{})},
+		{"Fourier transform", ir.Fourier(ir.FourierOp{}, data(f32, 2, 48, 2), sym.Const(25))},
+		{"sorting", data(f32, 1, 1100).Order(1, ir.Descending)},
+		{"scattering", data(f32, 3, 4).Scatter(ir.Iota(sym.ShapeOf(150), 0).Div(140), data(f32, 150, 4), ir.Add)},
 		{"suppression", ir.Suppress(ir.Concat(2, corners, corners.Add(0.5)), data(f32, 1, 2, 40), corners.Like(0.25), sym.Const(6))},
 		{"sampling", ir.TopP(data(f32, 2, 70), pair(f32, 1, 3), pair(tensor.Int32, 20, 70), pair(f32, 0.8, 0.6), pair(f32, 9, 9))},
+		{"wide recurrent cell", ir.Cell(cell, data(f32, 1, 2, 1, 196), data(f32, 1, 196, 196), data(f32, 1, 1, 1, 196), data(f32, 1, 3, 196), ir.Value{})},
 	}
 })

@@ -5,11 +5,11 @@ import (
 	"github.com/ort-cl/ort_cl/core/sym"
 )
 
-// Prefixes, sorting and scattering are a logarithmic number of Maps, in which each element gathers what it needs. So
-// they need no kernels, local memory or atomics, and give the same bits on every run.
+// A prefix is a logarithmic number of Maps, in which each element gathers what it needs. So it needs no kernel, local
+// memory or atomics, and gives the same bits on every run.
 
-// reach returns a constant that is at least n. For a symbolic n it is a coarse class, so that few sizes compile again.
-func reach(n sym.Dim) int {
+// Reach returns a constant that is at least n. For a symbolic n it is a coarse class, so that few sizes compile again.
+func Reach(n sym.Dim) int {
 	const smallest, growth, largest = 1 << 12, 1 << 6, 1 << 30
 	if !n.AtMost(largest) {
 		status.Throw(status.NotImplemented, "sorting or accumulating %d elements is not supported", n.Example())
@@ -41,7 +41,7 @@ func (v Value) Prefix(axis int, with Accumulator) Value { return v.prefixInRuns(
 
 // prefixInRuns starts afresh wherever the sorted vector keys, if given, changes.
 func (v Value) prefixInRuns(axis int, with Accumulator, keys Value) Value {
-	length := reach(v.Shape[axis])
+	length := Reach(v.Shape[axis])
 	for stride := 1; stride < length; stride *= prefixRadix {
 		partial := v
 		v = Map(v.Type, v.Shape, func(at []Expr) Expr {

@@ -7,9 +7,7 @@ import (
 )
 
 const (
-	// A pass of a transform joins this many shorter ones, or a prime number up to largestRadix.
-	usualRadix, largestRadix = 8, 64
-	roundLength              = 64
+	roundLength = 64
 	// Up to this length, and at the padded one, the angles of a pass fit in a coordinate.
 	longestTransform = 1 << 24
 )
@@ -29,8 +27,8 @@ func fourier(x ir.Value, period, bins sym.Dim, sign int) ir.Value {
 		period = sym.Const(period.Fix())
 	}
 	signals := withLength(x.Widen().Reshape(outer.Count(), x.Dim(-2), parts), period)
-	if radices := radicesOf(period); radices != nil {
-		return transform(signals, radices, bins, sign).Reshape(outer, bins, 2)
+	if hasSmallFactors(period) {
+		return transform(signals, bins, sign).Reshape(outer, bins, 2)
 	}
 	return transformByChirps(signals, bins, sign).Reshape(outer, bins, 2)
 }
@@ -42,76 +40,43 @@ func withLength(signals ir.Value, length sym.Dim) ir.Value {
 	})
 }
 
-// radicesOf returns small factors of a length, or nil if it has a large prime one or varies.
-func radicesOf(length sym.Dim) (radices sym.Shape) {
+// hasSmallFactors reports whether a length can be transformed as it is.
+func hasSmallFactors(length sym.Dim) bool {
 	rest, static := length.Static()
-	if !static && length.AtMost(largestRadix) || rest == 1 && static {
-		return sym.Shape{length}
+	if !static {
+		return length.AtMost(ir.LargestRadix)
 	}
-	for static && rest > 1 {
-		radix := usualRadix
-		for rest%radix != 0 {
-			radix--
+	for factor := 2; factor <= ir.LargestRadix; factor++ {
+		for rest%factor == 0 {
+			rest /= factor
 		}
-		for prime := usualRadix + 1; radix == 1 && prime <= largestRadix; prime++ {
-			if rest%prime == 0 {
-				radix = prime
-			}
-		}
-		if radix == 1 {
-			return nil
-		}
-		radices, rest = append(radices, sym.Const(radix)), rest/radix
 	}
-	return radices
+	return rest == 1
 }
 
-// transform is Stockham's FFT. After each pass, element [k, s] is bin k of the samples s, s+stride, s+2*stride...
-func transform(signals ir.Value, radices sym.Shape, bins sym.Dim, sign int) ir.Value {
-	count, period, length := signals.Dim(0), signals.Dim(1), sym.Const(1)
-	// Multiplying by i, or taking the imaginary part, is a quarter turn.
-	turns := ir.Map(signals.Type, sym.Shape{period.Mul(4)}, func(at []ir.Expr) ir.Expr { return cosineOfTurn(signals.Type, at[0], period.Mul(4)) })
-	turns = turns.WithOp(ir.MapOp{Stored: true})
-	for pass, radix := range radices {
-		stride, shorter := radices[pass+1:].Count(), length
-		from := signals.Reshape(count, shorter, radix, stride, signals.Dim(-1))
-		length = length.Mul(radix)
-		shape := sym.ShapeOf(count, length, stride, 2)
-		if pass == len(radices)-1 {
-			shape[1] = bins
-		}
-		signals = ir.Reduce(summing, signals.Type, shape, sym.Shape{radix, from.Dim(-1)}, func(at, term []ir.Expr) ir.Expr {
-			angle := at[1].Mul(term[0]).Rem(length).Mul(stride.Mul(4))
-			// The cosine is even, so the other sign turns the parts the other way.
-			quarters := term[1].Add(at[3].Mul(3))
-			if sign < 0 {
-				quarters = term[1].Mul(3).Add(at[3])
-			}
-			return from.At(at[0], at[1].Rem(shorter), term[0], at[2], term[1]).Mul(turns.At(angle.Add(quarters.Mul(period)).Rem(period.Mul(4))))
-		})
-	}
-	return signals.Reshape(count, bins, 2)
+func transform(signals ir.Value, bins sym.Dim, sign int) ir.Value {
+	return ir.Fourier(ir.FourierOp{Inverse: sign > 0}, signals, bins)
 }
 
 // transformByChirps is Bluestein's algorithm, which turns a transform of any length into a convolution of a longer one.
 func transformByChirps(signals ir.Value, bins sym.Dim, sign int) ir.Value {
-	t, period, padded := signals.Type, signals.Dim(1), 2*largestRadix
+	t, period, padded := signals.Type, signals.Dim(1), 2*ir.LargestRadix
 	for !period.AtMost(padded / 2) {
 		padded *= 2
 	}
-	size, radices := sym.Const(padded), radicesOf(sym.Const(padded))
+	size := sym.Const(padded)
 	// chirp[i] is exp(sign pi i^2 / period).
 	chirp := ir.Map(t, sym.ShapeOf(1, period, 2), func(at []ir.Expr) ir.Expr {
 		i := at[1].Cast(tensor.Int64)
-		return cosineOfTurn(t, i.Mul(i).Mul(2*sign).Sub(at[2].Cast(tensor.Int64).Mul(period)), period.Mul(4))
+		return ir.CosineOfTurn(t, i.Mul(i).Mul(2*sign).Sub(at[2].Cast(tensor.Int64).Mul(period)), period.Mul(4))
 	}).WithOp(ir.MapOp{Stored: true})
 	filter := ir.Map(t, sym.ShapeOf(1, size, 2), func(at []ir.Expr) ir.Expr {
 		i := at[1].Min(ir.Coord(size).Sub(at[1]))
 		part := chirp.At(at[0], i, at[2])
 		return ir.Select(i.Less(period), ir.Select(at[2].Equal(0), part, part.Neg()), 0)
 	})
-	spectrum := transform(withLength(multiplyComplex(signals, chirp), size), radices, size, -1)
-	convolved := transform(multiplyComplex(spectrum, transform(filter, radices, size, -1)), radices, bins, 1)
+	spectrum := transform(withLength(multiplyComplex(signals, chirp), size), size, -1)
+	convolved := transform(multiplyComplex(spectrum, transform(filter, size, -1)), bins, 1)
 	return multiplyComplex(convolved, chirp).Div(size)
 }
 

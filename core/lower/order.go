@@ -25,14 +25,17 @@ func topK(n *Node) []ir.Value {
 		invalid("k is %d, but axis %d of %v has %d elements", k.Example(), axis, x.Shape, x.Dim(axis).Example())
 	}
 	lowest, last := ir.Limits(x.Type)
-	before := ir.Ascending
+	order := ir.Ascending
 	if n.Flag("largest", true) {
-		before, last = ir.Descending, lowest
+		order, last = ir.Descending, lowest
 	} else if x.Type.IsFloat() {
 		last = last.Like(math.NaN())
 	}
-	keys := ir.Zip(x.Type.Compute(), func(e ...ir.Expr) ir.Expr { return forRanking(x, e[0]) }, x)
-	best := keys.Best(axis, k, before, last)
+	keys := x
+	if !x.IsGiven() {
+		keys = ir.Zip(x.Type.Compute(), func(e ...ir.Expr) ir.Expr { return forRanking(x, e[0]) }, x)
+	}
+	best := keys.Best(axis, k, order, last)
 	return []ir.Value{x.Take(axis, best), best.Cast(tensor.Int64)}
 }
 
@@ -89,7 +92,7 @@ func unique(n *Node) []ir.Value {
 	order := n.rowOrder(rows)
 	differs := ir.Reduce(maximising, ir.Coordinate, order.Shape, rows.Shape[1:], func(at, column []ir.Expr) ir.Expr {
 		earlier := order.At(at[0].Sub(1).Max(0))
-		return ir.Ascending(rows.At(earlier, column[0]), rows.At(order.At(at[0]), column[0])).Cast(ir.Coordinate)
+		return ir.Ascending.Before(rows.At(earlier, column[0]), rows.At(order.At(at[0]), column[0])).Cast(ir.Coordinate)
 	})
 	running := runningCount(zip(differs, ir.Iota(order.Shape, 0), func(differs, i ir.Expr) ir.Expr {
 		return differs.Like(differs.Greater(0).Or(i.Equal(0)))

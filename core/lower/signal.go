@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"math"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -35,22 +34,11 @@ func cosineWindow(terms func(*Node) []float32, attributes ...string) operator {
 		return ir.Map(t, checkShape(sym.Shape{size}), func(at []ir.Expr) ir.Expr {
 			total := ir.Literal(floatFor(t), 0)
 			for harmonic, weight := range terms(n) {
-				total = total.Add(cosineOfTurn(total.Type(), at[0].Mul(harmonic), period).Mul(weight))
+				total = total.Add(ir.CosineOfTurn(total.Type(), at[0].Mul(harmonic), period).Mul(weight))
 			}
 			return total.Cast(t)
 		})
 	}, append(attributes, "output_datatype periodic")...)
-}
-
-// cosineOfTurn returns cos(2 pi i / period). It reduces the angle in integers, so that symmetries, zeros and ones
-// are exact.
-func cosineOfTurn(t tensor.DType, i ir.Expr, period sym.Dim) ir.Expr {
-	i = i.Cast(tensor.Int64)
-	i = floorMod(i, i.Like(period))
-	quarters := i.Like(period).Sub(i.Min(i.Like(period).Sub(i)).Mul(4))
-	angle := func(quarters ir.Expr) ir.Expr { return quarters.Cast(t).Div(period).Mul(math.Pi / 2) }
-	steep := angle(quarters.Like(period).Sub(quarters.Abs())).Apply(ir.Cos)
-	return ir.Select(quarters.Abs().Mul(2).AtMost(period), angle(quarters).Apply(ir.Sin), ir.Select(quarters.Less(0), steep.Neg(), steep))
 }
 
 func dft(n *Node) ir.Value {

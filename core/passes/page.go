@@ -106,6 +106,8 @@ func (p positioner) check(v ir.Value) {
 	switch v.Op.(type) {
 	case ir.NormOp, ir.SoftmaxOp, ir.MatMulOp:
 		mixes = mentions(p.rows(), v.Operands[0].Dim(-1))
+	case ir.FourierOp, ir.SortOp:
+		mixes = v.Operands[0].Dim(1) == p.rows()
 	case ir.ConvOp:
 		mixes = mentions(p.rows(), v.Shape[1:]...)
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 // gatedCell has two stages, and uses every kind of term.
-func gatedCell(batch, hidden int) func(g *graph) ir.Value {
+func gatedCell[Size int | varying](batch Size, hidden int) func(g *graph) ir.Value {
 	term := func(kind, i int) ir.Expr { return ir.Result(f32, kind+i) }
 	gate := func(i int) ir.Expr {
 		return term(ir.CellSums, i).Add(term(ir.CellInputs, i)).Add(term(ir.CellConstants, i)).Apply(ir.Tanh)
@@ -20,8 +20,8 @@ func gatedCell(batch, hidden int) func(g *graph) ir.Value {
 		{Source: 2, First: 2, Gates: 1, Next: [ir.CellSlots]ir.Expr{gate(2).Add(term(ir.CellStates, 1))}},
 	}}
 	return func(g *graph) ir.Value {
-		lengths := tensor.New(tensor.Int32, batch)
-		for row := range batch {
+		lengths := tensor.New(tensor.Int32, int(batch))
+		for row := range lengths.Len() {
 			lengths.SetInt(row, int64(3-row%4))
 		}
 		return ir.Cell(op, g.input(f32, 2, 3, batch, 3*hidden), g.constant(f16, 0.1, 2, 3*hidden, hidden),
@@ -42,7 +42,7 @@ func TestCellsInRegisters(t *testing.T) {
 	cases := []testCase{
 		one("one row", "nvidia/cell", gatedCell(1, 56)),
 		one("rows of several lengths", "nvidia/cell", gatedCell(5, 13)),
-		one("more jobs than teams", "nvidia/cell", gatedCell(23, 32)),
+		one("more jobs than teams", "nvidia/cell", gatedCell(varying(53), 32)),
 	}
 	if testDevice(t).ComputeCapability > 0 {
 		cases = append(cases, one("a team", "nvidia/cell", gatedCell(1, 257)), one("teams of several jobs", "nvidia/cell", gatedCell(70, 400)))

@@ -11,7 +11,7 @@ import (
 const (
 	sortTile = 1 << 10
 	// A GPU merges this many runs at once, since the searches take less time than the barriers or launches that they save.
-	tileWays, launchWays = 4, 16
+	tileWays, launchWays = 4, 8
 )
 
 func planSort(p impl.Problem[ir.SortOp], dev impl.Device) (impl.Plan, error) {
@@ -26,7 +26,7 @@ func planSort(p impl.Problem[ir.SortOp], dev impl.Device) (impl.Plan, error) {
 	for tile > 2 && dev.Holds(shared()) != nil {
 		tile /= 2
 	}
-	local, ways, laterWays := dev.WorkGroup(min(tile, 2*groupSize)), tileWays, launchWays
+	local, ways, laterWays := dev.WorkGroup(tile), tileWays, launchWays
 	if dev.CPU || local == 1 {
 		local, ways, laterWays = 1, 2, 2
 	}

@@ -70,5 +70,16 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
       EACH(j, VALUE_PART / 16) multiply(sums[j], weights, load_turned(from_row(values, 16 * i), 2 * j));
     }
   }
-  store_results(ARGS, t, &softmax, sums);
+  EACH(r, OWN) {
+    float scale = scale_of(ARGS, t, &softmax, r);
+    if (t.query + ROW_OF(r) < t.count) EACH(j, VALUE_PART / 16) EACH(i, SPAN / ADJACENT) {
+      int element = t.column + j * 16 + COLUMN_OF(i * ADJACENT);
+#if ADJACENT == 1
+      float results = sums[j][SUM(r, i)];
+#else
+      FLOATS(ADJACENT) results = PASTE(vload, ADJACENT)(0, &sums[j][SUM(r, i * ADJACENT)]);
+#endif
+      if (VALUE_SIZE % VALUE_PART == 0 || element < VALUE_SIZE) store(ARGS, t.batch, t.query + ROW_OF(r), t.head, element, results * scale);
+    }
+  }
 }

@@ -40,13 +40,14 @@ func (u Unit) planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error
 	k := u.NewAttention(p, half, AttentionTile{Queries: queryTile, Keys: keys, ValuePart: valuePart}, templates.Text("attention"))
 	k.Shared = shared
 	raw := Copyable(p, half)
-	k.Define(emit.Macros{"QUERY_PART": queryPart, "HELD": held, "RAW": raw})
+	k.Define(emit.Macros{"QUERY_PART": queryPart, "HELD": held, "RAW": raw, "ADJACENT": u.Adjacent})
 	if raw {
 		DefineCopies(k, p)
 	} else {
 		k.Load("load_k", p.InOrder(p.K), 8)
 		k.Load("load_v", p.InOrder(p.V), 8)
 	}
+	p.StoreResults(k, u.Adjacent)
 	return impl.Plan{k}, nil
 }
 
@@ -61,7 +62,7 @@ func (t AttentionTile) Groups(p impl.Attention) sym.Dim {
 // Padded rounds a head's size up to whole blocks.
 func Padded(size int) int { return impl.CeilDiv(size, 16) * 16 }
 
-// NewAttention starts a kernel whose template follows softmax.cl. It has yet to be given its keys and values.
+// NewAttention starts a kernel whose template follows softmax.cl. It has yet to be given its keys, values and store.
 func (u Unit) NewAttention(p impl.Attention, half tensor.DType, t AttentionTile, template string) *emit.Kernel {
 	k := u.newKernel(half, t.Queries/u.Rows, t.Groups(p), templates.Text("softmax"), template)
 	// Where scores are only scaled, that can wait for the exponent, which is multiplied anyway.
@@ -70,12 +71,11 @@ func (u Unit) NewAttention(p impl.Attention, half tensor.DType, t AttentionTile,
 		scale, p.Op.Scale = p.Op.Scale, 1
 	}
 	k.Define(emit.Macros{
-		"QUERY_TILE": t.Queries, "KEY_TILE": t.Keys, "DEPTH": Padded(p.Size), "ADJACENT": u.Adjacent,
+		"QUERY_TILE": t.Queries, "KEY_TILE": t.Keys, "DEPTH": Padded(p.Size),
 		"VALUE_PART": t.ValuePart, "VALUE_PARTS": impl.CeilDiv(p.ValueSize, t.ValuePart), "TO_EXPONENT": scale * math.Log2E,
 	})
 	p.Describe(k)
 	p.LoadQueries(k, 8)
-	p.StoreResults(k, u.Adjacent)
 	return k
 }
 

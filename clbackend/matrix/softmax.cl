@@ -70,17 +70,5 @@ INLINE void weigh(WITH_ARGS, Task t, Softmax *s, Block *scores, int first) {
 
 INLINE void fade(const Softmax *s, Block *sums) { EACH(r, OWN) EACH(j, VALUE_PART / 16) EACH(c, SPAN) sums[j][SUM(r, c)] *= s->fades[r]; }
 
-INLINE void store_results(WITH_ARGS, Task t, const Softmax *s, Block *sums) {
-  EACH(r, OWN) {
-    float scale = normaliser(ARGS, t.head, row_sum(s->totals[r]), s->tops[r]);
-    if (t.query + ROW_OF(r) < t.count) EACH(j, VALUE_PART / 16) EACH(i, SPAN / ADJACENT) {
-      int element = t.column + j * 16 + COLUMN_OF(i * ADJACENT);
-#if ADJACENT == 1
-      float results = sums[j][SUM(r, i)];
-#else
-      FLOATS(ADJACENT) results = PASTE(vload, ADJACENT)(0, &sums[j][SUM(r, i * ADJACENT)]);
-#endif
-      if (VALUE_SIZE % VALUE_PART == 0 || element < VALUE_SIZE) store(ARGS, t.batch, t.query + ROW_OF(r), t.head, element, results * scale);
-    }
-  }
-}
+// What the sums of a lane's rth query are multiplied by at the end.
+INLINE float scale_of(WITH_ARGS, Task t, const Softmax *s, int r) { return normaliser(ARGS, t.head, row_sum(s->totals[r]), s->tops[r]); }

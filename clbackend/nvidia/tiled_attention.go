@@ -13,13 +13,14 @@ const (
 	mostKeys = 64
 )
 
-// attentionMemory holds a work-group's queries, and two tiles each of keys and of values.
+// attentionMemory holds a work-group's queries, and two tiles each of keys and of values. Its results then replace them.
 func attentionMemory(p impl.Attention, t matrix.AttentionTile) emit.Type {
 	panels := func(name string, count, rows, width int) emit.Field {
 		return emit.Uint4.Field(name, count, rows*impl.CeilDiv(width, panelWidth)*panelWidth/8)
 	}
-	return emit.Shared(
+	operands := emit.Struct("Operands",
 		panels("queries", t.Queries/warpgroupRows, warpgroupRows, p.Size), panels("keys", 2, t.Keys, p.Size), panels("values", 2, t.Keys, t.ValuePart))
+	return emit.Union("Shared", operands.Field("tiles"), emit.Float.Field("results", t.Queries, t.ValuePart+8).AlignedTo(32))
 }
 
 // shapeAttention gives a work-group one warpgroup or two. Two halve the traffic from the L2 cache, but keep in step, so
@@ -53,7 +54,7 @@ func planTiledAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	case !dev.ProbePassed:
 		return nil, errNoWGMMA
 	case p.Paged:
-		return impl.Decline("it is no faster on pages")
+		return impl.Decline("short prompts in pages took longer with it")
 	case !matrix.Copyable(p, half):
 		return impl.Decline("keys and values must be in memory as rows of 16 bits")
 	}
@@ -64,5 +65,6 @@ func planTiledAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	defineWGMMA(k, "WGMMA_SCORES", tile.Keys, fromTiles)
 	defineWGMMA(k, "WGMMA_SUMS", tile.ValuePart, turned)
 	matrix.DefineCopies(k, p)
+	p.StoreResults(k, 8)
 	return impl.Plan{k}, nil
 }

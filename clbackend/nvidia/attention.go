@@ -26,6 +26,8 @@ const (
 	smallWarps = 2
 	// A token with few KV heads gets larger ones, to have this many warps in all. Splitting its keys would cost more.
 	tokenWarps = 32
+	// More KV heads than this are slower if their keys are read more than once.
+	fewKVHeads = 3
 	// A team in a persistent work-group has at least this many.
 	teamWarps = 4
 )
@@ -63,7 +65,7 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	}
 	rows, valuePart, valueParts := min(p.Group, decodeHeads), partOf(p.ValueSize, 64), impl.PowerOfTwo(impl.CeilDiv(p.ValueSize, headPart))
 	// One token of a few KV heads leaves most multiprocessors idle, so its heads are shared out among more.
-	for p.Batch.Is(1) && rows > 1 && p.KVHeads*impl.CeilDiv(p.Group, impl.CeilDiv(rows, 2)) <= dev.ComputeUnits/mostSplits {
+	for p.Batch.Is(1) && p.KVHeads <= fewKVHeads && rows > 1 && p.KVHeads*impl.CeilDiv(p.Group, impl.CeilDiv(rows, 2)) <= dev.ComputeUnits/mostSplits {
 		rows = impl.CeilDiv(rows, 2)
 	}
 	tokenTasks, appends := p.KVHeads*impl.CeilDiv(p.Group, rows), p.CanAppend()

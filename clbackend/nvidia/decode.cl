@@ -134,7 +134,9 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   if (!EARLY) AWAIT_INPUTS(a);
   int live = CAUSAL ? load_start(ARGS, batch) + 1 : CAPACITY, oldest = WINDOW ? max(live - WINDOW, 0) : 0;
   int cache = find_cache(ARGS, batch), earlier = count_earlier(ARGS, batch), from = oldest / 16 * 16;
-  int share = max(CEIL_DIV(live - from, SPLITS * 16) * 16, PASS), begin = from + split * share, end = min(begin + share, live);
+  // Every part of a wide head loads the keys, so once there are splits to join, shorter ones pay.
+  int least = live - from <= PASS ? PASS : max(PASS / VALUE_PARTS, 16);
+  int share = max(CEIL_DIV(live - from, SPLITS * 16) * 16, least), begin = from + split * share, end = min(begin + share, live);
   int first = TEAM_WARP < WARPS ? begin + TEAM_WARP / VALUE_PARTS * 16 : end;
   // Each pass looks up the next one's page, so that its keys don't wait for that.
 #define FIND_ROWS(position) find_row(ARGS, cache, kv_head, min(position, live - 1))

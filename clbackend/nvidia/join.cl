@@ -1,21 +1,20 @@
-// Adds up the SPLITS of a product, in order. A work-item has EACH_ITEM vectors of results, and loads them all at once.
+// Adds up the SPLITS of a product, in order. They lie as stream.cl's lanes held them: a vector has two tokens of two
+// weight rows. A work-item has EACH_ITEM vectors, and loads them all at once.
 
-#define ACROSS (N / RESULT_WIDTH)
+#define TILE_VECTORS (N * 2)  // for 8 tokens
 
 INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   AWAIT_INPUTS(a);
-  FLOATS(RESULT_WIDTH) sums[EACH_ITEM];
-  uint first = group * EACH_ITEM * LOCAL + ITEM, count = M * ACROSS;
+  float4 sums[EACH_ITEM];
+  uint first = group * EACH_ITEM * LOCAL + ITEM, last = CEIL_DIV(M, 8) * TILE_VECTORS - 1;
   EACH(i, EACH_ITEM) {
     sums[i] = 0;
-    EACH(split, SPLITS) sums[i] += ((global const FLOATS(RESULT_WIDTH) *)PARTIAL)[split * TOKENS * ACROSS + min(first + i * LOCAL, count - 1)];
+    EACH(split, SPLITS) sums[i] += PARTIAL[split * TOKENS / 8 * TILE_VECTORS + min(first + i * LOCAL, last)];
   }
   EACH(i, EACH_ITEM) {
-    uint at = first + i * LOCAL, token = at / ACROSS, n = at % ACROSS * (RESULT_WIDTH / PARTS);
-#if PARTS == 2
-    if (at < count) STORE(0, token, n, sums[i].even, sums[i].odd);
-#else
-    if (at < count) STORE(0, token, n, sums[i], 0);
-#endif
+    uint at = first + i * LOCAL;
+    int token = at / TILE_VECTORS * 8 + at % 4 * 2, n = at % TILE_VECTORS / 4 * 2;
+    if (token < M) STORE_PAIR(token, n, sums[i].even);
+    if (token + 1 < M) STORE_PAIR(token + 1, n, sums[i].odd);
   }
 }

@@ -132,7 +132,7 @@ INLINE void stage(WITH_ARGS, local Shared *shared, int batch, int count, int pha
   for (int first = 0; first < OWN_VECTORS && token < count; first += 8) {
     uint4 x[8];
     EACH(i, 8) x[i] = OWNS(first + i) ? *(global const uint4 *)(ACTIVATIONS + (uint)find_activations(ARGS, batch, token, OWN_TERM(first + i))) : 0;
-    EACH(i, 8) keep_activations(ARGS, shared, token, OWN_VECTOR(first + i), match_weights(x[i]));
+    EACH(i, 8) keep_activations(ARGS, shared, token, OWN_VECTOR(first + i), match_weights(x[i], false));
   }
 }
 #else

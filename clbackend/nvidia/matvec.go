@@ -21,6 +21,8 @@ const (
 	matVecDepth = 4
 	// Local memory has this many vectors of zeros after the activations.
 	zeroVectors = 13
+	// Local memory is taken from the cache that holds the loads in flight. Beyond this much, slices cost less.
+	modestLocalMem = 96 << 10
 	// Bringing in another slice of the activations takes about as long as this many steps.
 	phaseSteps = 4
 )
@@ -47,7 +49,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		return nil, err
 	case !p.Batch.Is(1) && p.Op.Slices == 0 || !hasConstantWeights(p):
 		return impl.Decline("it streams constant weights")
-	case !p.FewRows(mostTokens):
+	case !p.FewRows(mostTokens) || dev.ProbePassed && streams(p, dev) && !p.FewRows(tileTokens):
 		return impl.Decline("too many rows for one pass over the weights")
 	}
 	shape, fits := shapeMatVec(p, dev, vector, max(batchUnits(p, dev), 1))
@@ -104,6 +106,8 @@ func shapeMatVec(p impl.MatMul, dev impl.Device, vector, units int) (best matVec
 	room := localMem(dev) - driverLocalMem
 	if tokens == 1 && activations <= plainLocalMem-2*driverLocalMem {
 		room = plainLocalMem - driverLocalMem
+	} else if tokens == tileTokens && p.Op.Slices == 0 {
+		room = min(room, modestLocalMem-driverLocalMem)
 	}
 	for waves := 1; !fits && (waves-1)*units < allTiles; waves *= 2 {
 		groups, fewest := min(waves*units, allTiles), 0

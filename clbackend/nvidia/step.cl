@@ -34,8 +34,8 @@ INLINE void make_operands(const Step *step, int load, int group, uint4 *operands
 #endif
 }
 
-// Puts 8 activations in the order of their weights.
-INLINE uint4 match_weights(uint4 x) {
-  if (!BITS) return x;
-  return (uint4)(pick_bytes(x.s0, x.s2, 0x5410), pick_bytes(x.s0, x.s2, 0x7632), pick_bytes(x.s1, x.s3, 0x5410), pick_bytes(x.s1, x.s3, 0x7632));
+// Puts 8 activations in the order of their weights. With quantised ones, neighbouring pairs can be swapped for free.
+INLINE uint4 match_weights(uint4 x, bool swapped) {
+  uint first = swapped ? 0x7632 : 0x5410, second = first ^ 0x2222;
+  return BITS ? (uint4)(pick_bytes(x.s0, x.s2, first), pick_bytes(x.s0, x.s2, second), pick_bytes(x.s1, x.s3, first), pick_bytes(x.s1, x.s3, second)) : x;
 }

@@ -6,33 +6,31 @@
 #define ALL_STEPS CEIL_DIV(K, STEP_TERMS)
 #define STEPS CEIL_DIV(ALL_STEPS, SPLITS)
 #define STEP_TILES (STEP_TERMS / 64)
-#define TILES (STAGED * STEP_TILES)
 #define WHOLE_STAGES (K % (SPLITS * STAGED * STEP_TERMS) == 0)
 #define STAGERS (LOCAL - 2 * ROWS)
+#define STEP_VECTORS (STEP_TERMS / 8)
+#define STRIDE (STAGERS / STEP_VECTORS)  // between a work-item's tokens
+#define OWN_TOKENS CEIL_DIV(TOKENS, STRIDE)
 
-// A quad is a group of 8 terms for each of a row's four lanes, which makes half a row of a tile. Eight neighbouring
-// work-items take the quads of four tokens, which fall in different banks.
-#define QUADS (TOKENS * TILES * 2)
-#define OWN_QUADS CEIL_DIV(QUADS, STAGERS)
-#define QUAD(i) ((uint)((i) * STAGERS + ITEM - 2 * ROWS))
-#define TOKEN_OF(quad) ((quad) / (8 * TILES) * 4 + (quad) / 2 % 4)
-#define TILE_OF(quad) ((quad) / 8 % TILES)
-
-// Tokens beyond the last repeat it. Their sums are never stored.
-INLINE void stage(WITH_ARGS, local uint4 *tiles, int step) {
-  uint4 x[OWN_QUADS][4];
-  EACH(i, OWN_QUADS) EACH(lane, 4) {
-    int token = min((int)TOKEN_OF(QUAD(i)), M - 1), group = TILE_OF(QUAD(i)) * 2 + QUAD(i) % 2;
-    int k = step * STEP_TERMS + group / GROUPS_OF_8 * CHUNK + lane * VECTOR + group % GROUPS_OF_8 * 8;
-    x[i][lane] = *(global const uint4 *)(ACTIVATIONS + (uint)find_activations(ARGS, 0, token, WHOLE_STAGES ? k : min(k, K - 8)));
-    if (K % STEP_TERMS != 0 && k >= K) x[i][lane] = 0;
+// Neighbouring work-items load whole lines, since it is the number of requests to the cache that bounds this kernel.
+// Each then scatters its pairs to where a lane's weights will meet them. To use different banks, a warp's tokens are two
+// apart, and those of its lanes that fill an odd tile swap their pairs.
+INLINE void stage(WITH_ARGS, local uint4 *tiles, int first_step) {
+  uint vector = (uint)ITEM % STEP_VECTORS, turn = (uint)(ITEM - 2 * ROWS) / STEP_VECTORS;
+  int token = (turn & ~3) + turn % 2 * 2 + turn / 2 % 2;
+  uint4 x[STAGED][OWN_TOKENS];
+  EACH(step, STAGED) EACH(i, OWN_TOKENS) {
+    int k = (first_step + step) * STEP_TERMS + vector * 8;
+    bool present = token + i * STRIDE < M && (WHOLE_STAGES || k < K);
+    x[step][i] = present ? *(global const uint4 *)(ACTIVATIONS + find_activations(ARGS, 0, token + i * STRIDE, k)) : 0;
   }
-  EACH(i, OWN_QUADS) if (QUADS % STAGERS == 0 || QUAD(i) < QUADS) {
-    uint pairs[4][4];
-    EACH(lane, 4) vstore4(match_weights(x[i][lane]), 0, pairs[lane]);
-    EACH(j, 4) {
-      tiles[TILE_OF(QUAD(i)) * TOKENS * 8 + SWIZZLED(TOKEN_OF(QUAD(i)), QUAD(i) % 2 * 4 + j)] = (uint4)(pairs[0][j], pairs[1][j], pairs[2][j], pairs[3][j]);
-    }
+  uint lane = vector / GROUPS_OF_8 % 4, group = vector / (4 * GROUPS_OF_8) * GROUPS_OF_8 + vector % GROUPS_OF_8, swapped = group / 2 % 2;
+  uint place = (group / 2 * TOKENS * 8 + SWIZZLED((uint)token, group % 2 * 4 + swapped)) * 4 + lane;
+  EACH(step, STAGED) EACH(i, OWN_TOKENS) if (TOKENS % STRIDE == 0 || token < TOKENS) {
+    uint pairs[4];
+    vstore4(match_weights(x[step][i], swapped), 0, pairs);
+    local uint *to = (local uint *)(tiles + (step * STEP_TILES * TOKENS + i * STRIDE) * 8);
+    EACH(j, 4) to[place ^ (j ^ i * STRIDE % 8) * 4] = pairs[j];
   }
   publish_tile();
 }
@@ -54,16 +52,14 @@ INLINE void multiply(const Step *step, local const uint4 *tiles, float *sums) {
 
 // A lane's two rows are neighbours.
 INLINE void store_sums(WITH_ARGS, const float *sums, int split, int n) {
-  EACH(j, TOKENS / 8) EACH(c, 2) {
-    int token = j * 8 + LANE_PAIR * 2 + c;
-    float2 pair = (float2)(sums[j * 4 + c], sums[j * 4 + c + 2]);
-    if (token >= M) continue;
+  EACH(j, TOKENS / 8) {
+    float4 four = vload4(j, sums);
 #if SPLITS > 1
-    PARTIAL[(uint)((split * TOKENS + token) * N + n) / 2] = pair;
-#elif PARTS == 2
-    STORE(0, token, n / 2, pair.x, pair.y);
+    if (j * 8 < M) PARTIAL[(uint)(((split * TOKENS / 8 + j) * N + n) * 2 + LANE_PAIR)] = four;
 #else
-    STORE(0, token, n, pair, 0);
+    int token = j * 8 + LANE_PAIR * 2;
+    if (token < M) STORE_PAIR(token, n, four.even);
+    if (token + 1 < M) STORE_PAIR(token + 1, n, four.odd);
 #endif
   }
 }

@@ -24,8 +24,12 @@ type streamShape struct{ tokens, rows, splits int }
 
 // streams reports a few tokens and large weights, whose loads bound the product. The tuner tries the tiles.
 func streams(p impl.MatMul, dev impl.Device) bool {
+	most := mostStreamed
+	if p.Op.Bits == 0 {
+		most /= 2
+	}
 	return dev.Variant == 0 && p.Batch.Is(1) && p.Op.Slices == 0 && hasConstantWeights(p) && p.N.MultipleOf(2) &&
-		p.N.Fix()*p.K.Fix() >= streamedWeights*dev.ComputeUnits && p.FewRows(mostStreamed)
+		p.N.Fix()*p.K.Fix() >= streamedWeights*dev.ComputeUnits && p.FewRows(most)
 }
 
 func planStream(p impl.MatMul, dev impl.Device, vector int) impl.Plan {
@@ -50,21 +54,21 @@ func planStream(p impl.MatMul, dev impl.Device, vector int) impl.Plan {
 	k.Function("find_activations", 3, 1, index)
 	defineWeights(k, p, vector, vector)
 	if shape.splits == 1 {
-		p.Describe(k, 2/p.Op.Parts)
+		storePairs(k, p)
 		return impl.Plan{k}
 	}
 	partial := ir.Scratch(impl.Float, shape.splits, shape.tokens, p.N)
 	k.Define(emit.Macros{"M": p.M, "N": p.N, "K": p.K, "BITS": p.Op.Bits, "BLOCK": p.Op.Block})
-	k.RawOutput("PARTIAL", "float2", partial)
+	k.RawOutput("PARTIAL", "float4", partial)
 	return impl.Plan{k, joinSplits(p, dev, shape, partial)}
 }
 
 // shapeStream takes the rows and splits that a model of their speeds prefers. Its times are nanoseconds on an H100.
 func shapeStream(p impl.MatMul, dev impl.Device, terms int) (best streamShape) {
 	const memoryRate, coreRate = 3000.0, 33.0      // bytes, for the device and for a multiprocessor
-	const partialRate, productRate = 500.0, 2800.0 // sums that are joined, and a multiprocessor's products
+	const partialRate, productRate = 1000.0, 2800.0 // sums that are joined, and a multiprocessor's products
 	const start, join = 1500, 2500
-	tokens, fastest := impl.Class(p.M, 2*mostTokens, mostStreamed, 2), math.Inf(1)
+	tokens, fastest := impl.Class(p.M, 2*tileTokens, mostStreamed, 2), math.Inf(1)
 	n, steps, rowBytes := p.N.Fix(), impl.CeilDiv(p.K.Fix(), terms), 16*runVectors(p)
 	for rows := 3 * warpgroupRows; rows >= 2*warpgroupRows; rows -= warpgroupRows {
 		busy := max(float64(rows*rowBytes+tokens*terms)/coreRate, float64(rows*terms*tokens)/productRate)
@@ -86,11 +90,21 @@ func shapeStream(p impl.MatMul, dev impl.Device, terms int) (best streamShape) {
 
 // joinSplits returns the kernel that adds up a product's splits and applies its epilogue.
 func joinSplits(p impl.MatMul, dev impl.Device, shape streamShape, partial ir.Value) *emit.Kernel {
-	width := emit.Width(p.N, 4)
-	each := min(impl.CeilDiv(shape.tokens*p.N.Fix()/width, persistentSize*dev.ComputeUnits), mostJoined)
-	k := newPersistent(dev, operandType(p), p.M.Mul(p.N.Div(width)).CeilDiv(each*persistentSize), emit.Type{}, "join")
-	k.Define(emit.Macros{"TOKENS": shape.tokens, "SPLITS": shape.splits, "RESULT_WIDTH": width, "EACH_ITEM": each})
-	k.Raw("PARTIAL", "float", partial)
-	p.Describe(k, width/p.Op.Parts)
+	vectors := p.N.Fix() * tileTokens / 4 // for each tile of tokens
+	each := min(impl.CeilDiv(shape.tokens/tileTokens*vectors, persistentSize*dev.ComputeUnits), mostJoined)
+	k := newPersistent(dev, operandType(p), p.M.CeilDiv(tileTokens).Mul(vectors).CeilDiv(each*persistentSize), emit.Type{}, "join")
+	k.Define(emit.Macros{"TOKENS": shape.tokens, "SPLITS": shape.splits, "EACH_ITEM": each})
+	k.Raw("PARTIAL", "float4", partial)
+	storePairs(k, p)
 	return k
+}
+
+// storePairs defines STORE_PAIR(token, n, sums), for the float2 of two neighbouring weight rows.
+func storePairs(k *emit.Kernel, p impl.MatMul) {
+	store := "STORE(0, token, n, sums, 0)"
+	if p.Op.Parts == 2 {
+		store = "STORE(0, token, (n) / 2, (sums).x, (sums).y)"
+	}
+	k.Define(emit.Macros{"STORE_PAIR(token, n, sums)": store})
+	p.Describe(k, 2/p.Op.Parts)
 }

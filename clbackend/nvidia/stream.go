@@ -13,8 +13,8 @@ const (
 	mostStreamed, streamedWeights = 128, 120_000
 	// The activations that are on their way to local memory fill half of a warpgroup's registers.
 	stagedBytes = 32 << 10
-	// A warp that multiplies has this many registers for its sums and two rounds of weights.
-	roundRegisters = 88
+	// A warp that multiplies has this many registers for its sums, operands and weights.
+	roundRegisters = 104
 	// A work-item joins at most this many vectors.
 	mostJoined = 4
 )
@@ -38,9 +38,9 @@ func planStream(p impl.MatMul, dev impl.Device, vector int) impl.Plan {
 	if !ok || index.Kind() == ir.KindSelect {
 		source, index = impl.Halves(p.A, half), ir.Flatten(ir.Axes(p.A.Shape), p.A.Shape)
 	}
-	terms, stepRegisters := 4*loads*vector, 8*loads+2
+	terms := 4 * loads * vector
 	shape := shapeStream(p, dev, terms)
-	staged := max(min((roundRegisters-shape.tokens/2)/(2*stepRegisters), stagedBytes/(2*shape.tokens*terms)), 1)
+	staged := max(min(stepsInRegisters(p, vector, shape.tokens), stagedBytes/(2*shape.tokens*terms)), 1)
 
 	shared := emit.Shared(emit.Uint4.Field("x", 2, staged*shape.tokens*terms/8))
 	groups := impl.CeilDiv(p.N.Fix(), shape.rows) * shape.splits
@@ -63,9 +63,23 @@ func planStream(p impl.MatMul, dev impl.Device, vector int) impl.Plan {
 	return impl.Plan{k, joinSplits(p, dev, shape, partial)}
 }
 
+// stepsInRegisters returns how many steps a round can have, if a lane is to hold two rounds of its two rows.
+func stepsInRegisters(p impl.MatMul, vector, tokens int) int {
+	const operands = 16 // Halves are their own operands.
+	room, row := roundRegisters-tokens/2, runVectors(p)
+	if q := p.Quantised(); q.Bits > 0 {
+		blocks := impl.CeilDiv(vector, q.Block)
+		room, row = room-operands, row+impl.CeilDiv(blocks, 2)+vector*q.ExtraBits()/32
+		if q.Minimums.Exists() || q.Zeros.Exists() {
+			row += blocks
+		}
+	}
+	return room / (4 * row)
+}
+
 // shapeStream takes the rows and splits that a model of their speeds prefers. Its times are nanoseconds on an H100.
 func shapeStream(p impl.MatMul, dev impl.Device, terms int) (best streamShape) {
-	const memoryRate, coreRate = 3000.0, 33.0      // bytes, for the device and for a multiprocessor
+	const memoryRate, coreRate = 3000.0, 33.0       // bytes, for the device and for a multiprocessor
 	const partialRate, productRate = 1000.0, 2800.0 // sums that are joined, and a multiprocessor's products
 	const start, join = 1500, 2500
 	tokens, fastest := impl.Class(p.M, 2*tileTokens, mostStreamed, 2), math.Inf(1)

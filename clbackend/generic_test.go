@@ -92,6 +92,11 @@ func TestProducts(t *testing.T) {
 			return ir.MatMul(g.input(f32, 3, varying(19), varying(7)), g.input(f32, 3, varying(7), 12).Swap(1, 2))
 		}),
 	}, testCase.interpret)
+	runCases(t, []profile{desktopProfile}, []testCase{
+		product{dtype: f16, m: 1, n: 11, k: 4352, bits: 4, block: 32, zeros: true, norm: true}.test("generic/dot"),
+		product{dtype: f32, m: 1, n: 10, k: 2080, bits: 4, block: 32, norm: true, gated: true}.test("generic/dot"),
+		product{dtype: f16, m: 1, n: 9, k: 4096, bits: 4, block: 16, residual: true}.test("generic/dot"),
+	}, testCase.interpret)
 }
 
 func TestExperts(t *testing.T) {
@@ -108,6 +113,10 @@ func TestRecurrences(t *testing.T) {
 		recurrence{size: 12, counts: []int{1, 2, 1, 9}}.test("generic/causal_conv"),
 		recurrence{2, 11, 36, 1, []int{1, 1, 70}}.test("generic/linear_attention"),
 		recurrence{1, 16, 16, 16, []int{3, 1}}.test("generic/linear_attention"),
+	}, testCase.interpret)
+	runCases(t, []profile{gpuProfile}, []testCase{
+		recurrence{2, 12, 36, 1, []int{1, 1, 17, 70}}.test("generic/linear_chunks"),
+		recurrence{1, 136, 8, 1, []int{16, 32}}.test("generic/linear_chunks"),
 	}, testCase.interpret)
 }
 
@@ -159,6 +168,14 @@ func TestAttention(t *testing.T) {
 		attention{dtype: f32, batch: 1, heads: 2, kvHeads: 2, size: 8, queries: 67, sinks: true}.test(""),
 		pagedStep{f32, 4, 2, 8, 0, false, [][2]int{{0, 1}, {62, 5}, {17, 1}}}.test("generic/attention"),
 		pagedStep{f16, 2, 1, 8, 40, true, [][2]int{{70, 1}, {3, 1}, {21, 67}, {0, 2}}}.test(""),
+	}, testCase.interpret)
+	runCases(t, []profile{phoneProfile, desktopProfile}, []testCase{
+		attention{dtype: f32, batch: 1, heads: 2, kvHeads: 2, size: 72, queries: 1, past: 150, capacity: 160, sinks: true}.test("generic/attention"),
+		attention{dtype: f16, batch: 2, heads: 1, kvHeads: 1, size: 8, queries: 1, past: 70, capacity: 71, window: 9}.test("generic/attention"),
+	}, testCase.interpret)
+	runCases(t, []profile{desktopProfile}, []testCase{
+		attention{dtype: f32, batch: 1, heads: 3, kvHeads: 1, size: 16, queries: 1, past: 1100, capacity: 1101}.test("generic/attention"),
+		pagedStep{f32, 2, 2, 8, 0, false, [][2]int{{130, 2}, {17, 1}}}.test("generic/attention"),
 	}, testCase.interpret)
 	runCases(t, []profile{gpuProfile}, []testCase{
 		attention{dtype: f32, batch: 2, heads: 2, kvHeads: 1, size: 36, queries: 70, past: 60, capacity: 133, window: 70, biased: true}.test("generic/tiled_attention"),

@@ -43,6 +43,8 @@ var (
 	cpuProfile   = profile{"cpu", impl.Device{CPU: true, ComputeUnits: 2, MaxWorkGroup: 256, LocalMem: 32 << 10}, false}
 	gpuProfile   = profile{"gpu", impl.Device{ComputeUnits: 3, MaxWorkGroup: 256, LocalMem: 32 << 10, LocalMemIsReal: true, Subnormals: true}, false}
 	phoneProfile = profile{"phone", impl.Device{ComputeUnits: 2, MaxWorkGroup: 64, LocalMem: 16 << 10}, false}
+	// It has the local memory and the registers for the generic kernels' widest forms.
+	desktopProfile = profile{"desktop", impl.Device{ComputeUnits: 8, MaxWorkGroup: 256, LocalMem: 48 << 10, LocalMemIsReal: true, Subnormals: true}, false}
 
 	ampereProfile = profile{"ampere", impl.Device{ComputeUnits: 3, MaxWorkGroup: 1024, LocalMem: 48 << 10, LocalMemIsReal: true, ComputeCapability: 80}, true}
 	hopperProfile = profile{"hopper", impl.Device{ComputeUnits: 3, MaxWorkGroup: 1024, LocalMem: 48 << 10, LocalMemIsReal: true, ComputeCapability: 90}, true}

@@ -12,7 +12,8 @@ import (
 const (
 	attentionRows   = 8  // each keeps its sums in registers
 	attentionKeys   = 64 // every work-item scans this many scores for their maximum
-	attentionSplits = 16 // the launch that joins them is unrolled
+	attentionSplits = 16 // what joins them is unrolled
+	earlyFloats     = 96 // a work-item's sums, and the values that it loads with the keys
 )
 
 func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
@@ -31,7 +32,7 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		return emit.Shared(
 			vector.Field("queries", rows, p.Size/width), vector.Field("outputs", slices, p.ValueSize/width),
 			emit.Float.Field("scores", rows, attentionKeys), emit.Float.Field("weights", rows, attentionKeys*impl.CeilDiv(local, attentionKeys)),
-			emit.Float.Field("totals", slices))
+			emit.Float.Field("totals", slices), emit.Int.Field("arrival"))
 	}
 	// With one query there are too few heads to fill a GPU, so the keys are split as well.
 	groups, splits := p.Batch.Mul(p.KVHeads).Mul(p.Queries.Mul(p.Group).CeilDiv(rows)), 1
@@ -40,6 +41,9 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		local, width = dev.WorkGroup(groupSize/2), min(widest, 8)
 		if p.Mixed || groups.AtMost(dev.ComputeUnits) {
 			splits, local = attentionSplits, dev.WorkGroup(groupSize)
+			if isDesktop(dev) && p.KVHeads*splits > 2*dev.ComputeUnits {
+				splits /= 2 // The rest would wait for a second wave.
+			}
 		}
 		for local > attentionKeys && dev.Holds(shared()) != nil {
 			local /= 2
@@ -52,6 +56,10 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	k := templates.Kernel(local, groups.Mul(splits), "share", "attention")
 	k.Shared = shared()
 	k.Define(emit.Macros{"ROWS": rows, "KEYS": attentionKeys, "SPLITS": splits, "TEAM": team(), "WIDTH": width})
+	held := (rows + impl.CeilDiv(attentionKeys, local/team())) * impl.CeilDiv(p.ValueSize/width, team()) * width
+	// The last work-group to arrive joins one row's splits sooner than a launch does, and several rows' later.
+	joins := splits > 1 && rows == 1 && !p.Mixed
+	k.Define(emit.Macros{"EARLY": isDesktop(dev) && p.Queries.Is(1) && held <= earlyFloats, "JOINS": joins})
 	p.Describe(k)
 	p.LoadAndAppend(k, rows, width)
 	if splits == 1 {
@@ -59,6 +67,12 @@ func planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 		return impl.Plan{k}, nil
 	}
 	k.Define(emit.Macros{"ALL_TILES": groups})
+	if joins {
+		k.UseCounters()
+		k.RawOutput("PARTIAL", "int", ir.Scratch(ir.Coordinate, groups, splits, p.ValueSize+2))
+		p.StoreResults(k, 1)
+		return impl.Plan{k}, nil
+	}
 	heads := sym.ShapeOf(splits, p.Batch, p.Dim(2))
 	sums, tops, totals := ir.Scratch(impl.Float, heads, p.ValueSize), ir.Scratch(impl.Float, heads), ir.Scratch(impl.Float, heads)
 	k.Store("store_sums", sums, sums.Shape, width)
@@ -75,11 +89,11 @@ func joinSplits(p impl.Attention, sums, tops, totals ir.Value, at []ir.Expr) ir.
 		return v.At(append([]ir.Expr{ir.Coord(split)}, at[:v.Rank()-1]...)...)
 	}
 	top := ir.Literal(impl.Float, -math.MaxFloat32)
-	for split := range attentionSplits {
+	for split := range tops.Dim(0).Fix() {
 		top = top.Max(of(tops, split))
 	}
 	sum, total := ir.Literal(impl.Float, 0), ir.Literal(impl.Float, 0)
-	for split := range attentionSplits {
+	for split := range tops.Dim(0).Fix() {
 		weight := of(tops, split).Sub(top).Apply(ir.Exp)
 		sum, total = sum.Add(weight.Mul(of(sums, split))), total.Add(weight.Mul(of(totals, split)))
 	}

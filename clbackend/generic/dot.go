@@ -7,17 +7,21 @@ import (
 )
 
 // A dotShape says how many products a work-group adds up at once, and how many terms each of its items takes at once.
-type dotShape struct{ tokens, rows, tiles, local, width, run int }
+type dotShape struct {
+	tokens, rows, tiles, local, width, run int
+	// staged says that the terms pass through local memory.
+	staged bool
+}
 
 func shapeDot(p impl.MatMul, dev impl.Device) dotShape {
 	if dev.CPU {
 		// Sixteen vectors of sums fill the registers, and a work-group should outlast the cost of starting it.
 		tokens, width := p.RowClass(4), emit.Width(p.K, 16)
-		return dotShape{tokens, min(16/tokens, 8), 8, 1, width, width}
+		return dotShape{tokens, min(16/tokens, 8), 8, 1, width, width, false}
 	}
-	// A desktop GPU, known by its local memory, has the registers for 64 sums.
+	// A desktop GPU has the registers for 64 sums.
 	s := dotShape{tokens: p.RowClass(8), rows: 8, tiles: 1, width: emit.Width(p.K, 8)}
-	if dev.LocalMem < 48<<10 {
+	if !isDesktop(dev) {
 		s.tokens = min(s.tokens, 4)
 		s.rows = min(16/s.tokens, 8)
 	}
@@ -32,6 +36,12 @@ func shapeDot(p impl.MatMul, dev impl.Device) dotShape {
 		s.local /= 2
 	}
 	s.local = impl.Class(p.K.Div(2*s.width), 1, s.local, 16)
+	// Long rows of 4 bits are bound by the loads of their terms and scales. Longer runs halve the latter, and pay if
+	// one step then covers a row.
+	s.staged = isDesktop(dev) && dev.LocalMemIsReal && s.run > s.width && s.local == groupSize && p.Op.Bits == 4
+	if s.staged && readsInRuns(p, 2*s.run) && p.K.AtMost(s.run*s.local) {
+		s.run, s.local = 2*s.run, s.local/2
+	}
 	return s
 }
 
@@ -41,7 +51,11 @@ func (s dotShape) shared(lateNorm bool) emit.Type {
 	if lateNorm {
 		sums += s.tokens
 	}
-	return emit.Shared(emit.Float.Field("scratch", s.local), emit.Float.Field("sums", sums, s.local+1))
+	fields := []emit.Field{emit.Float.Field("scratch", s.local), emit.Float.Field("sums", sums, s.local+1)}
+	if s.staged {
+		fields = append(fields, emit.Float4.Field("terms", s.local, s.run/4+1))
+	}
+	return emit.Shared(fields...)
 }
 
 // planDot serves products of few rows, and every product on a GPU without local memory.
@@ -71,7 +85,12 @@ func planDot(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 	}
 	k.Shared = s.shared(late)
 	k.Define(emit.Macros{"NORM": normalises, "LATE_NORM": late, "CENTER": norm.Center, "EPSILON": norm.Epsilon})
-	k.Load("load_a", norm.Input, s.width)
-	k.Function("finish_a", 3, s.width, norm.Finish)
+	terms := s.width
+	if s.staged {
+		terms = 4
+	}
+	k.Define(emit.Macros{"STAGED": s.staged, "TERMS": terms})
+	k.Load("load_a", norm.Input, terms)
+	k.Function("finish_a", 3, terms, norm.Finish)
 	return impl.Plan{k}, nil
 }

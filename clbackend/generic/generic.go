@@ -31,6 +31,7 @@ var Implementations = []impl.Implementation{
 	impl.For("generic/choose", planChoose).Light(),
 	impl.For("generic/group", planGroup).Light(),
 	impl.For("generic/causal_conv", planCausalConv).Light(),
+	impl.For("generic/linear_chunks", planLinearChunks),
 	impl.For("generic/linear_attention", planLinearAttention),
 }
 
@@ -41,3 +42,6 @@ var templates = impl.Templates{Files: files}
 
 // groupSize suits every GPU that allows it: it is a multiple of each vendor's wave, and leaves registers to spare.
 const groupSize = 256
+
+// isDesktop knows a desktop GPU by its local memory. Its work-items have registers to spare.
+func isDesktop(dev impl.Device) bool { return !dev.CPU && dev.LocalMem >= 48<<10 }

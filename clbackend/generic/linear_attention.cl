@@ -1,7 +1,7 @@
 // A work-group goes through a run's rows for COLUMNS columns of one head's state, which stay in registers: columns never
-// affect each other. PARTS work-items share a column, and meet only once for a BLOCK of rows. They take the keys' and
-// queries' products with the state as it was before the block, and add what its updates contribute, which needs only
-// the products of its queries and keys with each other. Those two are normalised by scaling what comes of them.
+// affect each other. PARTS work-items share a column, and meet only once for a row. They take the key's and the query's
+// products with the state as it was before the row, and add what its update contributes, which needs only the product of
+// the query with the key. Those two are normalised by scaling what comes of them.
 
 #define QUADS (OWN / 4)
 #define LENGTH (PARTS * OWN)
@@ -41,87 +41,65 @@ INLINE void fetch(WITH_ARGS, Inputs *in, int first, int count, int head, int fir
   EACH_INPUT(1, rows) in->betas[i] = load_beta(ARGS, ROW, head);
 }
 
-// Rows that fill up the last block change nothing.
 INLINE void bring(WITH_ARGS, local Shared *shared, const Inputs *in, int count) {
-  int padded = CEIL_DIV(count, BLOCK) * BLOCK;
-  EACH_INPUT(KEY_VECTORS, padded) {
-    bool exists = t < count && j * KEY_WIDTH < SIZE;
-    ((local KeyVector *)shared->queries[t])[j] = exists ? in->queries[i] : 0;
-    ((local KeyVector *)shared->keys[t])[j] = exists ? in->keys[i] : 0;
+  EACH_INPUT(KEY_VECTORS, count) {
+    ((local KeyVector *)shared->queries[t])[j] = j * KEY_WIDTH < SIZE ? in->queries[i] : 0;
+    ((local KeyVector *)shared->keys[t])[j] = j * KEY_WIDTH < SIZE ? in->keys[i] : 0;
   }
-  EACH_INPUT(COLUMNS, padded) shared->values[t][j] = t < count ? in->values[i] : 0;
-  EACH_INPUT(DECAYS, padded) shared->decays[t][j] = t < count ? in->decays[i] : 1;
-  EACH_INPUT(1, padded) shared->betas[t] = t < count ? in->betas[i] : 0;
+  EACH_INPUT(COLUMNS, count) shared->values[t][j] = in->values[i];
+  EACH_INPUT(DECAYS, count) shared->decays[t][j] = in->decays[i];
+  EACH_INPUT(1, count) shared->betas[t] = in->betas[i];
   MEET(CLK_LOCAL_MEM_FENCE);
-  SHARE(i, padded * BLOCK * DOT_PARTS) {
-    int t = i / DOT_PARTS / BLOCK, other = t / BLOCK * BLOCK + i / DOT_PARTS % BLOCK;
+  SHARE(i, count * PARTS) {
     float4 sums = 0;
-    _Pragma("unroll 4") for (int j = i % DOT_PARTS; j < LENGTH / 4; j += DOT_PARTS) {
-      float4 query = shared->queries[t][j], key = shared->keys[other][j];
-      sums.xyz = (float3)(lane_dot4(sums.x, shared->keys[t][j], key), lane_dot4(sums.y, query, key), lane_dot4(sums.z, query, query));
+    _Pragma("unroll 4") for (int j = i % PARTS; j < LENGTH / 4; j += PARTS) {
+      float4 query = shared->queries[i / PARTS][j], key = shared->keys[i / PARTS][j];
+      sums.xyz = (float3)(lane_dot4(sums.x, key, key), lane_dot4(sums.y, query, key), lane_dot4(sums.z, query, query));
     }
-    shared->products[t][other % BLOCK][i % DOT_PARTS] = sums;
+    shared->products[i / PARTS][i % PARTS] = sums;
   }
   MEET(CLK_LOCAL_MEM_FENCE);
-  SHARE(i, padded * BLOCK) {
-    int t = i / BLOCK;
+  SHARE(t, count) {
     float4 sums = 0;
-    EACH(part, DOT_PARTS) sums += shared->products[t][i % BLOCK][part];
-    shared->products[t][i % BLOCK][0] = sums;
-    if (i % BLOCK == t % BLOCK) shared->scales[t] = (EPSILON != 0 ? rsqrt(sums.zx + EPSILON) : (float2)1) * (float2)(SCALE, 1);
+    EACH(part, PARTS) sums += shared->products[t][part];
+    shared->products[t][0] = sums;
+    shared->scales[t] = (EPSILON != 0 ? rsqrt(sums.zx + EPSILON) : (float2)1) * (float2)(SCALE, 1);
   }
   MEET(CLK_LOCAL_MEM_FENCE);
 }
 
 #define ADD_QUAD(sum, state, quad) sum = (state)[3] * (quad).w + ((state)[2] * (quad).z + ((state)[1] * (quad).y + ((state)[0] * (quad).x + (sum))))
 
-// Takes the state through the block from row t of those in local memory, of which count exist from row on.
-INLINE void advance(WITH_ARGS, local Shared *shared, Vector *state, int t, int row, int count, int head, int column) {
-  int lane = ITEM % COLUMNS, part = ITEM / COLUMNS, turn = t / BLOCK % 2;
+// Takes the state through row t of those in local memory, which begin at row.
+INLINE void advance(WITH_ARGS, local Shared *shared, Vector *state, int t, int row, int head, int column) {
+  int lane = ITEM % COLUMNS, part = ITEM / COLUMNS, turn = t % 2;
   if (DECAYS > 1) EACH_OWN(i, OWN) state[i] *= shared->decays[t][DECAYS > 1 ? part * OWN + i : 0];
-  EACH(b, BLOCK) {
-    Vector recalled = 0, read = 0;
-    EACH_OWN(j, QUADS) {
-      float4 key = shared->keys[t + b][part * QUADS + j], query = shared->queries[t + b][part * QUADS + j];
-      ADD_QUAD(recalled, state + 4 * j, key), ADD_QUAD(read, state + 4 * j, query);
-    }
-    shared->recalled[turn][b][part][lane] = recalled, shared->read[turn][b][part][lane] = read;
-  }
-  MEET(CLK_LOCAL_MEM_FENCE);
-  // fade and the updates so far have decayed as far as the row at hand.
-  Vector updates[BLOCK];
-  float fade = 1;
-  EACH(b, BLOCK) {
-    float decay = DECAYS > 1 ? 1 : shared->decays[t + b][0];
-    float2 scales = shared->scales[t + b];
-    fade *= decay;
-    EACH(earlier, BLOCK) if (earlier < b) updates[earlier] *= decay;
-    Vector update = shared->values[t + b][lane];
-    if (DELTA) {
-      Vector recalled = 0;
-      EACH(other, PARTS) recalled += shared->recalled[turn][b][other][lane];
-      recalled *= fade;
-      EACH(earlier, BLOCK) if (earlier < b) recalled += shared->products[t + b][earlier][0].x * updates[earlier];
-      update = (update - recalled * scales.y) * shared->betas[t + b];
-    }
-    updates[b] = update * scales.y;
-#if RESULTS
-    if (part == (t + b) % PARTS && t + b < count && column < VALUE_SIZE) {
-      Vector read = 0;
-      EACH(other, PARTS) read += shared->read[turn][b][other][lane];
-      read *= fade;
-      EACH(earlier, BLOCK) if (earlier <= b) read += shared->products[t + b][earlier][0].y * updates[earlier];
-      store(ARGS, row + t + b, head, column, read * scales.x);
-    }
-#endif
-  }
+  Vector recalled = 0, read = 0;
   EACH_OWN(j, QUADS) {
-    Vector *four = state + 4 * j;
-    EACH(i, 4) four[i] *= fade;
-    EACH(b, BLOCK) {
-      float4 key = shared->keys[t + b][part * QUADS + j];
-      four[0] += key.x * updates[b], four[1] += key.y * updates[b], four[2] += key.z * updates[b], four[3] += key.w * updates[b];
-    }
+    float4 key = shared->keys[t][part * QUADS + j], query = shared->queries[t][part * QUADS + j];
+    ADD_QUAD(recalled, state + 4 * j, key), ADD_QUAD(read, state + 4 * j, query);
+  }
+  shared->recalled[turn][part][lane] = recalled, shared->read[turn][part][lane] = read;
+  MEET(CLK_LOCAL_MEM_FENCE);
+  float fade = DECAYS > 1 ? 1 : shared->decays[t][0];
+  float2 scales = shared->scales[t];
+  Vector update = shared->values[t][lane];
+  if (DELTA) {
+    recalled = 0;
+    EACH(other, PARTS) recalled += shared->recalled[turn][other][lane];
+    update = (update - recalled * fade * scales.y) * shared->betas[t];
+  }
+  update *= scales.y;
+#if RESULTS
+  if (part == t % PARTS && column < VALUE_SIZE) {
+    read = 0;
+    EACH(other, PARTS) read += shared->read[turn][other][lane];
+    store(ARGS, row + t, head, column, (read * fade + shared->products[t][0].y * update) * scales.x);
+  }
+#endif
+  EACH_OWN(j, QUADS) {
+    float4 key = shared->keys[t][part * QUADS + j];
+    EACH(i, 4) state[4 * j + i] = state[4 * j + i] * fade + COMPONENT(key, i) * update;
   }
 }
 
@@ -141,7 +119,7 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
     int count = COUNT_FROM(row);
     bring(ARGS, shared, &next, count);
     if (row + count < last) fetch(ARGS, &next, row + count, COUNT_FROM(row + count), head, first_column);
-    for (int t = 0; t < count; t += BLOCK) advance(ARGS, shared, state, t, row, count, head, column);
+    for (int t = 0; t < count; t++) advance(ARGS, shared, state, t, row, head, column);
     MEET(CLK_LOCAL_MEM_FENCE);
     row += count;
 #if FINAL

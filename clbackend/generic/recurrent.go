@@ -40,10 +40,9 @@ const (
 	linearColumns, linearParts = 32, 8
 	// Loading this many rows at once spreads the wait for memory over them.
 	linearRows = 16
-	// Work-items meet once for this many. The products of the rows with each other grow with it.
-	linearBlock = 4
 )
 
+// planLinearAttention takes a row at a time, which suits decoding and CPUs. It also serves what planLinearChunks declines.
 func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) (impl.Plan, error) {
 	o, state := p.Operands, p.Op.State(p.Value)
 	if o[ir.LinearV].Type.Compute() != impl.Float || o[ir.LinearV].Dim(0).Equal(0) || state.Count().Equal(0) {
@@ -54,57 +53,64 @@ func planLinearAttention(p impl.Problem[ir.LinearAttentionOp], dev impl.Device) 
 		parts, width = dev.WorkGroup(linearParts), 1
 		columns = dev.WorkGroup(linearColumns*parts) / parts
 	}
-	own, decays, rows, block := impl.CeilDiv(size, 4*parts)*4, 1, linearRows, linearBlock
-	decodes := !dev.CPU && o[ir.LinearV].Dim(0).AtMost(ir.LongestRun)
+	own, decays, rows := impl.CeilDiv(size, 4*parts)*4, 1, linearRows
+	decodes := !dev.CPU && hasShortRuns(p)
 	if decodes {
 		rows = 1
 	}
 	if o[ir.LinearDecay].Exists() && !o[ir.LinearDecay].Dim(2).Is(1) {
 		decays = own * parts
 	}
-	if dev.CPU || decays > 1 {
-		block = 1
-	}
-	dotParts := func() int { return max(min(columns*parts/(rows*block), parts), 1) }
 	shared := func() emit.Type {
 		vector, quads := emit.Floats(width), own*parts/4+1 // The padding spreads rows over the banks.
 		return emit.Shared(
-			vector.Field("values", rows, columns), vector.Field("recalled", 2, block, parts, columns), vector.Field("read", 2, block, parts, columns),
+			vector.Field("values", rows, columns), vector.Field("recalled", 2, parts, columns), vector.Field("read", 2, parts, columns),
 			emit.Float4.Field("queries", rows, quads), emit.Float4.Field("keys", rows, quads),
-			// A row's key and its query times each key of its block, and the query's square, in the parts that work-items add up.
-			emit.Float4.Field("products", rows, block, dotParts()),
+			// A row's key squared, its query times its key, and its query squared, in the parts that work-items add up.
+			emit.Float4.Field("products", rows, parts),
 			emit.Float.Field("decays", rows, decays), emit.Float.Field("betas", rows), emit.Floats(2).Field("scales", rows))
 	}
-	block = min(block, rows)
 	for rows > 1 && dev.Holds(shared()) != nil {
 		rows /= 2
-		block = min(block, rows)
 	}
 	if err := dev.Holds(shared()); err != nil {
 		return nil, err
 	}
 	k := templates.Kernel(columns*parts, o[ir.RecurrentRuns].Dim(0).Mul(heads).Mul(state[2].CeilDiv(columns*width)), "share", "linear_attention")
 	k.Shared, k.Light = shared(), decodes
+	keyWidth := emit.Width(state[1], 4)
 	k.Define(emit.Macros{
 		"HEADS": heads, "SIZE": size, "VALUE_SIZE": state[2], "COLUMNS": columns, "PARTS": parts, "OWN": own, "WIDTH": width, "ROWS": rows,
-		"DECAYS": decays, "DELTA": o[ir.LinearBeta].Exists(), "SCALE": p.Op.Scale, "EPSILON": p.Op.Epsilon,
+		"DECAYS": decays, "DELTA": o[ir.LinearBeta].Exists(), "SCALE": p.Op.Scale, "EPSILON": p.Op.Epsilon, "KEY_WIDTH": keyWidth,
 	})
-	keyWidth := emit.Width(state[1], 4)
-	k.Define(emit.Macros{"BLOCK": block, "KEY_WIDTH": keyWidth, "DOT_PARTS": dotParts()})
 	impl.DescribeRuns(k, p.Value, p.Uses, state, width)
-	row, head, element := ir.Axis(0), ir.Axis(1), ir.Axis(2)
-	ofHead := func(x ir.Value) ir.Expr { return x.Load(row, head.Div(state[0].Div(x.Dim(1))), element) }
+	loadQueriesAndKeys(k, p, keyWidth)
+	k.Load("load_v", o[ir.LinearV], width)
+	loadGates(k, p)
+	return impl.Plan{k}, nil
+}
+
+func hasShortRuns(p impl.Problem[ir.LinearAttentionOp]) bool {
+	return p.Op.Decodes || p.Operands[ir.LinearV].Dim(0).AtMost(ir.LongestRun)
+}
+
+// loadQueriesAndKeys defines load_q and load_k(ARGS, row, head, element), for the heads of the values.
+func loadQueriesAndKeys(k *emit.Kernel, p impl.Problem[ir.LinearAttentionOp], width int) {
+	heads := p.Operands[ir.LinearV].Dim(1)
+	ofHead := func(x ir.Value) ir.Expr { return x.Load(ir.Axis(0), ir.Axis(1).Div(heads.Div(x.Dim(1))), ir.Axis(2)) }
+	k.Function("load_q", 3, width, ofHead(p.Operands[ir.LinearQ]))
+	k.Function("load_k", 3, width, ofHead(p.Operands[ir.LinearK]))
+}
+
+// loadGates defines load_decay(ARGS, row, head, element), as a factor, and load_beta(ARGS, row, head).
+func loadGates(k *emit.Kernel, p impl.Problem[ir.LinearAttentionOp]) {
 	decay, beta := ir.Literal(impl.Float, 1), ir.Literal(impl.Float, 1)
-	if given := o[ir.LinearDecay]; given.Exists() {
+	if given := p.Operands[ir.LinearDecay]; given.Exists() {
 		decay = given.Load(ir.Axes(given.Shape)...).Apply(ir.Exp)
 	}
-	if given := o[ir.LinearBeta]; given.Exists() {
-		beta = given.Load(row, head)
+	if given := p.Operands[ir.LinearBeta]; given.Exists() {
+		beta = given.Load(ir.Axis(0), ir.Axis(1))
 	}
-	k.Function("load_q", 3, keyWidth, ofHead(o[ir.LinearQ]))
-	k.Function("load_k", 3, keyWidth, ofHead(o[ir.LinearK]))
-	k.Load("load_v", o[ir.LinearV], width)
 	k.Function("load_decay", 3, 1, decay)
 	k.Function("load_beta", 2, 1, beta)
-	return impl.Plan{k}, nil
 }

@@ -29,8 +29,8 @@ var Samples = sync.OnceValue(func() []Sample {
 		return ir.QuantisedMatMul(op, data(f16, m, k), data(tensor.Uint8, n, k/2), data(f16, n, k/op.Block), ir.Value{})
 	}
 	start := func(position int) ir.Value { return ir.Full(tensor.Int32, sym.ShapeOf(1), position) }
-	attention := func(queries, keys, size int) ir.Value {
-		q, k, v := data(f16, 1, 2, queries, size), data(f16, 1, 1, keys, size), data(f16, 1, 1, keys+1, size).Slice(2, 1, keys)
+	attention := func(heads, queries, keys, size int) ir.Value {
+		q, k, v := data(f16, 1, heads, queries, size), data(f16, 1, 1, keys, size), data(f16, 1, 1, keys+1, size).Slice(2, 1, keys)
 		if queries == 1 {
 			v = k // Kernels for one query read a cache as it is.
 		}
@@ -47,6 +47,9 @@ var Samples = sync.OnceValue(func() []Sample {
 	convolved, _ := ir.CausalConv(ir.CausalConvOp{Dilation: 1}, data(f32, 2, 3, 12), data(f32, 10, 12), data(f32, 12, 4))
 	keys := data(f32, 6, 1, 11)
 	recalled, _ := ir.LinearAttention(ir.LinearAttentionOp{Scale: 2}, data(f32, 2, 2, 11, 5), keys, keys, data(f32, 6, 2, 5), data(f32, 6, 2, 1), data(f32, 6, 2))
+	prompt := data(f32, 38, 1, 12)
+	chunked, _ := ir.LinearAttention(ir.LinearAttentionOp{Scale: 2, Epsilon: 1e-6}, data(f32, 2, 1, 12, 12), prompt, prompt, prompt,
+		data(f32, 38, 1, 1).Apply(ir.Abs).Mul(-0.1), data(f32, 38, 1).Apply(ir.Abs).Apply(ir.Tanh))
 	window, corners := ir.Sliding{Stride: 1, Dilation: 1, Pad: sym.Const(1)}, data(f32, 1, 40, 2)
 	next := ir.Result(f32, ir.CellSums).Add(ir.Result(f32, ir.CellInputs)).Apply(ir.Tanh)
 	cell := ir.CellOp{Stages: [2]ir.CellStage{{Gates: 1, Next: [ir.CellSlots]ir.Expr{next}}}}
@@ -59,19 +62,22 @@ var Samples = sync.OnceValue(func() []Sample {
 		{"softmax", data(f32, 3, 77).Softmax()},
 		{"vector product", dense(f32, 1, 21, 264)},
 		{"4-bit vector product", packed(2, 21, 160, false)},
+		{"long 4-bit vector product", packed(1, 9, 2080, false)},
 		{"float16 vector products", layers},
 		{"matrix product", dense(f32, 35, 36, 40)},
 		{"float16 matrix product", dense(f16, 67, 20, 72)},
 		{"4-bit matrix product", packed(35, 12, 96, false)},
 		{"product that allows int8 activations", packed(19, 12, 96, true)},
 		{"int8 product", ir.MatMul(centred(tensor.Uint8, 19, 80), centred(tensor.Int8, 20, 80))},
-		{"decoding attention", attention(1, 70, 64)},
-		{"prompt attention", attention(19, 70, 16)},
+		{"decoding attention", attention(2, 1, 70, 64)},
+		{"decoding attention for one head", attention(1, 1, 70, 64)},
+		{"prompt attention", attention(2, 19, 70, 16)},
 		{"cache", ir.CacheAppend(empty, data(f16, 1, 2, 3, 8), start(4), empty.Dim(2)).WithOp(ir.CacheAppendOp{InPlace: true})},
 		{"choosing experts", data(f32, 3, 70).Choose(4)},
 		{"grouping rows", ir.Route(data(f32, 37, 5).Choose(2), 5).Counts.Inputs()[0]},
 		{"causal convolution", convolved},
 		{"linear attention", recalled},
+		{"linear attention of a prompt", chunked},
 		{"depthwise convolution", ir.Depthwise([2]ir.Sliding{window, window}, data(f32, 1, 3, 7, 8), data(f32, 3, 3, 8), sym.ShapeOf(3, 7))},
 		{"recurrent cell", ir.Cell(cell, data(f32, 1, 3, 2, 40), data(f32, 1, 40, 40), data(f32, 1, 1, 2, 40), data(f32, 1, 3, 40), ir.Value{})},
 		{"Fourier transform", ir.Fourier(ir.FourierOp{}, data(f32, 2, 48, 2), sym.Const(25))},

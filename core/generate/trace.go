@@ -62,7 +62,7 @@ func (d *decoder) traceShared(t *session.Trace, in []ir.Value) (outputs []ir.Val
 		case !b.rows.Is(1) && !b.past.CouldBe(shortestPast):
 			status.Throw(status.NotImplemented, "what it computes depends on the sequence's length")
 		}
-		outputs = passes.CarryInSlots(outputs, states, b.runs, b.runOf)
+		outputs = passes.CarryInSlots(outputs, states, b.runs, b.runOf, !b.paging.Tiles.Exists())
 		outputs = passes.Page(passes.AppendToCaches(outputs, caches), b.past, pools, b.paging)
 		if d.inBFloat16() {
 			outputs = passes.ToHalfPrecision(outputs, tensor.BFloat16)

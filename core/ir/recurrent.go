@@ -20,6 +20,8 @@ type Carry struct {
 	Final, InPlace bool
 	// Transposed says that the last two axes of a state are stored in the other order.
 	Transposed bool
+	// Decodes says that the runs are single tokens, or a few drafted ones, however many rows there are.
+	Decodes bool
 }
 
 // Carrying implements Recurrent.

@@ -15,7 +15,7 @@ type State struct {
 
 // CarryInSlots has a decoder's recurrent layers take their rows in the given runs, and keep their states in slots. It
 // comes before Page, and like that throws its reason if it would change the answers.
-func CarryInSlots(outputs []ir.Value, states []State, runs, runOf ir.Value) []ir.Value {
+func CarryInSlots(outputs []ir.Value, states []State, runs, runOf ir.Value, decodes bool) []ir.Value {
 	const reason = "its recurrent layers aren't CausalConvWithState, LinearAttention or GatedDeltaNet"
 	slots := map[ir.Value]ir.Value{}
 	for _, s := range states {
@@ -40,7 +40,7 @@ func CarryInSlots(outputs []ir.Value, states []State, runs, runOf ir.Value) []ir
 			cannotPage(reason)
 		}
 		return v.With(func(n *ir.Node) {
-			n.Op = op.With(ir.Carry{Final: old == final, InPlace: true})
+			n.Op = op.With(ir.Carry{Final: old == final, InPlace: true, Decodes: decodes})
 			n.Operands[ir.RecurrentPast], n.Operands[ir.RecurrentRuns], n.Operands[ir.RecurrentRunOf] = slots[final], runs, runOf
 			if old == final {
 				n.Type, n.Shape = slots[final].Type, slots[final].Shape

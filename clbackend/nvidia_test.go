@@ -45,6 +45,24 @@ func TestLargeWholeProduct(t *testing.T) {
 	runCases(t, []profile{hopperProfile}, []testCase{wholeProduct("nvidia/int8", rows, 256, 256)}, testCase.generic)
 }
 
+// The second product of each layer is split, so its join is a step too.
+func TestStreamedProductsAreSteps(t *testing.T) {
+	const rows, size = 11, 128
+	units := hopperProfile.device.ComputeUnits
+	if dev := testDevice(t); dev.ComputeCapability > 0 {
+		units = dev.ComputeUnits
+	}
+	inner := 992 * units
+	runCases(t, []profile{hopperProfile}, []testCase{one("two layers", "nvidia/persistent", func(g *graph) ir.Value {
+		x := g.input(f16, varying(rows), size)
+		for range 2 {
+			up := product{dtype: f16, n: inner, k: size, bits: 4, block: 32, gated: true}.apply(g, x)
+			x = x.Add(product{dtype: f16, n: size, k: inner, bits: 4, block: 32}.apply(g, up).Mul(0.25))
+		}
+		return x
+	})}, testCase.generic)
+}
+
 func TestNVIDIAAtEdgeSizes(t *testing.T) {
 	runCases(t, nvidiaProfiles, []testCase{
 		product{dtype: f16, m: 1, n: 101, k: 1096, norm: true, residual: true}.test("nvidia/matvec"),

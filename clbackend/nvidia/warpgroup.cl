@@ -57,10 +57,11 @@ INLINE void commit_products() {}
 #define AWAIT_PRODUCTS(pending)
 
 INLINE void multiply_rows(Sum *sums, uint4 rows, local const uint4 *tile, int length, int width, int step, bool add, bool turned) {
+  int lane = get_local_id(0) % 32;  // In a persistent kernel, LANE needs the arguments.
   if (!add) for (int i = 0; i < width / 2; i++) sums[i] = 0;
   for (int j = 0; j < width / 16; j++) {
-    uint4 y = turned ? load_transposed(tile + IN_PANELS(length, step * 16 + LANE % 16, j * 2 + LANE / 16))
-                     : load_matrices(tile + IN_PANELS(length, j * 16 + LANE / 16 * 8 + LANE % 8, step * 2 + LANE / 8 % 2));
+    uint4 y = turned ? load_transposed(tile + IN_PANELS(length, step * 16 + lane % 16, j * 2 + lane / 16))
+                     : load_matrices(tile + IN_PANELS(length, j * 16 + lane / 16 * 8 + lane % 8, step * 2 + lane / 8 % 2));
     WARP_MMA(sums + j * 8, rows, y.lo);
     WARP_MMA(sums + j * 8 + 4, rows, y.hi);
   }

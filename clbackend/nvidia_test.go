@@ -70,7 +70,7 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		product{dtype: f16, m: 1, n: 80, k: 4224, bits: 4, block: 64, zeros: true, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 3, n: 17, k: 4256, bits: 4, block: 64, zeros: true, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 13, n: 150, k: 64, norm: true, residual: true}.test("nvidia/matvec"),
-		product{dtype: f16, m: 16, n: 40, k: 7200, bits: 4, block: 32, norm: true, gated: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 16, n: 24, k: 7200, bits: 4, block: 32, norm: true, gated: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 70, n: 67, k: 200, residual: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 130, n: 132, k: 480, bits: 4, block: 32, zeros: true, gated: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 40, n: 176, k: 384, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),

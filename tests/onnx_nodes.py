@@ -47,7 +47,8 @@ def runner():
 
 def marked(name):
     reason = reason_to_fail(name)
-    return pytest.param(name, marks=[pytest.mark.xfail(reason=reason, strict=True)] if reason else [])
+    strict = not name.startswith("bernoulli")  # Its ten draws sometimes agree with NumPy's by chance.
+    return pytest.param(name, marks=[pytest.mark.xfail(reason=reason, strict=strict)] if reason else [])
 
 
 @pytest.mark.parametrize("name", [marked(name) for name in CASES])

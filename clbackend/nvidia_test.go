@@ -29,7 +29,7 @@ func headsFirst(heads, group, queries, keys, size int) testCase {
 }
 
 func TestAttentionStoresHeadsFirst(t *testing.T) {
-	if stats := headsFirst(1, 2, 19, 21, 8).check(t, hopperProfile.open(t)); stats.Launches != 1 {
+	if stats := headsFirst(1, 2, 19, 21, 24).check(t, hopperProfile.open(t)); stats.Launches != 1 {
 		t.Errorf("ran %v, want one launch", stats.Implementations)
 	}
 }
@@ -127,7 +127,7 @@ func TestNVIDIAAtRealSizes(t *testing.T) {
 		product{dtype: f16, m: 16, n: 896, k: 4864, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 5, n: 4096, k: 14336, bits: 4, block: 32, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 15, n: 1024, k: 8192, norm: true}.test("nvidia/matvec"),
-		product{dtype: f16, m: 9, n: 4096, k: 8192, bits: 8, block: 32, norm: true}.test("nvidia/gemm"),
+		product{dtype: f16, m: 9, n: 4096, k: 8192, bits: 8, block: 32, norm: true}.test(""),
 		product{dtype: f16, m: 64, n: 4096, k: 11008, bits: 4, block: 32, residual: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 23, n: 4000, k: 4104, residual: true}.test("nvidia/gemm"),
 		product{dtype: f16, m: 128, n: 6144, k: 4096, bits: 4, block: 32, gated: true}.test("nvidia/gemm"),
@@ -178,5 +178,17 @@ func TestEveryTile(t *testing.T) {
 			variants = append(variants, c.profile)
 		}
 		runCases(t, variants, []testCase{c.product.test(c.uses)}, testCase.interpret)
+	}
+}
+
+// ONNX's node tests have heads of 8, and allow less than tensor cores' rounding of the weights.
+func TestSmallHeadsKeepTheirPrecision(t *testing.T) {
+	for _, p := range nvidiaProfiles {
+		for _, queries := range []int{1, 4} {
+			c := attention{dtype: f16, batch: 2, heads: 3, kvHeads: 3, size: 8, queries: queries, past: 2, capacity: 6}.test("")
+			if ran := c.check(t, p.open(t)).Implementations; ran["generic/attention"]+ran["generic/tiled_attention"] == 0 {
+				t.Errorf("%s ran %v for %d queries", p.name, ran, queries)
+			}
+		}
 	}
 }

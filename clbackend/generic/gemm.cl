@@ -29,17 +29,23 @@ typedef struct {
 
 INLINE void fetch(WITH_ARGS, Terms *terms, int batch, int m, int n, int first) {
   int k = first + LOAD_TERM(WIDTH);
-  EACH(i, LOADS_A) terms->a[i] = IS_TERM(k) ? load_a(ARGS, batch, min(m + LOAD_ROW(i, WIDTH), M - 1), k) : 0;
-  k = first + LOAD_TERM(B_WIDTH);
-  EACH(i, LOADS_B) {
-    int row = min(n + min(LOAD_ROW(i, B_WIDTH), TILE_N - 1), N - 1);
 #if PACKED
+  EACH(i, LOADS_A) terms->a[i] = IS_TERM(k) ? load_a(ARGS, batch, min(m + LOAD_ROW(i, WIDTH), M - 1), k) : 0;
+  k = first + LOAD_TERM(RUN);
+  EACH(i, LOADS_B) {
+    int row = min(n + min(LOAD_ROW(i, RUN), TILE_N - 1), N - 1);
     load_run(ARGS, &terms->b[i], find_weights(ARGS, batch) + row, IS_TERM(k) ? k : 0);
     if (!IS_TERM(k)) terms->b[i].scale = terms->b[i].minimum = 0;
-#else
-    terms->b[i] = IS_TERM(k) ? load_b(ARGS, batch, row, k) : 0;
-#endif
   }
+#else
+  if (IS_TERM(k)) {
+    EACH(i, LOADS_A) terms->a[i] = load_a(ARGS, batch, min(m + LOAD_ROW(i, WIDTH), M - 1), k);
+    EACH(i, LOADS_B) terms->b[i] = load_b(ARGS, batch, min(n + LOAD_ROW(i, WIDTH), N - 1), k);
+  } else {
+    EACH(i, LOADS_A) terms->a[i] = 0;
+    EACH(i, LOADS_B) terms->b[i] = 0;
+  }
+#endif
 }
 
 INLINE void transpose_into(local float4 *tile, int rows, int i, const float *lanes, int width) {
@@ -85,7 +91,7 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   int across = CEIL_DIV(M, TILE_M), down = CEIL_DIV(N, TILE_N), part = group / (across * down), tile = group % (across * down);
   int m = (M < N ? tile % across : tile / down) * TILE_M, n = (M < N ? tile / across : tile % down) * TILE_N;
   int batch = part / SPLITS, steps = CEIL_DIV(K, DEPTH * SPLITS), first = part % SPLITS * steps * DEPTH;
-  if (m >= count_rows(ARGS, batch)) steps = 0;
+  if (INDEXED && m >= count_rows(ARGS, batch)) steps = 0;  // Otherwise the compiler knows how many there are.
   int item_m = ITEM / ITEMS_N, item_n = ITEM % ITEMS_N;
 
   float4 sums[BLOCKS_M * 4][BLOCKS_N];

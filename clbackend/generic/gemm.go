@@ -59,6 +59,7 @@ func planGEMM(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		"TILE_M": tile.M, "TILE_N": tile.N, "DEPTH": tile.Depth, "BLOCKS_M": tile.blocksM, "BLOCKS_N": tile.blocksN,
 		"SPLITS": tiling.Splits, "WIDTH": width, "WHOLE_VECTORS": whole,
 	})
+	k.Define(emit.Macros{"INDEXED": p.Op.Slices > 0})
 	p.DescribeIndex(k)
 	k.Load("load_a", p.A, width)
 	loadWeights(k, p, shortestRun, width)

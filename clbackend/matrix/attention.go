@@ -30,8 +30,8 @@ func (u Unit) planAttention(p impl.Attention, dev impl.Device) (impl.Plan, error
 	switch {
 	case !half.Valid():
 		return nil, errRounds
-	case p.Size%8 != 0 || p.ValueSize%8 != 0:
-		return impl.Decline("heads must be multiples of 8")
+	case !TakesHeads(p):
+		return impl.Decline("heads must be multiples of 8, from 16")
 	}
 	if err := dev.Holds(shared); err != nil {
 		return nil, err
@@ -58,6 +58,9 @@ type AttentionTile struct{ Queries, Keys, ValuePart int }
 func (t AttentionTile) Groups(p impl.Attention) sym.Dim {
 	return p.Batch.Mul(p.KVHeads * p.Group * impl.CeilDiv(p.ValueSize, t.ValuePart)).Mul(p.Queries.CeilDiv(t.Queries))
 }
+
+// TakesHeads reports heads of whole vectors that fill a block. Smaller ones would lose precision and gain nothing.
+func TakesHeads(p impl.Attention) bool { return p.Size%8 == 0 && p.ValueSize%8 == 0 && p.Size >= 16 }
 
 // Padded rounds a head's size up to whole blocks.
 func Padded(size int) int { return impl.CeilDiv(size, 16) * 16 }

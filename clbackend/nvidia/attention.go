@@ -6,6 +6,7 @@ import (
 
 	"github.com/ort-cl/ort_cl/clbackend/emit"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
+	"github.com/ort-cl/ort_cl/clbackend/matrix"
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -38,8 +39,8 @@ func checkHeads(p impl.Attention) (tensor.DType, error) {
 	switch {
 	case !half.Valid():
 		return half, errRounds
-	case p.Size%8 != 0 || p.ValueSize%8 != 0 || max(p.Size, p.ValueSize) > largestHead:
-		return half, fmt.Errorf("heads must be multiples of 8, up to %d", largestHead)
+	case !matrix.TakesHeads(p) || max(p.Size, p.ValueSize) > largestHead:
+		return half, fmt.Errorf("heads must be multiples of 8, from 16 to %d", largestHead)
 	}
 	return half, nil
 }

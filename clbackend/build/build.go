@@ -29,6 +29,8 @@ type Builder struct {
 	lock     sync.Mutex
 	programs []*cl.Program
 	orders   map[string]*order // by source
+	// trying makes batches take turns to try their launches, since a driver may not run two kernels at once.
+	trying sync.Mutex
 	// loaded holds the programs that were found through the index of kernels, by key.
 	loaded sync.Map
 	// building counts the batches in the background, which are cancelled with open.

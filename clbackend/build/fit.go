@@ -36,6 +36,8 @@ var errRefused = errors.New("the driver refuses to launch one of its kernels wit
 
 // tryLaunch returns nil unless the driver refuses a kernel. In a run, it would be too late to choose another.
 func (b *Builder) tryLaunch(o *order) (*dispatch.Unfit, error) {
+	b.trying.Lock()
+	defer b.trying.Unlock()
 	q, err := b.context.NewQueue(false)
 	if err != nil {
 		return nil, err

@@ -75,9 +75,14 @@ def test_a_real_model_survives_quantising(smollm2, tmp_path):
         likelihoods = np.exp(Reference(tmp_path / name).logits(ids, len(ids)).astype(np.float64))
         return likelihoods / likelihoods.sum(axis=1, keepdims=True)
 
-    p, q = predictions("exact", "--precision=fp32"), predictions("calibrated", "--calibrate", tmp_path / "text")
-    assert (p * np.log(p / q)).sum(axis=1).mean() < 0.1
-    assert sum(file.stat().st_size for file in (tmp_path / "calibrated").iterdir()) < 97e6
+    p = predictions("exact", "--precision=fp32")
+    for name, flags, divergence, size in [
+        ("int4", ["--precision=int4"], 0.15, 97e6),
+        ("calibrated", ["--calibrate", tmp_path / "text"], 0.1, 97e6),
+        ("int8", ["--precision=int8"], 0.002, 150e6),
+    ]:
+        assert (p * np.log(p / predictions(name, *flags))).sum(axis=1).mean() < divergence, name
+        assert sum(file.stat().st_size for file in (tmp_path / name).iterdir()) < size, name
 
 
 def test_yarn_is_kept_beside_rope_parameters(checkpoint, tmp_path):

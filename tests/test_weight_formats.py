@@ -15,7 +15,8 @@ rng = np.random.default_rng(0)
 ROWS, COLUMNS = 1024, 512
 # Each kind of plane is in one of these.
 DISTINCT = ["Q4_K", "Q6_K", "MXFP4", "bnb4", "int4 by block", "bfloat16"]
-OTHERS = [kind for kind in (*QUANTISED_TYPES, "int8 by column", "uint8") if kind not in DISTINCT]
+NBITS = {f"MatMulNBits of {bits} bits": bits for bits in (2, 4, 8)}
+OTHERS = [kind for kind in (*QUANTISED_TYPES, "int8 by column", "uint8", *NBITS) if kind not in DISTINCT]
 
 
 @pytest.mark.long
@@ -43,6 +44,11 @@ def stored_as(kind):
         nodes = "w = Cast<to = 1>(q) t = Transpose(w) y = MatMul(x, t) r = Gather(q, ids) rows = Cast<to = 1>(r)"
         return nodes, {"q": weights}, weights.astype(np.float32)
     codes, scales = rng.integers(-8, 8, (ROWS, COLUMNS)), rng.uniform(0.5, 1, (ROWS, COLUMNS // 32)).astype(np.float32)
+    if bits := NBITS.get(kind):
+        codes = rng.integers(1 << bits, size=(ROWS, COLUMNS // 32, 32 * bits // 8, 8 // bits))
+        tensors = {"q": (codes << np.arange(0, 8, bits)).sum(-1).astype(np.uint8), "s": scales.ravel()}
+        nodes = f"y = com.microsoft.MatMulNBits<K = {COLUMNS}, N = {ROWS}, bits = {bits}, block_size = 32>(x, q, s)"
+        return nodes, tensors, (codes.reshape(ROWS, COLUMNS) - (1 << bits - 1)) * scales.repeat(32, 1)
     if kind == "int4 by block":
         tensors = {"q": codes.astype(ml_dtypes.int4), "s": scales}
         return f"w = DequantizeLinear<axis = 1, block_size = 32>(q, s) {by_rows}", tensors, codes * scales.repeat(32, 1)
@@ -67,7 +73,7 @@ def test_weights_are_read_where_they_lie_at_any_number_of_rows(kind):
     model.graph.initializer.extend(onnx.numpy_helper.from_array(t, name) for name, t in tensors.items())
     stored = sum(len(t.raw_data) for t in model.graph.initializer)
     session = ort_cl.InferenceSession(model.SerializeToString())
-    for count in (1, 3, 20):
+    for count in (1, 3, 20, 150):
         x, ids = rng.normal(size=(count, COLUMNS)).astype(np.float32), rng.integers(ROWS, size=count)
         y, *rows = session.run(None, {"x": x, "ids": ids})
         assert_matches(y, (x.astype(np.float64) @ weights.T).astype(np.float32), FP32_OPERATOR)
@@ -76,4 +82,5 @@ def test_weights_are_read_where_they_lie_at_any_number_of_rows(kind):
         stats = session.stats()
         assert stats["launches"] == 1 + len(rows)
         # An expanded copy would take 1 MiB, even in float16.
-        assert stats["device_bytes"] < 1.1 * stored + 2**19
+        passing = x.nbytes + y.nbytes + sum(got.nbytes for got in rows) if count > 20 else 0  # A few fit the margin.
+        assert stats["device_bytes"] < 1.1 * stored + passing + 2**19

@@ -116,6 +116,23 @@ def test_windows_that_overhang(counts_padding, kernel, stride, pads):
         assert_all_match(session.run(None, {"x0": x[None, None]}), [want])
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+def test_a_window_larger_than_its_input(op):
+    model, _ = single(op, [f(1, 2, 9)], kernel_shape=[5], strides=[3], pads=[1, 0])
+    assert_agrees(model, *({"x0": f(1, 2, length)} for length in range(1, 6)))
+
+
+def test_a_convolution_larger_than_its_input_is_an_error():
+    with pytest.raises(errors.Error, match="doesn't fit the input"):
+        run("Conv", f(1, 1, 4), f(1, 1, 5), strides=[3])
+
+
+@pytest.mark.parametrize(("op", "gates", "states"), [("RNN", 1, 1), ("GRU", 3, 1), ("LSTM", 4, 2)])
+def test_a_sequence_of_no_steps_ends_in_zeros(op, gates, states):
+    inputs = [f(3, 2, 5), f(1, 4 * gates, 5), f(1, 4 * gates, 4), None, np.int32([0, 2]), *f(states, 1, 2, 4)]
+    assert_agrees(*single(op, inputs, 1 + states, hidden_size=4))
+
+
 @pytest.mark.parametrize("index", [3, -4, 2**32, -(2**63)])
 @pytest.mark.parametrize("op", ["Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"])
 def test_an_index_out_of_range_is_an_error(op, index):

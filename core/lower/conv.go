@@ -23,7 +23,7 @@ func conv(n *Node) ir.Value {
 	}
 	x := n.RankedFrom(0, 3)
 	weights := n.Ranked(1, x.Rank())
-	w, output := n.slide(x.Shape[2:], weights.Shape[2:])
+	w, output := n.slide(x.Shape[2:], weights.Shape[2:], false)
 	return n.plusChannels(ir.Conv(x, weights, n.Positive("group", 1), w.axes, output), 2)
 }
 
@@ -126,14 +126,14 @@ func pointwiseConv(x, weights ir.Value, groups int) ir.Value {
 
 func col2Im(n *Node) ir.Value {
 	x, image := n.Ranked(0, 3), checkShape(n.Dims(1))
-	w, places := n.slide(image, n.Dims(2))
+	w, places := n.slide(image, n.Dims(2), false)
 	return w.overlap(x.Reshape(x.Dim(0), x.Dim(1).Div(w.kernel.Count()), w.kernel, places), image)
 }
 
 func deformConv(n *Node) ir.Value {
 	x := n.RankedFrom(0, 3)
 	weights, sets := n.Ranked(1, x.Rank()), n.Positive("offset_group", 1)
-	w, output := n.slide(x.Shape[2:], weights.Shape[2:])
+	w, output := n.slide(x.Shape[2:], weights.Shape[2:], false)
 	batch, channels, taps, rank := x.Dim(0), x.Dim(1), w.kernel.Count(), len(output)
 	if !channels.Mod(sets).Equal(0) {
 		invalid("%d channels don't divide into %d offset groups", channels.Example(), sets)

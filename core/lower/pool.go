@@ -42,7 +42,7 @@ func lpNorm(x ir.Value, p int, total func(ir.Value) ir.Value) ir.Value {
 
 // pool combines each window of x into a value of type t, leaving the padding out.
 func (n *Node) pool(x ir.Value, op ir.ReduceOp, t tensor.DType) (ir.Value, window) {
-	w, output := n.slide(n.RankedFrom(0, 3).Shape[2:], sym.ShapeOf(n.Ints("kernel_shape")))
+	w, output := n.slide(n.RankedFrom(0, 3).Shape[2:], sym.ShapeOf(n.Ints("kernel_shape")), true)
 	return ir.Reduce(op, t, sym.ShapeOf(x.Shape[:2], output), w.kernel, func(at, tap []ir.Expr) ir.Expr {
 		from, inside := w.reads(x, at, tap)
 		return ir.Select(inside, x.At(from...), op.Identity(x.Type))

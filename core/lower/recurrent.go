@@ -164,7 +164,11 @@ func (c cell) lower(n *Node) []ir.Value {
 	})
 	results := []ir.Value{y.Move(2, 2*(1-batchFirst)).Cast(x.Type)}
 	for i := range c.states {
-		results = append(results, all.Pick(1, steps.Add(i)).Swap(0, batchFirst).Cast(x.Type))
+		state := all.Pick(1, steps.Add(i))
+		if lengths.Exists() { // ONNX Runtime gives a sequence of no steps zeros, whatever its initial state.
+			state = lengths.Unsqueeze(1).Apply(ir.Equal, 0).Where(0, state)
+		}
+		results = append(results, state.Swap(0, batchFirst).Cast(x.Type))
 	}
 	return results
 }

@@ -65,7 +65,7 @@ func (n *Node) share(w window, axis int, total sym.Dim) {
 }
 
 // slide returns the window over an input of the given spatial sizes, and how many places it takes along each axis.
-func (n *Node) slide(input, kernel sym.Shape) (window, sym.Shape) {
+func (n *Node) slide(input, kernel sym.Shape, mayOverhang bool) (window, sym.Shape) {
 	w, output := n.window(checkLength("the kernel's shape", kernel, len(input))), make(sym.Shape, len(input))
 	for i, size := range input {
 		stride := w.axes[i].Stride
@@ -76,10 +76,12 @@ func (n *Node) slide(input, kernel sym.Shape) (window, sym.Shape) {
 		}
 		room := size.Add(w.axes[i].Pad).Add(w.after[i]).Sub(w.span(i))
 		output[i] = room.Div(stride).Add(1)
-		if n.Flag("ceil_mode", false) { // A window may overhang the end, but not start beyond the input.
+		// A pool's window may overhang the end, but not start beyond the input. ONNX Runtime and ONNX's shape inference
+		// round toward zero, so one that doesn't fit even once overhangs without ceil_mode too.
+		if mayOverhang && (n.Flag("ceil_mode", false) || !room.AtLeast(0)) {
 			output[i] = room.CeilDiv(stride).Add(1).Min(size.Add(w.axes[i].Pad).CeilDiv(stride).Max(0))
 		}
-		if !output[i].AtLeast(0) {
+		if !output[i].AtLeast(0) || !mayOverhang && !room.AtLeast(0) {
 			invalid("the kernel %v doesn't fit the input %v", kernel, input)
 		}
 	}

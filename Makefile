@@ -16,7 +16,7 @@ PACKAGES := magika==1.0.3 fastembed==0.10.0 piper-tts==1.8.0 faster-whisper==1.2
 LAUNCHED := sherpa-onnx==2.0.4 onnxruntime-genai==0.18.0 rapidocr==3.10.0 scikit-learn==1.9.1 skl2onnx==1.20.0
 TOO_OLD_ORT_VERSION := 1.22.0
 # What the model families are compared with, and exported by.
-ORIGINALS := torch==2.16.0 transformers==5.27.1 accelerate==1.16.0 onnxruntime-genai==0.18.0 onnx-ir==1.2.0
+ORIGINALS := torch==2.16.0 transformers==5.27.1 accelerate==1.16.0 peft==0.22.0 onnxruntime-genai==0.18.0 onnx-ir==1.2.0
 # Zig's C compiler links against an older glibc than the machine has.
 WHEEL_TOOLS := auditwheel build patchelf ziglang==0.15.2
 WHEEL_GLIBC := 2.28

@@ -109,8 +109,8 @@ def test_an_adapter_is_never_partly_ignored(checkpoint):
         ort_cl.Generator(checkpoint)
     add_adapter(checkpoint, checkpoint, rng)
     file = checkpoint / "adapter_model.safetensors"
-    save_file(load_file(file) | {"base_model.model.model.norm.weight": np.ones(64, np.float32)}, file)
-    with pytest.raises(errors.NotImplemented, match=r"model\.norm\.weight"):
+    save_file(load_file(file) | {"base_model.model.score.weight": np.ones(64, np.float32)}, file)
+    with pytest.raises(errors.NotImplemented, match=r"score\.weight"):
         ort_cl.Generator(checkpoint)
     pack_checkpoint(checkpoint, "awq", rng)
     with pytest.raises(errors.NotImplemented, match="can't be merged into a quantised checkpoint"):

@@ -165,9 +165,11 @@ func FuzzCheckpoint(f *testing.F) {
 	seed(`, "rope_scaling": {"type": "yarn", "factor": 2}, "eos_token_id": [1], "layer_types": ["full_attention"]`, plain, "")
 	seed("", plain[:5], `{"weight_map": {"x": "model.safetensors", "y": "b.safetensors"}}`, plain[5:]...)
 
-	const changed = "base_model.model.model.layers.0.mlp.up_proj"
-	seed("", plain, `{"peft_type": "LORA", "lora_alpha": 4, "use_rslora": true, "init_lora_weights": "gaussian", "alpha_pattern": {}}`,
-		entry{changed + ".lora_A.weight", "F32", []int{2, 32}}, entry{changed + ".lora_B.weight", "F32", []int{32, 2}})
+	const changed, table = adapterPrefix + "model.layers.0.mlp.up_proj", adapterPrefix + embeddingModule
+	seed("", plain, `{"peft_type": "LORA", "lora_alpha": 4, "use_rslora": true, "init_lora_weights": "gaussian", "alpha_pattern": {"up.*": 2}}`,
+		entry{changed + ".lora_A.weight", "F32", []int{2, 32}}, entry{changed + ".lora_B.weight", "F32", []int{32, 2}},
+		entry{table + ".lora_embedding_A", "F16", []int{1, 3}}, entry{table + ".lora_embedding_B", "F16", []int{32, 1}},
+		entry{table + ".base_layer.weight", "F32", []int{3, 32}})
 
 	experts := []string{"mlp.experts.0.gate_proj", "mlp.experts.0.up_proj", "mlp.experts.0.down_proj"}
 	for _, packing := range []struct {

@@ -164,7 +164,7 @@ func (g *ggufFile) architecture(s *source) *architecture {
 		a.byLayer[0].rope.divide("rope_freqs.weight", factors)
 	}
 	s.splitJoined(a)
-	s.nameInFiles, s.strict = s.ggufName, true
+	s.nameInFiles, s.unused = s.ggufName, "the file has a feature that isn't supported"
 	has := func(module string) bool { return s.find("model.layers.0."+module+".bias") != nil }
 	a.qkvBias, a.outputBias, a.mlpBias = has("self_attn.q_proj") || has("self_attn.qkv_proj"), has("self_attn.o_proj"), has("mlp.down_proj")
 	a.pairsAdjacent, a.gainOffset, a.keysCycle = f.pairsAdjacent, 0, a.keyHeads != a.valueHeads

@@ -20,6 +20,8 @@ const (
 	head
 )
 
+const embeddingModule, headModule = "model.embed_tokens", "lm_head"
+
 // A matrix is the parts that one product multiplies, stacked.
 type matrix struct {
 	scope   string
@@ -73,15 +75,14 @@ func (b *builder) build(model *onnx.Model) {
 	vocabulary := func(scope string, r role) weight {
 		return b.matrix(b.nodes, matrix{scope: scope, parts: []part{whole(scope, b.vocabulary)}, columns: b.hidden, role: r})
 	}
-	const embedding = "model.embed_tokens"
 	var first, last weight
 	if b.tied {
-		first = vocabulary(embedding, head)
+		first = vocabulary(embeddingModule, head)
 		last = first
 	} else {
-		first, last = vocabulary(embedding, table), vocabulary("lm_head", head)
+		first, last = vocabulary(embeddingModule, table), vocabulary(headModule, head)
 	}
-	residual, update := b.scaled(embedding, first.lookUp(embedding, "input_ids"), b.embeddingScale), ""
+	residual, update := b.scaled(embeddingModule, first.lookUp(embeddingModule, "input_ids"), b.embeddingScale), ""
 	if b.learnedPositions {
 		const scope = "model.embed_positions"
 		positions := b.matrix(b.nodes, matrix{scope: scope, parts: []part{whole(scope, b.context)}, columns: b.hidden, role: table})

@@ -135,7 +135,7 @@ func (s *inPlace) words(g nodes, m matrix, packed *packedMatrix) weight {
 	if packed.order == nil {
 		return w
 	}
-	if m.role == table || m.scope == "model.embed_tokens" {
+	if m.role == table || m.scope == embeddingModule {
 		unsupported("%v is an embedding with reordered columns", packed.words)
 	}
 	return weight{multiply: func(scope, x string) string {

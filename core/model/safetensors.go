@@ -101,34 +101,27 @@ func (m *Model) openCheckpoint() {
 			s.add(t)
 		}
 	}
-	// Models with a vision half nest the text half's names, and those saved without a head drop a level.
-	for _, prefixes := range [][2]string{{"language_model.model.", "language_model."}, {"model.language_model.", ""}, {"", ""}} {
-		if s.tensors[prefixes[0]+"embed_tokens.weight"] != nil {
-			s.nameInFiles = func(name string) string {
-				if inner, nested := strings.CutPrefix(name, "model."); nested {
-					return prefixes[0] + inner
-				}
-				return prefixes[1] + name
-			}
-		}
-	}
-	if names := families[m.arch.family].names; names != nil {
-		prefixed := s.nameInFiles
-		s.nameInFiles = func(name string) string {
-			own := prefixed(names.translate(name))
-			// Lately transformers can also save a family under Llama's names.
-			for _, other := range []string{"transformer." + own, prefixed(name)} {
-				if s.tensors[own] == nil && s.tensors[other] != nil {
-					return other
-				}
-			}
-			return own
-		}
-	}
+	s.spell(families[m.arch.family].names)
 	m.source = s
+	m.arch.tied = m.arch.tied && s.tie()
 	if m.choice.Adapter != "" {
 		s.adapter = m.openAdapter()
+		m.adaptVocabulary()
 	}
+}
+
+// tie reports whether the head and the embedding are one matrix, given that the config says so. As in transformers,
+// either may be the one that was saved, and two that differ stay apart.
+func (s *source) tie() bool {
+	embedding, head := s.find(embeddingModule+".weight"), s.find(headModule+".weight")
+	switch {
+	case head == nil:
+		return s.find(headModule+".qweight") == nil && s.find(headModule+".weight_packed") == nil
+	case embedding == nil && s.find(embeddingModule+".weight_packed") == nil:
+		s.addAs(embeddingModule+".weight", head)
+		return true
+	}
+	return embedding != nil && bytes.Equal(embedding.Data, head.Data)
 }
 
 func (m *Model) shards() (files []string) {

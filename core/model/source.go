@@ -19,6 +19,7 @@ type stored struct {
 	blocks string
 	// typeName is the file's own word for the type.
 	typeName string
+	used     bool
 }
 
 func (s *stored) String() string { return fmt.Sprintf("%s: tensor %q", s.file, s.name) }
@@ -76,30 +77,57 @@ type source struct {
 	adapter *adapter
 	// byColumns says that the layers' matrices are transposed.
 	byColumns bool
-	// strict refuses tensors that the graph has no use for, where nothing else would show that a part is missing.
-	strict bool
-	used   map[string]bool
+	// unused, if set, is why a tensor that the graph has no use for is refused. Nothing else would show that a part is missing.
+	unused string
 }
 
 func newSource(where string) *source {
-	return &source{where: where, tensors: map[string]*stored{}, used: map[string]bool{}, nameInFiles: func(name string) string { return name }}
+	return &source{where: where, tensors: map[string]*stored{}, nameInFiles: func(name string) string { return name }}
 }
 
-func (s *source) add(t *stored) {
-	if earlier := s.tensors[t.name]; earlier != nil {
+func (s *source) add(t *stored) { s.addAs(t.name, t) }
+
+func (s *source) addAs(name string, t *stored) {
+	if earlier := s.tensors[name]; earlier != nil {
 		damaged("%v is in %s too", t, earlier.file)
 	}
-	s.tensors[t.name] = t
+	s.tensors[name] = t
 }
 
-func (s *source) find(name string) *stored { return s.tensors[s.nameInFiles(name)] }
+// spell looks for each tensor under every name that transformers has given it. own may be nil.
+func (s *source) spell(own *naming) {
+	s.nameInFiles = func(name string) string {
+		// Lately transformers can also save a family under Llama's names.
+		names := []string{name}
+		if own != nil {
+			names = []string{own.translate(name), name}
+		}
+		for _, name := range names {
+			// Models with a vision half nest the text half's names, and those saved without a head drop a level.
+			inner := strings.TrimPrefix(name, "model.")
+			for _, spelling := range []string{name, "language_model." + name, "model.language_model." + inner, "transformer." + inner, inner} {
+				if s.tensors[spelling] != nil {
+					return spelling
+				}
+			}
+		}
+		return names[0]
+	}
+}
+
+func (s *source) find(name string) *stored {
+	if s.adapter != nil && s.adapter.tensors.find(name) != nil {
+		return s.adapter.tensors.find(name)
+	}
+	return s.tensors[s.nameInFiles(name)]
+}
 
 func (s *source) get(name string) *stored {
 	t := s.find(name)
 	if t == nil {
 		invalid("%s: has no tensor %q; is a file missing, or the configuration another model's?", s.where, s.nameInFiles(name))
 	}
-	s.used[t.name] = true
+	t.used = true
 	return t
 }
 
@@ -145,10 +173,11 @@ type denseMatrix struct {
 
 func (s *source) dense(p part, columns int) denseMatrix {
 	t := s.get(p.module + ".weight")
-	if s.byColumns && strings.HasPrefix(p.module, "model.layers.") {
-		return denseMatrix{t.want(t.isFloat(), "floats", columns, p.total), p, nil, true}
+	shape, byColumns := []int{p.total, columns}, s.byColumns && strings.HasPrefix(p.module, "model.layers.")
+	if byColumns {
+		slices.Reverse(shape)
 	}
-	return denseMatrix{t.want(t.isFloat(), "floats", p.total, columns), p, s.adapter.change(p, columns), false}
+	return denseMatrix{t.want(t.isFloat(), "floats", shape...), p, s.adapter.change(p, columns), byColumns}
 }
 
 // read fills values from a place in the part.
@@ -157,9 +186,9 @@ func (m denseMatrix) read(row, column int, values []float32) {
 		for i := range values {
 			decodeFloats(m.Type, m.Data[m.Type.Bytes((column+i)*m.total+m.first+row):], values[i:i+1])
 		}
-		return
+	} else {
+		decodeFloats(m.Type, m.Data[m.Type.Bytes((m.first+row)*m.Shape[1]+column):], values)
 	}
-	decodeFloats(m.Type, m.Data[m.Type.Bytes((m.first+row)*m.Shape[1]+column):], values)
 	if m.change != nil {
 		m.change.apply(row, column, values)
 	}
@@ -168,8 +197,8 @@ func (m denseMatrix) read(row, column int, values []float32) {
 // checkUsed follows the building of a graph.
 func (s *source) checkUsed() {
 	for _, name := range slices.Sorted(maps.Keys(s.tensors)) {
-		if s.strict && !s.used[name] {
-			unsupported("%v has no place in the model's graph; the file has a feature that isn't supported", s.tensors[name])
+		if t := s.tensors[name]; s.unused != "" && !t.used {
+			unsupported("%v has no place in the model's graph; %s", t, s.unused)
 		}
 	}
 	if s.adapter != nil {

@@ -13,8 +13,10 @@ import torch
 import transformers
 from safetensors.numpy import load_file, save_file
 
+import ort_cl
 from checkpoints import edit_config
 from decoding import Decoder
+from matching import FP32_MODEL, assert_matches
 
 VOCABULARY, PROMPT = 320, 22
 IDS = np.random.default_rng(0).integers(VOCABULARY, size=34)
@@ -137,6 +139,12 @@ def logits_of(model, ids, prompt):
     if model.config.model_type == "phi3":
         return np.stack([model(ids[:, :end]).logits[0, -1] for end in range(prompt, ids.shape[1] + 1)])
     return model(ids).logits[0, prompt - 1 :].numpy()
+
+
+def assert_runs_as(model, path, precision="fp32", tolerance=FP32_MODEL):
+    with ort_cl.Generator(path, precision=precision) as generator:
+        assert_matches(generator.logits(IDS[:PROMPT], IDS[PROMPT:]), logits_of(model, IDS, PROMPT), tolerance)
+        assert "unshared" not in generator.stats()
 
 
 def logits_in(session, folder, prompt, window=0):

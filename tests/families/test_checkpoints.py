@@ -2,12 +2,24 @@
 
 import numpy as np
 import pytest
+import transformers
+from safetensors.numpy import load_file, save_file
 
 import ort_cl
 from as_gguf import write_as_gguf
 from graphs import reference
 from matching import FP16_MODEL, FP32_MODEL, INT8_MODEL, assert_matches
-from originals import FAMILIES, IDS, PROMPT, VOCABULARY, WITH_VISION, logits_in, logits_of, make_model, save_as_mxfp4
+from originals import (
+    FAMILIES,
+    IDS,
+    VOCABULARY,
+    WITH_VISION,
+    assert_runs_as,
+    logits_in,
+    logits_of,
+    make_model,
+    save_as_mxfp4,
+)
 from ort_cl.convert import convert
 
 MIXED = ["mixtral", "qwen3_moe", "gpt_oss", "lfm2", "qwen3_5_text"]
@@ -22,12 +34,6 @@ AS_GGUF_HAS_IT = {
     "gemma3_text": {"query_pre_attn_scalar": 256, "layer_types": None},
     "smollm3": {"no_rope_layer_interval": 4},
 }
-
-
-def assert_runs_as(model, path, precision="fp32", tolerance=FP32_MODEL):
-    with ort_cl.Generator(path, precision=precision) as generator:
-        assert_matches(generator.logits(IDS[:PROMPT], IDS[PROMPT:]), logits_of(model, IDS, PROMPT), tolerance)
-        assert "unshared" not in generator.stats()
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -73,6 +79,17 @@ def test_the_text_half_of_a_model_with_vision(tmp_path, family):
     model = make_model(family, vision=True)
     model.save_pretrained(tmp_path)
     assert_runs_as(model, tmp_path)
+
+
+@pytest.mark.parametrize("embedding_too", [False, True])
+def test_a_tied_checkpoint_that_holds_a_head(tmp_path, embedding_too):
+    make_model("llama", tie_word_embeddings=True).save_pretrained(tmp_path)
+    tensors = load_file(file := tmp_path / "model.safetensors")
+    tensors["lm_head.weight"] = -tensors["model.embed_tokens.weight"]
+    if not embedding_too:
+        del tensors["model.embed_tokens.weight"]
+    save_file(tensors, file, {"format": "pt"})
+    assert_runs_as(transformers.AutoModelForCausalLM.from_pretrained(tmp_path), tmp_path)
 
 
 def test_experts_that_are_saved_as_one_tensor(tmp_path):

@@ -11,9 +11,6 @@ typedef FLOATS(WIDTH) Vector;
 #define FENCE CLK_LOCAL_MEM_FENCE
 #endif
 
-// A lone work-item needs no barrier, and PoCL's compiler can abort on one in the loop over steps.
-#define MEET if (LOCAL > 1) barrier(FENCE)
-
 #define SUM(split, row, column) memory[((split) * ROWS + (row)) * COLUMNS + (column)]
 #define SLOT(slot, row, unit) memory[SPLITS * ROWS * COLUMNS + ((slot) * ROWS + (row)) * HIDDEN + (unit)]
 #define EACH_UNIT(row, unit) for (int i = ITEM, row, unit; row = i / HIDDEN, unit = i % HIDDEN, i < ROWS * HIDDEN; i += LOCAL)
@@ -38,7 +35,7 @@ INLINE void multiply(WITH_ARGS, SPACE float *memory, int direction, int step, in
 
 INLINE void run_stage(WITH_ARGS, SPACE float *memory, int direction, int top, int step, int stage, int source, int first, int gates) {
   multiply(ARGS, memory, direction, step, source, first, gates);
-  MEET;
+  MEET(FENCE);
   EACH_UNIT(row, unit) {
     if (top + row >= BATCH) break;
     float sum[4], x[4], c[3], s[3];
@@ -57,7 +54,7 @@ INLINE void run_stage(WITH_ARGS, SPACE float *memory, int direction, int top, in
     }
     if ((first + gates) * HIDDEN == COLUMNS) store(ARGS, direction, step, top + row, unit, output);
   }
-  MEET;
+  MEET(FENCE);
 }
 
 INLINE void run(WITH_ARGS, int group, local Shared *shared) {
@@ -70,7 +67,7 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   EACH_UNIT(row, unit) {
     EACH(j, 3) SLOT(j, row, unit) = j < STATES && top + row < BATCH ? load_initial(ARGS, direction, j, top + row, unit) : 0;
   }
-  MEET;
+  MEET(FENCE);
   for (int step = 0; step < STEPS; step++) {
     run_stage(ARGS, memory, direction, top, step, 0, STAGE0);
 #if TWO_STAGES

@@ -39,7 +39,7 @@ func planCell(p impl.Problem[ir.CellOp], dev impl.Device) (impl.Plan, error) {
 		splits--
 	}
 	groups := batch.CeilDiv(rows).Mul(directions)
-	k := templates.Kernel(local, groups, "cell")
+	k := templates.Kernel(local, groups, "share", "cell")
 	k.Define(emit.Macros{"ROWS": rows, "WIDTH": width, "SPLITS": splits, "MEMORY": floats()})
 	if dev.Holds(shared()) == nil {
 		k.Shared = shared()

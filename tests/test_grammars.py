@@ -32,6 +32,11 @@ def test_sampled_answers_fit(generator):
     assert ("".join(cut), cut.finish_reason) == ("bbb", "length")
 
 
+def test_a_schema_may_say_that_keys_are_strings(generator):
+    schema = {"type": "object", "propertyNames": {"type": "string"}, "additionalProperties": False}
+    assert "".join(generator.stream("a", json_schema=schema)) == "{}"
+
+
 def test_text_that_the_tokenizer_would_normalise(tmp_path):
     write_checkpoint(folder := tmp_path / "model")
     file, text = folder / "tokenizer.json", "e\N{COMBINING ACUTE ACCENT} x"

@@ -176,6 +176,13 @@ def test_renders_as_transformers_does(tmp_path, template, keywords, text):
 
 
 @pytest.mark.parametrize(("prompt", "message"), [(HELLO, "no place for tools"), ("a", "give messages")])
-def test_tools_are_never_ignored(tmp_path, prompt, message):
+@pytest.mark.parametrize("template", ["{{ messages }}", "{{ xml_tools }}"])
+def test_tools_are_never_ignored(tmp_path, template, prompt, message):
     with pytest.raises(ValueError, match=message):
-        make_tokenizer(tmp_path, chat_template="{{ messages }}").encode(prompt, TOOLS)
+        make_tokenizer(tmp_path, chat_template=template).encode(prompt, TOOLS)
+
+
+@pytest.mark.parametrize(("stop", "text"), [("<s>", "a"), (["x", "<s>b"], "a"), ("x", "ab")])
+def test_a_stop_string_may_hold_a_special_token(tmp_path, stop, text):
+    tokens = [ID[piece] for piece in ("a", "<unk>", "<s>", "b")]
+    assert "".join(make_tokenizer(tmp_path).stream(tokens, HELLO, [], stop)) == text

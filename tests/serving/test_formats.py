@@ -13,6 +13,7 @@ from ort_cl.serve import create_app, fields, formats
 from ort_cl.serve.formats import Expected
 from ort_cl.serve.prompts import Prompter
 from ort_cl.text.streaming import decode_stream
+from tiny_checkpoint import write_checkpoint
 
 PARIS, ROME = ("get_weather", '{"city": "Paris"}'), ("get_weather", '{"city": "Rome"}')
 AWKWARD = r'{"a": {"b": ["} \" \\", "</tool_call>[TOOL_CALLS]<|call|>"]}}'
@@ -199,7 +200,7 @@ def test_a_strict_tools_grammar_admits_the_familys_output_and_no_wrong_call(fami
         for token in ids:
             guide.advance(token)
         assert guide.mask()[256 // 8] & 1, "it may end"
-        return joined(prompter.format.read(decode_stream(prompter.decode, ids), prompt.expected))
+        return joined(prompter.format.read(decode_stream(prompter.decoder(()), ids), prompt.expected))
 
     calling, prose = SAID[name]
     assert prompter.tool_format == name.split()[0]
@@ -232,3 +233,28 @@ def test_random_weights_make_a_required_call_and_then_fit_a_schema(family):
     wanted = {"type": "json_schema", "json_schema": {"schema": {"const": ["<think>", "é"]}}}
     choice = answer(messages=messages, tool_choice="none", response_format=wanted)
     assert json.loads(choice["message"]["content"]) == ["<think>", "é"]
+
+
+@pytest.mark.parametrize("variable", ["tools", "xml_tools"])
+def test_tools_and_calls_reach_a_template_that_would_drop_them(tmp_path, variable):
+    template = "{{ " + variable + " }}<tool_call>{% for m in messages %}{{ m.content }}{% endfor %}"
+    write_checkpoint(folder := tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(template)
+    made = {"id": "1", "function": {"name": "earlier", "arguments": '{"city": "Oslo"}'}}
+    messages = [*ASKED["messages"], {"role": "assistant", "tool_calls": [made]}]
+    request = fields.parse(fields.ChatRequest, json.dumps(ASKED | {"messages": messages}).encode())
+    with ort_cl.Generator(folder) as generator:
+        text = generator.tokenizer.decode(Prompter(generator).prompt(request).ids)
+    assert "get_weather" in text
+    assert '<tool_call>\n{"name": "earlier", "arguments": {"city": "Oslo"}}\n</tool_call>' in text
+
+
+def test_a_tool_with_empty_parameters_gets_no_arguments(tmp_path):
+    write_checkpoint(folder := tmp_path / "model")
+    tools = [{"type": "function", "function": {"name": "now", "parameters": {}}}]
+    request = ASKED | {"tools": tools, "tool_choice": "required", "parallel_tool_calls": False, "max_tokens": 99}
+    with ort_cl.Generator(folder) as generator:
+        client = TestClient(create_app(generator, "m"), "http://localhost", client=("127.0.0.1", 1))
+        response = client.post("/v1/chat/completions", json=request | {"logit_bias": {ord('"'): 100}})
+    [made] = response.json()["choices"][0]["message"]["tool_calls"]
+    assert made["function"] == {"name": "now", "arguments": "{}"}

@@ -39,6 +39,7 @@ WRONG = [
     ({"n": 0}, "n"),
     ({"n": 33}, "n"),
     ({"stop": ["a"] * 17}, "stop"),
+    ({"messages": [{"role": "user", "content": [{"type": "text", "content": "a"}]}]}, "messages[0].content[0].text"),
     ({"top_logprobs": 2}, "top_logprobs"),
     ({"logit_bias": {"a": 1}}, "logit_bias.a"),
     ({"logit_bias": {"9999": 1}}, "logit_bias"),

@@ -32,7 +32,8 @@ class ChatReply(Reply):
         self._start(run_options, length, prompt.param, logprobs=logprobs, grammar=prompt.grammar)
 
     def _read(self, choice: int, tokens: Tokens) -> Iterator[Delta]:
-        return self._prompter.format.read(decode_stream(self._prompter.decode, tokens), self._expected)
+        decode = self._prompter.decoder(self._expected.stop)
+        return self._prompter.format.read(decode_stream(decode, tokens), self._expected)
 
     def _whole_choice(self, choice: int, updates: list[Update]) -> Json:
         message = self._joined(choice, updates)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .. import errors
 from ..generator import Generator
+from ..text.streaming import Decode
 from . import formats
 from .fields import ChatRequest, Function, Message
 from .formats import Expected, Format, Messages, Rules
@@ -36,7 +38,7 @@ class Prompter:
     def __init__(self, generator: Generator, tool_format: str | None = None) -> None:
         self._generator, self._tokenizer = generator, generator.tokenizer
         self._template = self._tokenizer.template_source
-        self._takes_tools = "tools" in self._template
+        self._takes_tools = self._tokenizer.takes_tools
         if not self._takes_tools and tool_format not in (None, "qwen"):
             raise ValueError(f"the chat template has no place for tools, so they can't be in {tool_format}'s format")
         #: None if the template asks for calls in a form that can't be read.
@@ -44,14 +46,19 @@ class Prompter:
         self.format: Format = formats.by_name(self.tool_format or "qwen", self._template)
         known = (pair for pair in _THINKING if pair[1] in self._template or self._tokenizer.id_of(pair[1]) is not None)
         self._thinking = next(known, None)
-        self.decode = self._tokenizer.decoder([*self.format.markers, *(self._thinking or ())])
+        self._markers = [*self.format.markers, *(self._thinking or ())]
+        self._decode = self._tokenizer.decoder(self._markers)
+
+    def decoder(self, stop: Sequence[str]) -> Decode:
+        """Decodes an answer, with the special tokens that its reader looks for."""
+        return self._tokenizer.decoder([*self._markers, *stop]) if stop else self._decode
 
     def prompt(self, request: ChatRequest) -> Prompt:
         from ..text.grammar import json_rule
 
         functions, must_call = _callable(request)
         ids = self._encode(request, functions)
-        schema, ending = _content_schema(request), self.decode(ids[-8:]).rstrip()
+        schema, ending = _content_schema(request), self._decode(ids[-8:]).rstrip()
         thinking = None if self._thinking and ending.endswith(self._thinking[1]) else self._thinking
         expected = Expected(
             tools={f.name: json_rule(_arguments_schema(f, must_call or f.strict)) for f in functions},
@@ -81,10 +88,12 @@ class Prompter:
             )
         messages = [_plain(message, f"messages[{i}]") for i, message in enumerate(request.messages)]
         tools = [{"type": "function", "function": f.model_dump(exclude={"strict"})} for f in functions]
-        if self._takes_tools:
-            messages = self.format.history(messages)
-        else:
+        if not self._takes_tools:
             messages, tools = _spelled_out(messages, tools), []
+        elif self.tool_format == "qwen" and not self._tokenizer.takes_calls:  # as SmolLM3's doesn't
+            messages = [_with_calls_as_text(message) for message in messages]
+        else:
+            messages = self.format.history(messages)
         variables = self._effort(request.reasoning_effort) | request.chat_template_kwargs
         try:
             return self._tokenizer.encode(messages, tools or None, variables)
@@ -127,7 +136,7 @@ def _arguments_schema(function: Function, is_enforced: bool) -> dict[str, Any]:
     """A schema that isn't enforced may have anything in it. A plain one gets no arguments but those that it names."""
     if not is_enforced:
         return {"type": "object"}
-    schema = {"type": "object", **function.parameters}
+    schema = {"type": "object", **(function.parameters or {"properties": {}})}
     is_plain = schema.keys() <= {"type", "properties", "required", "title", "description", "$defs", "$schema"}
     named, required = schema.get("properties"), schema.get("required", [])
     is_whole = isinstance(named, dict) and isinstance(required, list) and all(str(key) in named for key in required)
@@ -160,6 +169,9 @@ def _plain(message: Message, where: str) -> dict[str, Any]:
         raise Refusal(400, "is required", f"{where}.content", "missing_required_parameter")
     if message.role == "tool" and message.tool_call_id is None:
         raise Refusal(400, "is required", f"{where}.tool_call_id", "missing_required_parameter")
+    for i, part in enumerate(message.content or ()):
+        if part.type not in part.model_fields_set:
+            raise Refusal(400, "is required", f"{where}.content[{i}].{part.type}", "missing_required_parameter")
     plain = message.model_dump(
         include={"name", "reasoning_content", "tool_calls", "tool_call_id"}, exclude_defaults=True
     )
@@ -173,14 +185,19 @@ def _plain(message: Message, where: str) -> dict[str, Any]:
     return {"role": "system" if message.role == "developer" else message.role, "content": text, **plain}
 
 
+def _with_calls_as_text(message: dict[str, Any]) -> dict[str, Any]:
+    calls = [json.dumps(call["function"], ensure_ascii=False) for call in message.get("tool_calls", ())]
+    text = "\n".join(filter(None, [message["content"], *(f"<tool_call>\n{call}\n</tool_call>" for call in calls)]))
+    return {key: value for key, value in message.items() if key != "tool_calls"} | {"content": text}
+
+
 def _spelled_out(messages: Messages, tools: list[dict[str, Any]]) -> Messages:
     """Writes tools, calls and results into the text, for a template that has no place for them."""
     written: Messages = []
     for i, message in enumerate(messages):
-        calls = [json.dumps(call["function"], ensure_ascii=False) for call in message.get("tool_calls", ())]
-        text = "\n".join(filter(None, [message["content"], *(f"<tool_call>\n{call}\n</tool_call>" for call in calls)]))
+        text = message["content"]
         if message["role"] != "tool":
-            written.append({key: value for key, value in message.items() if key != "tool_calls"} | {"content": text})
+            written.append(_with_calls_as_text(message))
         elif i and messages[i - 1]["role"] == "tool":
             written[-1]["content"] += f"\n<tool_response>\n{text}\n</tool_response>"
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,16 +22,22 @@ with llm_extra("working with text"):
 Tools = Sequence[Mapping[str, Any]]
 Messages = Sequence[Mapping[str, Any]]
 
+_QUESTION = {"role": "user", "content": "?"}
+
 
 class Tokenizer:
-    """Reads a GGUF file's tokenizer, or tokenizer.json and its companions from beside the model or one folder up."""
+    """Reads a GGUF file's tokenizer, or tokenizer.json and its companions from beside the model or one folder up.
 
-    def __init__(self, model: Path) -> None:
+    chat_folder has the companions, if they lie apart from it.
+    """
+
+    def __init__(self, model: Path, chat_folder: Path | None = None) -> None:
         if _is_gguf(model):
             self._folder, self._config, self.description, self._codec = model, *_read_gguf(model)
         else:
-            self._folder = _find_folder(model)
-            self._config, self.description, self._codec = _read_folder(self._folder)
+            folder = _find_folder(model)
+            self._folder = chat_folder or folder
+            self._config, self.description, self._codec = _read_folder(folder, self._folder)
         self._template_sources = self._find_templates()
         self._templates: dict[str, ChatTemplate] = {}
 
@@ -42,6 +49,27 @@ class Tokenizer:
     def template_source(self) -> str:
         """The chat template that is used with tools, or ""."""
         return self._template_sources.get("tool_use") or self._template_sources.get("default", "")
+
+    @functools.cached_property
+    def takes_tools(self) -> bool:
+        """Whether the chat template writes the tools that it is given."""
+        function = {"name": "f", "description": "", "parameters": {"type": "object", "properties": {}}}
+        return "tools" in self.template_source and self._differ(
+            ([_QUESTION], None), ([_QUESTION], [{"type": "function", "function": function}])
+        )
+
+    @functools.cached_property
+    def takes_calls(self) -> bool:
+        """Whether it writes a message's tool_calls."""
+        call = {"id": "123456789", "type": "function", "function": {"name": "f", "arguments": {}}}
+        answer = {"role": "assistant", "content": ""}
+        return self._differ(([_QUESTION, answer], []), ([_QUESTION, answer | {"tool_calls": [call]}], []))
+
+    def _differ(self, first: tuple[Messages, Tools | None], second: tuple[Messages, Tools]) -> bool:
+        try:
+            return self._render(*first, None) != self._render(*second, None)
+        except ValueError:  # it wants more than these, and will say so itself if a prompt lacks that
+            return True
 
     @property
     def size(self) -> int:
@@ -67,29 +95,38 @@ class Tokenizer:
         return str(self._codec.decode(list(ids), skip_special_tokens=True))
 
     def decoder(self, kept: Collection[str]) -> Decode:
-        """Returns a function like decode, which leaves in the special tokens that are named."""
-        added = json.loads(self.description).get("added_tokens") or ()
-        hidden = {self.id_of(token["content"]) for token in added if token["special"] and token["content"] not in kept}
+        """Returns a function like decode, which leaves in the special tokens that are part of any text in kept."""
+        texts = "\0".join(kept)
+        hidden = {token for token, text in self._special_tokens.items() if text not in texts}
         return lambda ids: str(self._codec.decode([i for i in ids if i not in hidden], skip_special_tokens=False))
+
+    @functools.cached_property
+    def _special_tokens(self) -> dict[int | None, str]:
+        added = json.loads(self.description).get("added_tokens") or ()
+        return {self.id_of(token["content"]): token["content"] for token in added if token["special"]}
 
     def stream(
         self, tokens: Iterable[int], prompt: str | Messages, ids: Sequence[int], stop: str | Sequence[str]
     ) -> Iterator[str]:
         """Yields the text of the tokens that follow a prompt, whose encoding is ids."""
+        decode = self.decoder([stop] if isinstance(stop, str) else stop) if stop else self.decode
         # A continued string keeps the space before its next word. A new message doesn't start with one.
-        return until_stop(decode_stream(self.decode, tokens, ids if isinstance(prompt, str) else ()), stop)
+        return until_stop(decode_stream(decode, tokens, ids if isinstance(prompt, str) else ()), stop)
 
     def render(
         self, messages: Messages, tools: Tools | None = None, chat_template_kwargs: Mapping[str, Any] | None = None
     ) -> str:
         """Returns the text that asks for the assistant's next message. tools are JSON schemas of functions."""
-        name = "tool_use" if tools is not None and "tool_use" in self._template_sources else "default"
-        if name not in self._template_sources:
-            raise ValueError(f"{self._folder}: the model has no chat template; give the prompt as a string")
-        if tools and "tools" not in self._template_sources[name]:
+        if tools and self.template_source and not self.takes_tools:
             raise ValueError(f"{self._folder}: the model's chat template has no place for tools; leave them out")
         if taken := {"messages", "tools"} & set(chat_template_kwargs or ()):
             raise ValueError(f"chat_template_kwargs: can't set {min(taken)!r}, which is an argument of its own")
+        return self._render(messages, tools, chat_template_kwargs)
+
+    def _render(self, messages: Messages, tools: Tools | None, chat_template_kwargs: Mapping[str, Any] | None) -> str:
+        name = "tool_use" if tools is not None and "tool_use" in self._template_sources else "default"
+        if name not in self._template_sources:
+            raise ValueError(f"{self._folder}: the model has no chat template; give the prompt as a string")
         if name not in self._templates:
             self._templates[name] = ChatTemplate(self._template_sources[name], str(self._folder))
         tokens = {
@@ -134,16 +171,21 @@ def _find_folder(model: Path) -> Path:
     )
 
 
-def _read_folder(folder: Path) -> tuple[dict[str, Any], str, Any]:
+def _read_folder(folder: Path, chat_folder: Path) -> tuple[dict[str, Any], str, Any]:
     config = {
-        **read_optional_json(folder / "special_tokens_map.json"),
-        **read_optional_json(folder / "tokenizer_config.json"),
+        **read_optional_json(chat_folder / "special_tokens_map.json"),
+        **read_optional_json(chat_folder / "tokenizer_config.json"),
     }
     try:
         description = (folder / "tokenizer.json").read_text(encoding="utf-8-sig")
-        return config, description, _codec(description)
+        codec = _codec(description)
     except Exception as error:  # the library raises plain Exception
         raise ValueError(f"{folder / 'tokenizer.json'}: can't be read ({error}); download it again") from None
+    if not chat_folder.samefile(folder):
+        for token in config.get("added_tokens_decoder", {}).values():
+            if codec.token_to_id(token["content"]) is None:
+                raise ValueError(f"{chat_folder}: adds the token {token['content']!r}, so it needs a tokenizer.json")
+    return config, description, codec
 
 
 def _codec(description: str) -> Any:

@@ -95,6 +95,62 @@ def test_an_adapter_is_merged(checkpoint, tmp_path, beside):
     assert_matches(onnx_runtimes(convert(folder, tmp_path / "out", "fp32")), want, FP32_MODEL)
 
 
+def test_an_adapter_brings_its_chat_template(checkpoint, tmp_path):
+    add_adapter(checkpoint, adapter := tmp_path / "adapter", rng)
+    settings = adapter / "tokenizer_config.json"
+    settings.write_text('{"chat_template": "Its own"}')
+    assert ort_cl.Generator(adapter).tokenizer.render([]) == "Its own"
+    settings.write_text('{"added_tokens_decoder": {"256": {"content": "<new>"}}}')
+    with pytest.raises(ValueError, match="'<new>', so it needs a tokenizer"):
+        ort_cl.Generator(adapter).tokenizer.render([])
+
+
+def test_half_of_an_adapter_is_refused(checkpoint):
+    add_adapter(checkpoint, checkpoint, rng)
+    save_file({}, checkpoint / "adapter_model.safetensors")
+    with pytest.raises(errors.InvalidArgument, match="has no tensors"):
+        ort_cl.Generator(checkpoint)
+    (checkpoint / "adapter_config.json").unlink()
+    with pytest.raises(errors.NoSuchFile, match=r"adapter_config\.json"):
+        ort_cl.Generator(checkpoint)
+
+
+def test_one_file_wins_over_a_stale_index(checkpoint):
+    (checkpoint / "model.safetensors.index.json").write_text(
+        '{"weight_map": {"x": "model-00001-of-00002.safetensors"}}'
+    )
+    assert ort_cl.Generator(checkpoint).path.name == "model.safetensors"
+
+
+@pytest.mark.parametrize("name", ["self_attn.inner_attn_ln.weight", "mlp.down_proj.bias"])
+def test_a_part_of_a_layer_is_never_ignored(checkpoint, name):
+    file, zeros = checkpoint / "model.safetensors", np.zeros(64, np.float32)
+    harmless = [
+        "layers.0.self_attn.rotary_emb.inv_freq",
+        "layers.0.mlp.up_proj.bias",
+        "layers.1.input_layernorm.weight",
+    ]
+    save_file(load_file(file) | {f"model.{each}": zeros for each in harmless}, file)
+    ort_cl.Generator(checkpoint).close()
+    save_file(load_file(file) | {f"model.layers.0.{name}": zeros + 1}, file)
+    with pytest.raises(errors.NotImplemented, match=name):
+        ort_cl.Generator(checkpoint)
+
+
+@pytest.mark.parametrize("written", ["<end>", {"content": "<end>"}])
+def test_the_tokenizers_end_token_ends_an_answer(checkpoint, tmp_path, written):
+    edit_config(checkpoint, eos_token_id=3)
+    (checkpoint / "generation_config.json").unlink()
+    tokenizer = json.loads((checkpoint / "tokenizer.json").read_text())
+    added = [{"id": 6, "content": "<start>"}, {"id": 7, "content": "<end>"}]
+    (checkpoint / "tokenizer.json").write_text(json.dumps(tokenizer | {"added_tokens": added}), "utf-8-sig")
+    (checkpoint / "tokenizer_config.json").write_text(json.dumps({"eos_token": written}))
+    with ort_cl.Generator(checkpoint) as generator:
+        assert [len(list(generator.tokens(IDS, 2, logit_bias={token: 100}))) for token in (3, 6, 7)] == [0, 2, 0]
+    described = convert(checkpoint, tmp_path / "out").with_name("genai_config.json")
+    assert json.loads(described.read_text())["model"]["eos_token_id"] == [3, 7]
+
+
 def test_a_pickled_generator_notices_a_new_adapter(checkpoint):
     with ort_cl.Generator(checkpoint) as generator:
         pickled = pickle.dumps(generator)

@@ -54,6 +54,7 @@ def test_a_prompt_file_from_windows_in_an_ascii_locale(checkpoint, command):
 
 
 def test_a_shard_cannot_be_outside_the_checkpoint(checkpoint, tmp_path):
+    (checkpoint / "model.safetensors").unlink()
     (checkpoint / "model.safetensors.index.json").write_text('{"weight_map": {"w": "../other.safetensors"}}')
     with pytest.raises(ort_cl.errors.InvalidArgument, match="outside the checkpoint's folder"):
         convert(checkpoint, tmp_path / "out")

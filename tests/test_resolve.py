@@ -10,9 +10,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 
-from checkpoints import write_gguf
+from checkpoints import add_adapter, write_gguf
 from ort_cl import errors
 from ort_cl.choice import Choice
 from ort_cl.source import find_source
@@ -114,6 +115,13 @@ def test_a_checkpoint_is_downloaded_only_if_it_is_supported(hub, shared):
     assert "model.safetensors" not in hub.downloaded
     hub.files["config.json"], hub.commit = supported, "2"
     assert Path(hub.resolve("test/open").stdout).name == "model.safetensors"
+
+
+def test_an_adapter_with_a_config_finds_its_checkpoint(hub, checkpoint, tmp_path):
+    hub.files, adapter = {file.name: file.read_bytes() for file in checkpoint.iterdir()}, tmp_path / "adapter"
+    add_adapter(checkpoint, adapter, np.random.default_rng(0), base_model_name_or_path="test/open")
+    (adapter / "config.json").write_bytes(hub.files["config.json"])
+    assert Path(hub.resolve(str(adapter)).stdout).read_bytes() == hub.files["model.safetensors"]
 
 
 def test_a_variant_downloads_its_one_gguf_file(hub, checkpoint, tmp_path):

@@ -48,7 +48,16 @@ func findBase(dir string) string {
 		}
 	}
 	panic(status.Errorf(status.NoSuchFile, "%s is a LoRA adapter for %q, which isn't a checkpoint's folder here; "+
-		"put the adapter beside that checkpoint, or give both", dir, keys.Base))
+		"put the adapter beside that checkpoint, or that folder in its base_model_name_or_path", dir, keys.Base))
+}
+
+// adapterBrings reports whether a small file comes from an adapter's folder. A tokenizer's settings go together, so that
+// the checkpoint's chat template can't override the adapter's.
+func adapterBrings(dir, name string) bool {
+	if name == tokenizerFile {
+		return exists(dir, name)
+	}
+	return slices.Contains(tokenizerFiles, name) && (exists(dir, tokenizerConfigFile) || exists(dir, templateFile))
 }
 
 func (m *Model) openAdapter() *adapter {
@@ -61,6 +70,9 @@ func (m *Model) openAdapter() *adapter {
 	}
 	keys := map[string]any{}
 	parseJSON(file, m.small[adapterConfigFile], &keys)
+	if m.small[adapterConfigFile] == nil {
+		status.Throw(status.NoSuchFile, "%s: no such file; %s needs it", file, adapterFile)
+	}
 	if keys["peft_type"] != "LORA" {
 		unsupported("%s: peft_type is %v, and only LORA can be merged", file, keys["peft_type"])
 	}
@@ -90,6 +102,9 @@ func (m *Model) openAdapter() *adapter {
 	maps.DeleteFunc(a.tensors.tensors, func(name string, _ *stored) bool {
 		return spare.MatchString(name) && a.tensors.tensors[spare.ReplaceAllString(name, ".")] != nil
 	})
+	if len(a.tensors.tensors) == 0 {
+		invalid("%s: has no tensors for the language model; save the adapter again", a.tensors.where)
+	}
 	a.tensors.spell(families[m.arch.family].names)
 	a.tensors.unused = "the adapter has a feature that isn't supported, so merge it with PEFT"
 	return a

@@ -19,6 +19,8 @@ const (
 	maxSize   = 1 << 24
 	// maxElements is what a kernel can address.
 	maxElements = math.MaxInt32
+	// maxAngles bounds the context times the head size.
+	maxAngles = 1 << 28
 )
 
 // An architecture says which parts a decoder has, and their sizes.
@@ -204,7 +206,7 @@ func (c *config) architecture(family string) *architecture {
 		invalid("num_key_value_heads %d must divide num_attention_heads %d", a.kvHeads, a.heads)
 	case max(a.vocabulary, 2*a.mlp, (a.heads+2*a.kvHeads)*a.headSize) > maxElements/a.hidden:
 		unsupported("with a hidden_size of %d, a matrix would pass the limit of %d elements", a.hidden, maxElements)
-	case a.context*a.headSize > 1<<28:
+	case a.context*a.headSize > maxAngles:
 		unsupported("max_position_embeddings is %d, and times head_dim it passes the limit of 2^28", a.context)
 	case c.LayerTypes != nil && len(c.LayerTypes) < a.layers:
 		invalid("layer_types has %d entries for %d layers", len(c.LayerTypes), a.layers)

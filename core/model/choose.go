@@ -31,11 +31,14 @@ const (
 	adapterConfigFile = "adapter_config.json"
 	adapterFile       = "adapter_model.safetensors"
 	onnxFile          = "model.onnx"
+
+	tokenizerFile       = "tokenizer.json"
+	tokenizerConfigFile = "tokenizer_config.json"
+	specialTokensFile   = "special_tokens_map.json"
+	templateFile        = "chat_template.jinja"
 )
 
-var tokenizerFiles = []string{
-	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja", "additional_chat_templates/tool_use.jinja",
-}
+var tokenizerFiles = []string{tokenizerFile, tokenizerConfigFile, specialTokensFile, templateFile, "additional_chat_templates/tool_use.jinja"}
 
 // companions are the small files that may come with a model.
 var companions = slices.Concat([]string{configFile, generationFile, genaiFile, adapterConfigFile, "quantize_config.json"}, tokenizerFiles)
@@ -133,7 +136,8 @@ func (l listing) onnxModel(dir, suffix string) listing {
 }
 
 func (l listing) checkpoint(dir string) listing {
-	if named := l.in(dir).named(indexFile, "model.safetensors"); len(named) > 0 {
+	// The order is transformers', which leaves a stale index behind when it saves one file over shards.
+	if named := l.in(dir).named("model.safetensors", indexFile); len(named) > 0 {
 		return named
 	}
 	if others := l.in(dir).where(func(name string) bool { return kindOf(name) == Checkpoint }); len(others) > 0 {

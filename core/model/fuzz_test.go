@@ -152,18 +152,24 @@ func FuzzCheckpoint(f *testing.F) {
 	// A model has a second file of tensors if the JSON beside it is an index or an adapter's config.
 	open := func(t testing.TB, config, first, beside, second string, isAdapter bool) error {
 		names := map[bool][2]string{false: {indexFile, "b.safetensors"}, true: {adapterConfigFile, adapterFile}}[isAdapter]
-		return survive(t, dir, map[string]string{configFile: config, "model.safetensors": first, names[0]: beside, names[1]: second})
+		return survive(t, dir, map[string]string{configFile: config, "a.safetensors": first, names[0]: beside, names[1]: second})
 	}
 	seed := func(keys string, first []entry, beside string, second ...entry) {
 		config, isAdapter := strings.TrimSuffix(tinyConfig, "}")+keys+"}", strings.Contains(beside, "LORA")
-		if err := open(f, config, tinySafetensors(first), beside, tinySafetensors(second), isAdapter); err != nil {
+		other := ""
+		if second != nil {
+			other = tinySafetensors(second)
+		}
+		if err := open(f, config, tinySafetensors(first), beside, other, isAdapter); err != nil {
 			f.Fatal(err)
 		}
-		f.Add(config, tinySafetensors(first), beside, tinySafetensors(second), isAdapter)
+		f.Add(config, tinySafetensors(first), beside, other, isAdapter)
 	}
 	plain := tinyTensors(asFloats)
 	seed(`, "rope_scaling": {"type": "yarn", "factor": 2}, "eos_token_id": [1], "layer_types": ["full_attention"]`, plain, "")
-	seed("", plain[:5], `{"weight_map": {"x": "model.safetensors", "y": "b.safetensors"}}`, plain[5:]...)
+	seed("", plain[:5], `{"weight_map": {"x": "a.safetensors", "y": "b.safetensors"}}`, plain[5:]...)
+
+	f.Add(tinyConfig, "", `{"weight_map": {"x": "`+strings.Repeat("a", 300)+`"}}`, "", false)
 
 	const changed, table = adapterPrefix + "model.layers.0.mlp.up_proj", adapterPrefix + embeddingModule
 	seed("", plain, `{"peft_type": "LORA", "lora_alpha": 4, "use_rslora": true, "init_lora_weights": "gaussian", "alpha_pattern": {"up.*": 2}}`,

@@ -44,12 +44,14 @@ func parseJSON(file string, data []byte, into any) {
 	}
 }
 
+var byteOrderMark = []byte("\xef\xbb\xbf")
+
 // pythonNumber matches strings too, so that nothing inside one is taken for a number.
 var pythonNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity|\.0+\b`)
 
 // plainJSON drops a byte order mark and rewrites what Python allows: NaN and Infinity as null, and 64.0 as 64.
 func plainJSON(data []byte) []byte {
-	return pythonNumber.ReplaceAllFunc(bytes.TrimPrefix(data, []byte("\xef\xbb\xbf")), func(match []byte) []byte {
+	return pythonNumber.ReplaceAllFunc(bytes.TrimPrefix(data, byteOrderMark), func(match []byte) []byte {
 		switch match[0] {
 		case '"':
 			return match

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -83,7 +82,8 @@ func (m *Model) open(where, dir string) {
 	if m.Kind == ONNX && hasGGUFMagic(m.Path) { // Some programs keep their models under names with no ending.
 		m.Kind = GGUF
 	}
-	if beside := filepath.Dir(m.Path); m.Kind == Checkpoint && m.choice.Adapter == "" && exists(beside, adapterConfigFile) {
+	if beside := filepath.Dir(m.Path); m.Kind == Checkpoint && m.choice.Adapter == "" &&
+		(exists(beside, adapterConfigFile) || exists(beside, adapterFile)) {
 		m.choice.Adapter = beside
 	}
 	switch {
@@ -209,7 +209,7 @@ func (m *Model) readCompanions() {
 			file = m.Path
 		case name == adapterConfigFile && adapter == "":
 			continue
-		case name == adapterConfigFile, adapter != "" && slices.Contains(tokenizerFiles, name) && exists(adapter, tokenizerFiles[0]):
+		case name == adapterConfigFile, adapter != "" && adapterBrings(adapter, name):
 			file = filepath.Join(adapter, name)
 		}
 		if data := readSmall(file); data != nil {
@@ -222,8 +222,8 @@ func (m *Model) readCompanions() {
 func (m *Model) mapFile(file string) []byte {
 	m.stamps[file], m.Files = stampOf(file), append(m.Files, file)
 	data, err := m.graph.MapFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w; download all of the model's files", err)
+	if err != nil && !errors.Is(err, fs.ErrPermission) && !exists(file) {
+		status.Throw(status.NoSuchFile, "%w; download all of the model's files", err)
 	}
 	status.Check(err)
 	return data

@@ -71,6 +71,9 @@ func (c *config) rope(parameters, scaling *ropeKeys, theta float64, a *architect
 		}
 		return value
 	}
+	if keys.kind() == "yarn" && keys.ShortFactors != nil { // The first Phi-3 configs call it that.
+		keys.Type = "longrope"
+	}
 	switch keys.kind() {
 	case "default", "dynamic": // Dynamic scaling only starts past the context.
 	case "linear":
@@ -80,7 +83,10 @@ func (c *config) rope(parameters, scaling *ropeKeys, theta float64, a *architect
 		low, high := need("low_freq_factor", keys.LowTurns), need("high_freq_factor", keys.HighTurns)
 		r.slow(factor, func(i int) float64 { return (r.frequencies[i]*trained/(2*math.Pi) - low) / max(high-low, 1e-9) })
 	case "yarn":
-		r.yarn(keys, need("factor", keys.Factor), cmp.Or(keys.Trained, c.Context))
+		trained := cmp.Or(keys.Trained, c.Context)
+		r.yarn(keys, need("factor", keys.Factor), trained)
+		// Model cards have people add this scaling for a longer context, and change nothing else.
+		a.context = max(a.context, int(min(keys.Factor*float64(max(trained, 0)), maxSize, float64(maxAngles/a.headSize))))
 	case "longrope", "su":
 		trained := need("original_max_position_embeddings", float64(keys.Trained))
 		r.gain = cmp.Or(keys.Gain, math.Sqrt(1+math.Log(max(cmp.Or(keys.Factor, float64(c.Context)/trained), 1))/math.Log(max(trained, 2))))

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -103,11 +104,24 @@ func (m *Model) openCheckpoint() {
 	}
 	s.spell(families[m.arch.family].names)
 	m.source = s
+	if m.arch.gainsHaveOffset(s) {
+		m.arch.gainOffset = 0
+	}
 	m.arch.tied = m.arch.tied && s.tie()
 	if m.choice.Adapter != "" {
 		s.adapter = m.openAdapter()
 		m.adaptVocabulary()
 	}
+}
+
+// gainsHaveOffset recognises Qwen3.5 as MLX saves it: with 1 added to the norms' gains, and its taps on another axis.
+func (a *architecture) gainsHaveOffset(s *source) bool {
+	layer := slices.IndexFunc(a.byLayer, func(l layer) bool { return l.mixer != attends })
+	if layer < 0 {
+		return false
+	}
+	t := s.find(fmt.Sprintf("model.layers.%d.linear_attn.conv1d.weight", layer))
+	return t != nil && len(t.Shape) == 3 && t.Shape[1] > 1
 }
 
 // tie reports whether the head and the embedding are one matrix, given that the config says so. As in transformers,

@@ -125,7 +125,7 @@ func (m *Model) readSettings() Settings {
 		invalid("the configuration in %s gives a negative head size or context length", m.Dir)
 	}
 	// Chat models often name the end of a turn in one file and the end of the text in another. Both stop them.
-	settings.addEndTokens(slices.Concat(genai.Model.EndTokens, generation.EndTokens, config.EndTokens, text.EndTokens))
+	settings.addEndTokens(slices.Concat(genai.Model.EndTokens, generation.EndTokens, config.EndTokens, text.EndTokens, m.tokenizerEnd()))
 	return settings
 }
 
@@ -204,6 +204,9 @@ func (m *Model) describe() []byte {
 		case key == "bos_token_id", key == "eos_token_id", key == "pad_token_id":
 			model[key] = value
 		}
+	}
+	if ends := m.Settings.EndTokens; len(ends) > 1 {
+		model["eos_token_id"] = ends
 	}
 	search["max_length"], search["past_present_share_buffer"] = a.context, true
 	return append(must(json.MarshalIndent(object{"model": model, "search": search}, "", "  ")), '\n')

@@ -53,6 +53,7 @@ func renaming(modules map[string]string) *naming { return &naming{"model.layers.
 
 var (
 	tensorName   = regexp.MustCompile(`^(?:model\.layers\.(\d+\.))?(.*)(\.\w+)$`)
+	layerPrefix  = regexp.MustCompile(`^.*?\.\d+\.`)
 	expertNumber = regexp.MustCompile(`\.\d+\.`)
 )
 
@@ -77,7 +78,7 @@ type source struct {
 	adapter *adapter
 	// byColumns says that the layers' matrices are transposed.
 	byColumns bool
-	// unused, if set, is why a tensor that the graph has no use for is refused. Nothing else would show that a part is missing.
+	// unused, if set, is why any tensor that the graph has no use for is refused. Nothing else would show that a part is missing.
 	unused string
 }
 
@@ -128,6 +129,9 @@ func (s *source) get(name string) *stored {
 		invalid("%s: has no tensor %q; is a file missing, or the configuration another model's?", s.where, s.nameInFiles(name))
 	}
 	t.used = true
+	if replaced := s.tensors[s.nameInFiles(name)]; replaced != nil {
+		replaced.used = true
+	}
 	return t
 }
 
@@ -194,11 +198,27 @@ func (m denseMatrix) read(row, column int, values []float32) {
 	}
 }
 
-// checkUsed follows the building of a graph.
+// isParameter tells what was trained from the buffers that checkpoints also hold, and from GPTQ's biases of zeros.
+func (s *stored) isParameter() bool {
+	return strings.HasSuffix(s.name, ".weight") ||
+		strings.HasSuffix(s.name, "_proj.bias") && slices.ContainsFunc(s.Data, func(b byte) bool { return b != 0 })
+}
+
+// checkUsed follows the building of a graph. A checkpoint may hold other networks, but no other parts in a layer.
 func (s *source) checkUsed() {
+	built := map[string]bool{}
+	for name, t := range s.tensors {
+		if layer := layerPrefix.FindString(name); t.used && layer != "" {
+			built[layer] = true
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.tensors)) {
-		if t := s.tensors[name]; s.unused != "" && !t.used {
+		switch t := s.tensors[name]; {
+		case t.used:
+		case s.unused != "":
 			unsupported("%v has no place in the model's graph; %s", t, s.unused)
+		case built[layerPrefix.FindString(name)] && t.isParameter():
+			unsupported("%v has no place in the model's graph; the checkpoint needs code of its own, or another %s", t, configFile)
 		}
 	}
 	if s.adapter != nil {

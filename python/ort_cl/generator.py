@@ -81,7 +81,7 @@ class Generator:
         """The model's tokenizer and chat template, loaded at first use."""
         from .text.tokenizer import Tokenizer
 
-        return Tokenizer(self._found.tokenizer_path)
+        return Tokenizer(self._found.tokenizer_path, self._found.chat_folder)
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:

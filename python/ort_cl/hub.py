@@ -19,11 +19,12 @@ _TIMEOUT_SECONDS = 30
 _log = logging.getLogger("ort_cl")
 
 
-def is_repository(source: str | os.PathLike[str]) -> bool:
-    """Whether source is an id such as owner/name. An existing path wins."""
+def is_repository(source: str | os.PathLike[str], needs_owner: bool = True) -> bool:
+    """Whether source is an id such as owner/name. The oldest, such as gpt2, have no owner. An existing path wins."""
     return (
         isinstance(source, str)
-        and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) is not None
+        and re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source) is not None
+        and ("/" in source or not needs_owner)
         and not source.endswith((".onnx", ".json", ".gguf", ".safetensors"))
         and not os.path.exists(source)
     )

@@ -25,6 +25,12 @@ class Source:
         """An adapter may bring a tokenizer of its own."""
         return next((file for file in self.files if file.name == "tokenizer.json"), self.path)
 
+    @property
+    def chat_folder(self) -> Path | None:
+        """It may also bring the tokenizer's settings and chat template, with or without the tokenizer."""
+        settings = ("tokenizer_config.json", "chat_template.jinja")
+        return next((file.parent for file in self.files if file.name in settings), None)
+
 
 def find_source(
     model: str | os.PathLike[str], variant: str | None = None, precision: str | None = None, adapter: str | None = None
@@ -34,11 +40,11 @@ def find_source(
     if hub.is_repository(model):
         path, choice = hub.Repository(str(model)).download(choice), replace(choice, variant=None)
     folder = path if path.is_dir() else path.parent
-    if not choice.adapter and not (folder / "config.json").exists():
+    if not choice.adapter and all(file.name == "adapter_model.safetensors" for file in folder.glob("*.safetensors")):
         base = read_optional_json(folder / "adapter_config.json").get("base_model_name_or_path")
         if base and path in (folder, folder / "adapter_model.safetensors") and not choice.variant:
             choice = replace(choice, adapter=str(folder))
-            if hub.is_repository(base) and not (folder / base).exists():
-                return find_source(base, None, precision, choice.adapter)
+            if hub.is_repository(base, needs_owner=False) and not (folder / base).exists():
+                path = hub.Repository(base).download(choice)
     found = choice.describe(path)
     return Source(found["kind"], Path(found["path"]), [*map(Path, found["files"])], replace(choice, variant=None))

@@ -7,11 +7,13 @@ from safetensors.numpy import load_file, save_file
 
 import ort_cl
 from as_gguf import write_as_gguf
+from checkpoints import edit_config
 from graphs import reference
 from matching import FP16_MODEL, FP32_MODEL, INT8_MODEL, assert_matches
 from originals import (
     FAMILIES,
     IDS,
+    LONG,
     VOCABULARY,
     WITH_VISION,
     assert_runs_as,
@@ -78,6 +80,33 @@ def test_gguf_with_joined_projections(tmp_path, family):
 def test_the_text_half_of_a_model_with_vision(tmp_path, family):
     model = make_model(family, vision=True)
     model.save_pretrained(tmp_path)
+    assert_runs_as(model, tmp_path)
+
+
+def test_a_hybrid_as_mlx_saves_it(tmp_path):
+    model = make_model("qwen3_5_text")
+    model.save_pretrained(tmp_path)
+    tensors = load_file(file := tmp_path / "model.safetensors")
+    for name, values in tensors.items():
+        if name.endswith("conv1d.weight"):
+            tensors[name] = values.swapaxes(1, 2).copy()
+        elif name.endswith("norm.weight") and "linear_attn" not in name:
+            tensors[name] = values + 1
+    save_file(tensors, file, {"format": "mlx"})
+    assert_runs_as(model, tmp_path)
+
+
+def test_yarn_lengthens_the_context(tmp_path):
+    model = make_model("llama", max_position_embeddings=32)
+    model.save_pretrained(tmp_path)
+    assert len(IDS) > 32
+    assert_runs_as(model, tmp_path)
+
+
+def test_longrope_under_its_first_name(tmp_path):
+    model = make_model("phi3")
+    model.save_pretrained(tmp_path)
+    edit_config(tmp_path, rope_parameters=None, rope_scaling=LONG | {"type": "yarn"}, partial_rotary_factor=0.5)
     assert_runs_as(model, tmp_path)
 
 

@@ -18,7 +18,8 @@ from matching import FP16_MODEL, FP32_MODEL, assert_matches
 from ort_cl import errors
 from ort_cl.choice import Choice
 from ort_cl.convert import convert
-from ort_cl.text.tokenizer import Tokenizer
+from ort_cl.text.gguf import describe_tokenizer
+from ort_cl.text.tokenizer import Tokenizer, _codec
 from tiny_checkpoint import write_checkpoint
 
 rng = np.random.default_rng(0)
@@ -97,6 +98,10 @@ def test_an_adapter_is_merged(checkpoint, tmp_path, beside):
 
 def test_an_adapter_brings_its_chat_template(checkpoint, tmp_path):
     add_adapter(checkpoint, adapter := tmp_path / "adapter", rng)
+    edit_config(checkpoint, "tokenizer_config.json", bos_token="<|im_start|>")
+    (adapter / "chat_template.jinja").write_text("{{ bos_token }}!")
+    assert ort_cl.Generator(adapter).tokenizer.render([]) == "<|im_start|>!"
+    (adapter / "chat_template.jinja").unlink()
     settings = adapter / "tokenizer_config.json"
     settings.write_text('{"chat_template": "Its own"}')
     assert ort_cl.Generator(adapter).tokenizer.render([]) == "Its own"
@@ -231,9 +236,40 @@ def test_gguf_ends_at_its_end_token_and_pickles(checkpoint, tmp_path):
         assert list(generator.tokens(IDS[:1], 3)) == []
 
 
+PIECES = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+
+
+def pieces_of(text, pieces, **keys):
+    described = describe_tokenizer({"ggml.model": "llama", "ggml.tokens": pieces, "ggml.add_bos_token": False} | keys)
+    return [pieces[i] for i in _codec(json.dumps(described)).encode(text).ids]
+
+
+def test_phi_3s_markers_swallow_white_space():
+    keys = {"architecture": "phi3", "ggml.scores": [0] * 263, "ggml.token_type": [2, 3, 3, *[6] * 256, 3, 1, 1, 1]}
+    assert pieces_of("<|user|>\na", [*PIECES, "<|user|>", "▁a", "▁", "a"], **keys) == ["<|user|>", "▁a"]
+
+
+def test_pieces_without_scores_merge_in_the_order_of_their_ids():
+    pieces = [*PIECES, "▁▁", "bc", "▁a", "▁ab", *"▁abc"]
+    assert pieces_of(" abc", pieces, **{"ggml.scores": [-1000] * len(pieces)}) == ["▁", "▁a", "bc"]
+
+
+def test_gguf_ends_at_the_end_of_a_turn_that_has_the_wrong_type(checkpoint, tmp_path):
+    def add(writer):
+        writer.add_tokenizer_model("llama")
+        writer.add_token_list([*PIECES, "<end_of_turn>"])
+        writer.add_token_scores([0.0] * 260)
+        writer.add_token_types([2, 3, 3, *[6] * 256, 1])
+
+    (checkpoint / "tokenizer.json").unlink()
+    with ort_cl.Generator(write_gguf(checkpoint, tmp_path / "a.gguf", change=add)) as generator:
+        assert generator.tokenizer.encode("<end_of_turn>") == [1, 259]
+        assert list(generator.tokens(IDS, 2, logit_bias={259: 100})) == []
+
+
 def test_a_sentencepiece_tokenizer_in_gguf(checkpoint, tmp_path):
     """The ids are llama.cpp's for this file."""
-    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "bc", "▁a", "ab", "▁abc", *"▁abc"]
+    pieces = [*PIECES, "bc", "▁a", "ab", "▁abc", *"▁abc"]
 
     def add(writer):
         writer.add_tokenizer_model("llama")
@@ -253,6 +289,8 @@ def test_a_sentencepiece_tokenizer_in_gguf(checkpoint, tmp_path):
     [
         (lambda w: w.add_tensor("odd", np.zeros((1, 66), np.uint8), raw_dtype=TYPES.IQ2_XXS), '"odd" has .* IQ2_XXS'),
         (lambda w: w.add_tensor("blk.0.attn_sinks.weight", np.zeros(4, np.float32)), "attn_sinks.* has no place"),
+        (lambda w: w.add_causal_attention(False), "qwen2.attention.causal"),
+        (lambda w: w.add_rope_scaling_attn_factors(2.0), "qwen2.rope.scaling.attn_factor"),
         (lambda w: w.add_expert_count(8), "qwen2.expert_count is 8"),
         (lambda w: w.add_block_count(3), 'no tensor "blk.2.attn_norm.weight"'),
         (lambda w: w.add_feed_forward_length(96), r'"blk.0.ffn_gate.weight" is F32 \[128 64\]'),

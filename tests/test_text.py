@@ -163,6 +163,7 @@ TOOLS = [{"type": "function", "function": {"name": "météo"}}]
     ("template", "keywords", "text"),
     [
         ("<{% generation %}\n{{ messages[0].content }}{%- endgeneration %}>", {}, "<a>"),
+        ("{% for part in messages[0].content %}{{ part.text }}{% endfor %}", {}, "a"),
         ("{{ tools is not none }} {{ documents is none }}", {}, "False True"),
         ("{{ tools[0].function | tojson }}", {"tools": TOOLS}, '{"name": "météo"}'),
         ("{{ enable_thinking is false }}", {"chat_template_kwargs": {"enable_thinking": False}}, "True"),

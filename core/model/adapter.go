@@ -57,7 +57,7 @@ func adapterBrings(dir, name string) bool {
 	if name == tokenizerFile {
 		return exists(dir, name)
 	}
-	return slices.Contains(tokenizerFiles, name) && (exists(dir, tokenizerConfigFile) || exists(dir, templateFile))
+	return slices.Contains(tokenizerFiles, name) && exists(dir, tokenizerConfigFile) || strings.HasSuffix(name, ".jinja") && exists(dir, templateFile)
 }
 
 func (m *Model) openAdapter() *adapter {
@@ -71,7 +71,7 @@ func (m *Model) openAdapter() *adapter {
 	keys := map[string]any{}
 	parseJSON(file, m.small[adapterConfigFile], &keys)
 	if m.small[adapterConfigFile] == nil {
-		status.Throw(status.NoSuchFile, "%s: no such file; %s needs it", file, adapterFile)
+		status.Throw(status.NoSuchFile, "%s: no such file; %s needs it, so restore it or move that away", file, adapterFile)
 	}
 	if keys["peft_type"] != "LORA" {
 		unsupported("%s: peft_type is %v, and only LORA can be merged", file, keys["peft_type"])

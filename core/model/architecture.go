@@ -163,7 +163,7 @@ func (m *Model) readArchitecture() *architecture {
 			"or choose a repository that has ONNX files", file, outer.Type, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
 	}
 	for _, class := range outer.Classes {
-		if strings.HasSuffix(class, "Classification") || strings.HasSuffix(class, "QuestionAnswering") {
+		if strings.HasSuffix(class, "Classification") || strings.HasSuffix(class, "QuestionAnswering") || strings.Contains(class, "Bidirectional") {
 			unsupported("%s: architectures has %s, which doesn't generate text", file, class)
 		}
 	}

@@ -215,6 +215,13 @@ func (g *ggufFile) integer(key string, otherwise int) int {
 	return int(v.Int(0))
 }
 
+func (g *ggufFile) flag(key string, otherwise bool) bool {
+	if v := g.scalar(key, func(t tensor.DType) bool { return t == tensor.Bool }, "true or false"); v != nil {
+		return v.Int(0) != 0
+	}
+	return otherwise
+}
+
 func (g *ggufFile) real(key string, otherwise float64) float64 {
 	v := g.scalar(key, tensor.DType.IsNumeric, "one number")
 	if v == nil {

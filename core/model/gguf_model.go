@@ -3,7 +3,6 @@ package model
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
@@ -151,8 +150,15 @@ func (g *ggufFile) architecture(s *source) *architecture {
 	}
 	c.Vocabulary, c.Tied = embedding.Shape[0], s.tensors["output.weight"] == nil
 	g.readRope(c, prefix, s)
-	if name == "gpt_oss" && c.RopeScaling != nil {
-		c.RopeScaling.Truncate = new(bool) // Nor do they say this.
+	if c.RopeScaling != nil { // Nor do older files say that gpt_oss doesn't truncate.
+		truncate := g.flag(prefix+"rope.scaling.yarn_truncate", name != "gpt_oss")
+		c.RopeScaling.Truncate = &truncate
+	}
+	if !g.flag(prefix+"attention.causal", true) {
+		unsupported("%sattention.causal is false, and only causal attention is supported", prefix)
+	}
+	if name == "granite" && !g.flag(prefix+"rope.scaling.finetuned", true) {
+		unsupported("%srope.scaling.finetuned is false, which for this family means no RoPE, and that isn't supported", prefix)
 	}
 
 	a := c.architecture(name)
@@ -173,16 +179,24 @@ func (g *ggufFile) architecture(s *source) *architecture {
 
 func (g *ggufFile) readRope(c *config, prefix string, s *source) {
 	c.RotaryShare = (float64(g.integer(prefix+"rope.dimension_count", c.HeadSize)) + 0.5) / float64(c.HeadSize)
+	if pattern := g.keys[prefix+"attention.rope_pattern"]; pattern != nil && pattern.Type == tensor.Bool {
+		for i := range min(pattern.Len(), c.Layers) {
+			c.RopeLayers = append(c.RopeLayers, int(pattern.Int(i)))
+		}
+	}
 	prefix += "rope.scaling."
+	// llama.cpp passes over yarn_attn_factor too: its converter writes either of two keys there, which mean different things.
 	keys := &ropeKeys{
 		Type: g.text(prefix + "type"), Factor: g.real(prefix+"factor", g.real(strings.Replace(prefix, "scaling.", "scale_linear", 1), 0)),
-		Trained: g.integer(prefix+"original_context_length", 0), Gain: g.real(prefix+"yarn_attn_factor", 0),
+		Trained:   g.integer(prefix+"original_context_length", 0),
 		FastTurns: g.real(prefix+"yarn_beta_fast", 0), SlowTurns: g.real(prefix+"yarn_beta_slow", 0),
 		ShortFactors: s.takeFactors("rope_factors_short.weight"), LongFactors: s.takeFactors("rope_factors_long.weight"),
 	}
 	switch {
 	case keys.ShortFactors != nil:
 		keys.Type, keys.Gain = "longrope", g.real(prefix+"attn_factor", 0)
+	case g.real(prefix+"attn_factor", 1) != 1:
+		unsupported("%sattn_factor is supported only with longrope", prefix)
 	case keys.Type == "none", keys.Factor == 0:
 		return
 	}
@@ -213,78 +227,4 @@ func (g *ggufFile) sampling() Settings {
 	s := c.settings()
 	s.TopK = max(g.integer(prefix+"top_k", s.TopK), 0)
 	return s
-}
-
-// endTexts are the control tokens that end a turn or a text. A file names only one of those that a chat model has.
-var endTexts = []string{"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|end|>", "<end_of_turn>", "<eos>"}
-
-// harmonyEnds are those of gpt-oss, whose <|end|> only comes between its reasoning and its answer.
-var harmonyEnds = []string{"<|return|>", "<|call|>", "<|endoftext|>"}
-
-func (g *ggufFile) endTokens(vocabulary int) (ends []int32) {
-	const prefix, control = "tokenizer.ggml.", 3
-	for _, kind := range []string{"eos", "eot", "eom"} {
-		id := g.integer(prefix+kind+"_token_id", -1)
-		if id >= vocabulary {
-			damaged("%s%s_token_id is %d, but there are %d tokens", prefix, kind, id, vocabulary)
-		}
-		if id >= 0 {
-			ends = append(ends, int32(id))
-		}
-	}
-	tokens, types := g.keys[prefix+"tokens"], g.keys[prefix+"token_type"]
-	if tokens == nil || types == nil {
-		return ends
-	}
-	if tokens.Type != tensor.String || !types.Type.IsInteger() || tokens.Len() != types.Len() || tokens.Len() > vocabulary {
-		damaged("%stokens has %d of %v and token_type %d of %v, for %d embeddings", prefix, tokens.Len(), tokens.Type, types.Len(), types.Type, vocabulary)
-	}
-	all, known := texts(tokens), endTexts
-	if slices.Contains(all, harmonyEnds[0]) {
-		known = harmonyEnds
-	}
-	for id, text := range all {
-		if types.Int(id) == control && slices.Contains(known, text) {
-			ends = append(ends, int32(id))
-		}
-	}
-	return ends
-}
-
-// Tokenizer returns the keys of a GGUF file that begin "tokenizer.", without that. For other models it is nil.
-func (m *Model) Tokenizer() (keys map[string]any, err error) {
-	if m.gguf == nil {
-		return nil, nil
-	}
-	keys = map[string]any{}
-	err = status.Attempt(func() {
-		for key, v := range m.gguf.keys {
-			if name, found := strings.CutPrefix(key, "tokenizer."); found {
-				keys[name] = plain(v)
-			}
-		}
-	})
-	return keys, cmp.Or(m.graph.CheckFiles(), err)
-}
-
-// plain returns a value as JSON can hold it.
-func plain(v *tensor.Tensor) any {
-	const largest = 1e38
-	if v.Type == tensor.String {
-		return listOrItem(v, texts(v))
-	}
-	numbers := make([]float64, v.Len())
-	for i := range numbers {
-		if number := v.Float(i); !math.IsNaN(number) {
-			numbers[i] = min(max(number, -largest), largest)
-		}
-	}
-	return listOrItem(v, numbers)
-}
-
-func listOrItem[T any](v *tensor.Tensor, items []T) any {
-	if len(v.Shape) == 0 {
-		return items[0]
-	}
-	return items
 }

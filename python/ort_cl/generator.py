@@ -25,8 +25,9 @@ from .tokens import Answer, Batch, Tokens
 from .value import OrtValue, new_handle
 
 if TYPE_CHECKING:
+    from .text.chat import Messages, Tools
     from .text.grammar import Vocabulary
-    from .text.tokenizer import Messages, Tokenizer, Tools
+    from .text.tokenizer import Tokenizer
 
 _NOT_PICKLED = ("_found", "tokenizer", "vocabulary", "_handle", "_closed")
 
@@ -81,7 +82,7 @@ class Generator:
         """The model's tokenizer and chat template, loaded at first use."""
         from .text.tokenizer import Tokenizer
 
-        return Tokenizer(self._found.tokenizer_path, self._found.chat_folder)
+        return Tokenizer(self._found.tokenizer_path, self._found.files)
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:

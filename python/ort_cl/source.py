@@ -25,12 +25,6 @@ class Source:
         """An adapter may bring a tokenizer of its own."""
         return next((file for file in self.files if file.name == "tokenizer.json"), self.path)
 
-    @property
-    def chat_folder(self) -> Path | None:
-        """It may also bring the tokenizer's settings and chat template, with or without the tokenizer."""
-        settings = ("tokenizer_config.json", "chat_template.jinja")
-        return next((file.parent for file in self.files if file.name in settings), None)
-
 
 def find_source(
     model: str | os.PathLike[str], variant: str | None = None, precision: str | None = None, adapter: str | None = None

@@ -151,6 +151,8 @@ def _describe(writer, config, tensors):
     if config.model_type == "qwen3_5_text":
         writer.add_full_attention_interval(config.layer_types.index("full_attention") + 1)
         writer.add_ssm_inner_size(config.linear_num_value_heads * config.linear_value_head_dim)
+    if 0 in (given("no_rope_layers") or ()):
+        writer.add_array(f"{writer.arch}.attention.rope_pattern", list(map(bool, config.no_rope_layers)))
     if rope := given("rope_parameters"):
         _describe_rope(writer, rope.get("full_attention", rope), size, tensors)
 
@@ -167,5 +169,9 @@ def _describe_rope(writer, rope, size, tensors):
     elif rope["rope_type"] != "default":
         writer.add_rope_scaling_type(gguf.RopeScalingType(rope["rope_type"]))
         writer.add_rope_scaling_factor(rope["factor"])
+    if "attn_factor" in rope:
+        writer.add_rope_scaling_yarn_attn_factor(rope["attn_factor"])
+    if "truncate" in rope and writer.arch != "gpt-oss":  # whose published files are older than the key
+        writer.add_bool(f"{writer.arch}.rope.scaling.yarn_truncate", rope["truncate"])
     if "beta_fast" in rope:
         writer.add_rope_scaling_yarn_beta_fast(rope["beta_fast"])

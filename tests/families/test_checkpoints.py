@@ -16,6 +16,7 @@ from originals import (
     LONG,
     VOCABULARY,
     WITH_VISION,
+    YARN,
     assert_runs_as,
     logits_in,
     logits_of,
@@ -34,7 +35,6 @@ AS_GGUF_HAS_IT = {
     "qwen3_moe": {"mlp_only_layers": [], "norm_topk_prob": True},
     "gemma2": {"query_pre_attn_scalar": 256},
     "gemma3_text": {"query_pre_attn_scalar": 256, "layer_types": None},
-    "smollm3": {"no_rope_layer_interval": 4},
 }
 
 
@@ -68,6 +68,12 @@ def test_converted(tmp_path, family):
 def test_gguf(tmp_path, family):
     model = make_model(family, **AS_GGUF_HAS_IT.get(family, {}))
     assert_runs_as(model, write_as_gguf(model, tmp_path / "model.gguf", "MXFP4" if family == "gpt_oss" else None))
+
+
+@pytest.mark.parametrize("keys", [{"attn_factor": 0.8}, {"truncate": False, "beta_fast": 4.0}], ids=str)
+def test_gguf_with_yarn(tmp_path, keys):
+    model = make_model("qwen3", rope_scaling=YARN | keys)
+    assert_runs_as(model, write_as_gguf(model, tmp_path / "model.gguf"))
 
 
 @pytest.mark.parametrize("family", ["qwen2", "qwen3_5_text"])

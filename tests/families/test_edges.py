@@ -106,6 +106,7 @@ def test_a_rare_key_means_what_it_does_to_transformers(tmp_path, family, change)
         ("mixtral", {"quantization_config": {"quant_method": "mxfp4"}}, "only for gpt_oss"),
         ("gemma2", {"hidden_activation": "relu"}, "hidden_activation"),
         ("llama", {"is_causal": False}, "is_causal"),
+        ("lfm2", {"architectures": ["Lfm2BidirectionalModel"]}, "Lfm2BidirectionalModel"),
         ("llama", {"layer_types": ["conv", "full_attention"]}, 'layer_types has "conv"'),
         ("lfm2", {"layer_types": ["conv", "conv"]}, "layer_types has no full_attention"),
         ("qwen3_5_text", {"attn_output_gate": False}, "attn_output_gate"),

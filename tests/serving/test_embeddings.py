@@ -76,6 +76,9 @@ def test_onnx_files_and_other_poolings(export, source, states, tmp_path):
     want = np.array([np.concatenate([each[0], each.max(0), each[-1]]) for each in states])
     assert_matches(embedder.embed([embedder.encode(text) for text in TEXTS]), want)
 
+    (folder / "config_sentence_transformers.json").write_text('{"truncate_dim": 8}')
+    assert_matches(Embedder(folder).embed([embedder.encode(TEXTS[0])]), want[:1, :8])
+
     (folder / "modules.json").write_text(json.dumps([*modules[:2], {"type": "models.Dense", "path": "2_Dense"}]))
     with pytest.raises(errors.NotImplemented, match="Dense"):
         Embedder(folder)

@@ -249,6 +249,16 @@ def test_tools_and_calls_reach_a_template_that_would_drop_them(tmp_path, variabl
     assert '<tool_call>\n{"name": "earlier", "arguments": {"city": "Oslo"}}\n</tool_call>' in text
 
 
+def test_calls_reach_the_template_for_prompts_without_tools(tmp_path):
+    write_checkpoint(folder := tmp_path / "model")
+    (folder / "additional_chat_templates").mkdir()
+    (folder / "additional_chat_templates/tool_use.jinja").write_text(FAMILIES["qwen"][1])
+    messages = [*ASKED["messages"], {"role": "assistant", "tool_calls": [{"id": "1", "function": {"name": "earlier"}}]}]
+    request = fields.parse(fields.ChatRequest, json.dumps({"messages": messages}).encode())
+    with ort_cl.Generator(folder) as generator:
+        assert "earlier" in generator.tokenizer.decode(Prompter(generator).prompt(request).ids)
+
+
 def test_a_tool_with_empty_parameters_gets_no_arguments(tmp_path):
     write_checkpoint(folder := tmp_path / "model")
     tools = [{"type": "function", "function": {"name": "now", "parameters": {}}}]

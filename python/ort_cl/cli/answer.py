@@ -16,7 +16,7 @@ from .arguments import sampling
 from .terminal import printable
 
 if TYPE_CHECKING:
-    from ..text.tokenizer import Messages
+    from ..text.chat import Messages
 
 # The first token compiles the prompt's kernels, and the second those of a step.
 _WARMING_TOKENS = 2

@@ -14,7 +14,7 @@ from .. import errors
 
 # protobuf holds no more.
 _MOST_BYTES = 2**31 - 2**20
-_SUPPORTED = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute"}
+_SUPPORTED = {"model_type": "bert", "hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
 
 
 def bert_model(config: Mapping[str, Any], checkpoint: Path) -> bytes:

@@ -60,6 +60,7 @@ class Embedder:
         self._tokenizer, self._lowers = Tokenizer(folder / "model.onnx"), settings.get("do_lower_case", False)
         prompts = read_optional_json(folder / "config_sentence_transformers.json")
         self._prefix: str = prompts.get("prompts", {}).get(prompts.get("default_prompt_name"), "")
+        self._width: int | None = prompts.get("truncate_dim")
         self._vocabulary_size: int = config["vocab_size"]
         stated = read_optional_json(folder / "tokenizer_config.json").get("model_max_length")
         limits = [settings.get("max_seq_length", stated), config.get("max_position_embeddings"), context_length]
@@ -94,7 +95,7 @@ class Embedder:
         vectors = vectors[:, :dimensions]
         if self._normalises:
             vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return vectors
+        return vectors[:, : dimensions or self._width]  # sentence-transformers cuts after it normalises
 
     def warm_up(self) -> None:
         self.embed([[0] * 9, [0] * 3])

@@ -37,8 +37,8 @@ class Prompter:
 
     def __init__(self, generator: Generator, tool_format: str | None = None) -> None:
         self._generator, self._tokenizer = generator, generator.tokenizer
-        self._template = self._tokenizer.template_source
-        self._takes_tools = self._tokenizer.takes_tools
+        self._template = self._tokenizer.chat.source
+        self._takes_tools = self._tokenizer.chat.takes_tools
         if not self._takes_tools and tool_format not in (None, "qwen"):
             raise ValueError(f"the chat template has no place for tools, so they can't be in {tool_format}'s format")
         #: None if the template asks for calls in a form that can't be read.
@@ -90,7 +90,7 @@ class Prompter:
         tools = [{"type": "function", "function": f.model_dump(exclude={"strict"})} for f in functions]
         if not self._takes_tools:
             messages, tools = _spelled_out(messages, tools), []
-        elif self.tool_format == "qwen" and not self._tokenizer.takes_calls:  # as SmolLM3's doesn't
+        elif not self._tokenizer.chat.takes_calls(bool(tools)):  # as SmolLM3's doesn't
             messages = [_with_calls_as_text(message) for message in messages]
         else:
             messages = self.format.history(messages)

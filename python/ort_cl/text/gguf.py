@@ -60,9 +60,12 @@ def describe_tokenizer(keys: Keys) -> dict[str, Any]:
         parts, starts = _sentence_pieces(keys, vocabulary), True
     else:
         raise ValueError(f"tokenizer.ggml.model is {kind!r}, and only gpt2 and llama are supported")
-    plain = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    plain = dict.fromkeys(["single_word", "lstrip", "normalized"], False)
+    # Phi-3's markers swallow the white space after them, and its files don't say so.
+    strips = keys.get("architecture") == "phi3" and kind == "llama"
     added = [
         {"id": i, "content": token, "special": types[i] != _USER_DEFINED, **plain}
+        | {"rstrip": strips and token not in ("<unk>", "<s>", "<|endoftext|>")}
         for token, i in vocabulary.items()
         if token and types[i] in (_UNKNOWN, _CONTROL, _USER_DEFINED)
     ]
@@ -109,6 +112,8 @@ def _byte_pairs(keys: Keys, vocabulary: dict[str, int], has_words: bool) -> tupl
 def _sentence_pieces(keys: Keys, vocabulary: dict[str, int]) -> dict[str, Any]:
     """SentencePiece joins whichever neighbours make the token with the best score."""
     scores = _list(keys, "scores", len(keys["ggml.tokens"]))
+    if len(set(scores)) == 1:  # the converter had none, but the ids are in their order, except for runs of spaces
+        scores = [-i if token.strip(_SPACE) else -len(scores) for i, token in enumerate(keys["ggml.tokens"])]
     merges = [
         [token[:cut], token[cut:]]
         for token in sorted(vocabulary, key=lambda token: (-scores[vocabulary[token]], -len(token)))

@@ -1,4 +1,4 @@
-"""A model's tokenizer and chat template."""
+"""Turns a model's prompts into ids, and its ids into text."""
 
 from __future__ import annotations
 
@@ -17,59 +17,28 @@ from .streaming import Decode, decode_stream, until_stop
 with llm_extra("working with text"):
     import tokenizers
 
-    from .template import ChatTemplate
-
-Tools = Sequence[Mapping[str, Any]]
-Messages = Sequence[Mapping[str, Any]]
-
-_QUESTION = {"role": "user", "content": "?"}
+    from .chat import Chat, Messages, Tools
 
 
 class Tokenizer:
     """Reads a GGUF file's tokenizer, or tokenizer.json and its companions from beside the model or one folder up.
 
-    chat_folder has the companions, if they lie apart from it.
+    files are the model's. They may have companions elsewhere, such as an adapter's.
     """
 
-    def __init__(self, model: Path, chat_folder: Path | None = None) -> None:
+    def __init__(self, model: Path, files: Iterable[Path] = ()) -> None:
         if _is_gguf(model):
-            self._folder, self._config, self.description, self._codec = model, *_read_gguf(model)
+            templates, config, self.description, self._codec = model, *_read_gguf(model)
         else:
-            folder = _find_folder(model)
-            self._folder = chat_folder or folder
-            self._config, self.description, self._codec = _read_folder(folder, self._folder)
-        self._template_sources = self._find_templates()
-        self._templates: dict[str, ChatTemplate] = {}
+            folder, places = _find_folder(model), {file.name: file.parent for file in files}
+            config_folder = places.get("tokenizer_config.json", folder)
+            templates = places.get("chat_template.jinja", config_folder)
+            config, self.description, self._codec = _read_folder(folder, config_folder)
+        self.chat = Chat(templates, config)
 
     @property
     def has_chat_template(self) -> bool:
-        return "default" in self._template_sources
-
-    @property
-    def template_source(self) -> str:
-        """The chat template that is used with tools, or ""."""
-        return self._template_sources.get("tool_use") or self._template_sources.get("default", "")
-
-    @functools.cached_property
-    def takes_tools(self) -> bool:
-        """Whether the chat template writes the tools that it is given."""
-        function = {"name": "f", "description": "", "parameters": {"type": "object", "properties": {}}}
-        return "tools" in self.template_source and self._differ(
-            ([_QUESTION], None), ([_QUESTION], [{"type": "function", "function": function}])
-        )
-
-    @functools.cached_property
-    def takes_calls(self) -> bool:
-        """Whether it writes a message's tool_calls."""
-        call = {"id": "123456789", "type": "function", "function": {"name": "f", "arguments": {}}}
-        answer = {"role": "assistant", "content": ""}
-        return self._differ(([_QUESTION, answer], []), ([_QUESTION, answer | {"tool_calls": [call]}], []))
-
-    def _differ(self, first: tuple[Messages, Tools | None], second: tuple[Messages, Tools]) -> bool:
-        try:
-            return self._render(*first, None) != self._render(*second, None)
-        except ValueError:  # it wants more than these, and will say so itself if a prompt lacks that
-            return True
+        return self.chat.has_template
 
     @property
     def size(self) -> int:
@@ -117,33 +86,7 @@ class Tokenizer:
         self, messages: Messages, tools: Tools | None = None, chat_template_kwargs: Mapping[str, Any] | None = None
     ) -> str:
         """Returns the text that asks for the assistant's next message. tools are JSON schemas of functions."""
-        if tools and self.template_source and not self.takes_tools:
-            raise ValueError(f"{self._folder}: the model's chat template has no place for tools; leave them out")
-        if taken := {"messages", "tools"} & set(chat_template_kwargs or ()):
-            raise ValueError(f"chat_template_kwargs: can't set {min(taken)!r}, which is an argument of its own")
-        return self._render(messages, tools, chat_template_kwargs)
-
-    def _render(self, messages: Messages, tools: Tools | None, chat_template_kwargs: Mapping[str, Any] | None) -> str:
-        name = "tool_use" if tools is not None and "tool_use" in self._template_sources else "default"
-        if name not in self._template_sources:
-            raise ValueError(f"{self._folder}: the model has no chat template; give the prompt as a string")
-        if name not in self._templates:
-            self._templates[name] = ChatTemplate(self._template_sources[name], str(self._folder))
-        tokens = {
-            key: value["content"] if isinstance(value, dict) else value
-            for key, value in self._config.items()
-            if key.endswith("_token") and isinstance(value, str | dict)
-        }
-        return self._templates[name].render(messages, {**tokens, **(chat_template_kwargs or {}), "tools": tools})
-
-    def _find_templates(self) -> dict[str, str]:
-        files = {file.stem: file for file in self._folder.glob("additional_chat_templates/*.jinja")}
-        files["default"] = self._folder / "chat_template.jinja"
-        listed = self._config.get("chat_template") or []
-        if isinstance(listed, str):
-            listed = [{"name": "default", "template": listed}]
-        sources = {entry["name"]: entry["template"] for entry in listed}
-        return sources | {name: file.read_text(encoding="utf-8-sig") for name, file in files.items() if file.is_file()}
+        return self.chat.render(messages, tools, chat_template_kwargs or {})
 
 
 def _is_gguf(model: Path) -> bool:
@@ -171,20 +114,20 @@ def _find_folder(model: Path) -> Path:
     )
 
 
-def _read_folder(folder: Path, chat_folder: Path) -> tuple[dict[str, Any], str, Any]:
+def _read_folder(folder: Path, config_folder: Path) -> tuple[dict[str, Any], str, Any]:
     config = {
-        **read_optional_json(chat_folder / "special_tokens_map.json"),
-        **read_optional_json(chat_folder / "tokenizer_config.json"),
+        **read_optional_json(config_folder / "special_tokens_map.json"),
+        **read_optional_json(config_folder / "tokenizer_config.json"),
     }
     try:
         description = (folder / "tokenizer.json").read_text(encoding="utf-8-sig")
         codec = _codec(description)
     except Exception as error:  # the library raises plain Exception
         raise ValueError(f"{folder / 'tokenizer.json'}: can't be read ({error}); download it again") from None
-    if not chat_folder.samefile(folder):
+    if not config_folder.samefile(folder):
         for token in config.get("added_tokens_decoder", {}).values():
             if codec.token_to_id(token["content"]) is None:
-                raise ValueError(f"{chat_folder}: adds the token {token['content']!r}, so it needs a tokenizer.json")
+                raise ValueError(f"{config_folder}: adds the token {token['content']!r}, so it needs a tokenizer.json")
     return config, description, codec
 
 

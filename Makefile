@@ -49,7 +49,7 @@ $(@D)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile
 endef
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: device ## Download a small model and stream an answer (MODEL=, PRECISION=, PROMPT=)
 	@$(BIN)/ort-cl generate "$(MODEL)" "$$PROMPT" $(if $(PRECISION),--precision $(PRECISION)) </dev/null

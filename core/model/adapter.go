@@ -66,13 +66,10 @@ func (m *Model) openAdapter() *adapter {
 	}
 	file := filepath.Join(m.choice.Adapter, adapterConfigFile)
 	if m.small[adapterConfigFile] == nil {
-		status.Throw(status.NoSuchFile, "%s: no such file; an adapter's folder needs it", file)
+		status.Throw(status.NoSuchFile, "%s: no such file; %s needs it, so restore it or move that away", file, adapterFile)
 	}
 	keys := map[string]any{}
 	parseJSON(file, m.small[adapterConfigFile], &keys)
-	if m.small[adapterConfigFile] == nil {
-		status.Throw(status.NoSuchFile, "%s: no such file; %s needs it, so restore it or move that away", file, adapterFile)
-	}
 	if keys["peft_type"] != "LORA" {
 		unsupported("%s: peft_type is %v, and only LORA can be merged", file, keys["peft_type"])
 	}

@@ -196,6 +196,52 @@ def test_requests_wait_or_start_again_when_memory_runs_out(random_model):
         assert at_once(generator, prompts[:2], 170) == alone[:2]
 
 
+def short_of_memory(random_model):
+    """Returns a model's folder, and options that leave room for about 200 pages and no large step."""
+    folder = random_model(tie_word_embeddings=False, num_key_value_heads=2, max_position_embeddings=8192)
+    with ort_cl.Generator(folder) as generator:
+        list(generator.tokens([1, 2, 3], 2, **GREEDY))
+        stats = generator.stats()
+    page_bytes = stats["cache_bytes"] // stats["pages"]
+    return folder, {"memory_limit": stats["device_bytes"] - stats["cache_bytes"] + 200 * page_bytes}
+
+
+def steps_for_a_batch(generator):
+    prompts = [np.random.default_rng(generator.stats()["steps"] + i).integers(256, size=8) for i in range(16)]
+    return growth(generator, "steps", lambda: list(generator.batch(prompts, 10, **GREEDY)))
+
+
+def test_an_answer_that_outgrows_the_memory_slows_no_later_request(random_model):
+    with ort_cl.Generator(*short_of_memory(random_model)) as generator:
+        before, answer = steps_for_a_batch(generator), generator.tokens([1, 2, 3], **GREEDY)
+        with pytest.raises(ort_cl.errors.OutOfMemory):
+            list(answer)
+        assert answer.count > 120 * PAGE
+        assert steps_for_a_batch(generator) == before == 10
+
+
+def test_a_prompt_that_nearly_fills_the_memory_is_read_in_few_steps(random_model):
+    (folder, options), prompt = short_of_memory(random_model), random_ids(175 * PAGE)
+    with ort_cl.Generator(folder, speculate=0) as generator:
+        want = list(generator.tokens(prompt, 20, **GREEDY))
+    with ort_cl.Generator(folder, options, speculate=0) as generator:
+        steps_for_a_batch(generator)
+        assert list(generator.tokens(prompt, 20, **GREEDY)) == want
+        assert generator.stats()["tokens_computed"] < 1.5 * len(prompt)
+        assert [steps_for_a_batch(generator) for _ in range(2)][-1] == 10
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+@pytest.mark.parametrize("allowed", [0, 5])
+def test_a_mask_and_a_bias_that_leave_no_token_are_an_error(generator, allowed, temperature):
+    answer = generator.tokens([1, 2, 3], 3, constrained=True, temperature=temperature, logit_bias={allowed: -np.inf})
+    answer.allow([1 << (5 - allowed)])
+    assert next(answer) == 5 - allowed
+    answer.allow([1 << allowed])
+    with pytest.raises(ort_cl.errors.InvalidArgument, match=r"no token may come next.*logit_bias"):
+        next(answer)
+
+
 def test_a_sliding_window_frees_the_pages_behind_it(random_model):
     folder, prompt = random_model(tie_word_embeddings=False), random_ids(50).tolist()
     model = onnx.load(folder / "model.onnx", load_external_data=False)

@@ -81,6 +81,15 @@ func (a *adjustments) forbid(tokens ...int32) {
 	}
 }
 
+func (a adjustments) forbids(token int32) bool {
+	for choice := range hashFactors {
+		if entry := a.words[a.place(token, choice):]; entry[0]>>flagBits == token {
+			return entry[1] == floatWord(float32(math.Inf(-1)))
+		}
+	}
+	return false
+}
+
 // answered applies the penalties for one more token of the answer.
 func (a *adjustments) answered(token int32, s *Sampling) {
 	if s.penalises() && a.change(token, isRepeated|isInAnswer, -s.FrequencyPenalty)&isInAnswer == 0 {

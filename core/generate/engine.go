@@ -30,15 +30,18 @@ type engine struct {
 	flying, next *step
 	// traced says that a variant has been made since the memory was budgeted.
 	traced bool
-	// fewerPages, unless it is 0, bounds the pool, because a larger one has run out of memory. So does fewerSlots.
-	fewerPages, fewerSlots int
-	counts                 Counts
+	// These are the most that there is room for, unless a shortage says less.
+	pageBudget, rowBudget int
+	shortage              shortage
+	counts                Counts
 }
 
 // A step is what the scheduler planned, as it goes to the device and comes back.
 type step struct {
 	schedule.Step
 	spans []span
+	// hasPages says that the cache has grown as far as it needs.
+	hasPages bool
 	// posted is its number for the runner.
 	posted  int
 	choices []int32
@@ -69,7 +72,7 @@ func (g *Generator) open(s *session.Session, config Config) (err error) {
 		limits.Switches = append(limits.Switches, s.length)
 	}
 	g.scheduler, g.speculate, g.requests = schedule.New(limits), config.Speculate, map[*schedule.Request]*request{}
-	g.flying, g.next = &step{}, &step{}
+	g.flying, g.next, g.rowBudget = &step{}, &step{}, mostRows
 	for _, r := range g.runners() {
 		// No token waits for a compilation that it doesn't need.
 		r.worker.BeforeTracing = func() {
@@ -149,6 +152,7 @@ func (g *Generator) admit(requests []*request) {
 func (g *Generator) remove(r *request) {
 	g.scheduler.Remove(&r.Request)
 	delete(g.requests, &r.Request)
+	g.countEnd()
 }
 
 // end removes a request and then tells its reader, who thus finds the counts up to date.
@@ -194,7 +198,9 @@ func (g *Generator) advance(ctx context.Context) bool {
 func (g *Generator) launch(ctx context.Context, s *step) error {
 	g.listSpans(s)
 	ctx = stepContext{ctx, s.spans}
-	if err := g.reservePages(ctx, s); err != nil {
+	err := g.reservePages(ctx, s)
+	s.hasPages = err == nil
+	if err != nil {
 		return err
 	}
 	if g.draft != nil {
@@ -207,7 +213,6 @@ func (g *Generator) launch(ctx context.Context, s *step) error {
 	for _, span := range s.spans {
 		span.request.lastChoice = int32(span.firstChoice)
 	}
-	var err error
 	if s.posted, err = model.queue(func() bool { return g.gatherMasks(s) }); err != nil {
 		return err
 	}
@@ -300,6 +305,9 @@ func (g *Generator) commit(part schedule.Part, span span, choices []int32, allRa
 	}
 	if r.forced != nil {
 		choices = r.forced[len(r.Tokens)-r.prompt:][:1]
+	} else if choices[0] == 0 && r.forbids(0) { // That is the highest of scores that are all minus infinity.
+		g.end(r, nil, nil, Unfinished, errNoToken)
+		return
 	}
 	accepted := 0
 	for accepted < len(drafts) && drafts[accepted] == choices[accepted] && !slices.Contains(r.EndTokens, choices[accepted]) {

@@ -24,9 +24,10 @@ const (
 	fewestSlots, slotsShare = 2, 3
 )
 
-// budgetMemory works out how many pages there is room for, beside the weights that have been loaded.
+// budgetMemory works out how many pages there is room for, beside the weights that have been loaded, and gives the
+// scheduler its limits.
 func (g *Generator) budgetMemory() {
-	limit, ceiling := cmp.Or(g.fewerPages, math.MaxInt32), math.MaxInt32
+	limit, ceiling := math.MaxInt32, math.MaxInt32
 	for _, r := range g.runners() {
 		dev, c := r.session.Device(), &r.cache
 		room, most := dev.Memory()-dev.Counters().Bytes+c.bytes(), c.mostPages(dev.MaxAlloc())
@@ -34,14 +35,16 @@ func (g *Generator) budgetMemory() {
 		if r.recurs() {
 			each := r.slots.pageBytes()
 			room += r.slots.bytes()
-			slots := max(min(cmp.Or(g.fewerSlots, 3*mostRunning+2), r.slots.mostPages(dev.MaxAlloc()), room/slotsShare/each), fewestSlots)
+			slots := max(min(cmp.Or(g.shortage.slots, 3*mostRunning+2), r.slots.mostPages(dev.MaxAlloc()), room/slotsShare/each), fewestSlots)
 			g.scheduler.Pool.SlotLimit, growing, least = slots, room-slots*each, room-fewestSlots*each
 		}
 		// A tenth is left for larger steps, and a pool's worth for growing.
 		limit = min(limit, most, growing/10*9/(len(c.infos)+1)*len(c.infos)/c.pageBytes())
 		ceiling = min(ceiling, most, (least+r.worker.ScratchBytes()+r.logits.Bytes())/c.pageBytes())
 	}
-	g.scheduler.Pool.Limit = limit
+	g.pageBudget = limit
+	g.scheduler.Pool.Limit = g.mostPages()
+	g.scheduler.Rows = min(g.rowBudget, cmp.Or(g.shortage.rows, g.rowBudget))
 	longest := (ceiling - 1) * state.PageTokens
 	if !g.hasRun() || g.scheduler.Window > 0 && g.scheduler.Window+2*state.PageTokens <= longest {
 		longest = math.MaxInt32
@@ -60,6 +63,9 @@ func (g *Generator) afterTracing() {
 	g.traced = false
 	if g.draft == nil {
 		g.scheduler.Window = g.model.window
+	}
+	if g.counts.Steps == 1 {
+		g.shortage = shortage{} // Loading the weights takes memory that no later step needs.
 	}
 	g.budgetMemory()
 	for _, waiting := range slices.Clone(g.scheduler.Requests) {
@@ -100,6 +106,11 @@ func (g *Generator) reservePages(ctx context.Context, s *step) error {
 			shares = min(1+stepsLeft, sharesLeft)
 		}
 		if c.target > c.pages {
+			if c.target > g.mostPages() { // It is taking the share that was left for larger steps.
+				if err := r.releaseScratch(); err != nil {
+					return err
+				}
+			}
 			if err := c.grow(r.session, r.worker, shares); err != nil {
 				return err
 			}
@@ -113,6 +124,10 @@ func (g *Generator) reservePages(ctx context.Context, s *step) error {
 func (g *Generator) pagesWanted(s *step) int {
 	pool, have := g.scheduler.Pool, g.model.cache.pages
 	soon := pool.Size()
+	// Beyond the limit there is no room for copying, so a request that is sure to go there gets its pages at once.
+	if certain := g.certainPages(s); certain > pool.Limit && g.scheduler.Active() == 1 {
+		return max(certain, soon, have)
+	}
 	if len(s.Parts) > 1 { // Starting early leaves time to spread the work.
 		soon = max(soon, min(soon+have/3, pool.Kept()))
 	}
@@ -137,33 +152,10 @@ func (g *Generator) pagesWanted(s *step) int {
 	return max(min(wanted, pool.Limit), pool.Size())
 }
 
-// makeDoWithLess frees all memory after a step has run out of it, and lowers a limit. It reports whether another try
-// could succeed.
-func (g *Generator) makeDoWithLess(failed *step) bool {
-	s, pages, needed := g.scheduler, max(g.model.cache.pages, g.scheduler.Pool.Size()), 0
-	for _, part := range failed.Parts {
-		needed = max(needed, 1+s.PagesHeld(part.Start+part.Rows()))
+// certainPages returns how many pages a step's only request is sure to need. It is 0 for several, or with no known window.
+func (g *Generator) certainPages(s *step) int {
+	if len(s.spans) != 1 || !g.hasRun() {
+		return 0
 	}
-	lowered := false
-	if pages > needed {
-		g.fewerPages, lowered = max(needed, pages*3/4), true
-	}
-	if slots := s.Pool.Slots(); slots > fewestSlots {
-		g.fewerSlots, lowered = max(fewestSlots, slots*3/4), true
-	}
-	if failed.Rows > ir.LongestRun || failed.Rows > 1 && !lowered {
-		s.Rows, lowered = failed.Rows/2, true
-	}
-	// With the memory freed, one more try may be enough.
-	for _, span := range failed.spans {
-		if r := span.request; !lowered && r.retriedAt < len(r.Tokens) {
-			r.retriedAt, lowered = len(r.Tokens), true
-		}
-	}
-	s.Pool.Empty()
-	for _, r := range g.runners() {
-		r.releaseMemory()
-	}
-	g.budgetMemory()
-	return lowered
+	return 1 + g.scheduler.PagesHeld(s.spans[0].request.certainLength())
 }

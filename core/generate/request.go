@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/schedule"
+	"github.com/ort-cl/ort_cl/core/status"
 )
 
 // A request is a prompt as the engine has it. Only its stream is used by other goroutines.
@@ -63,6 +64,17 @@ func (r *request) adjustmentsAt(position int, drafts []int32) adjustments {
 	}
 	return changed
 }
+
+// forbids reports whether a token may not come next.
+func (r *request) forbids(token int32) bool {
+	if word := int(token / 32); r.allowed != nil && (word >= len(r.allowed) || r.allowed[word]>>(token%32)&1 == 0) {
+		return true
+	}
+	return r.adjustmentsAt(len(r.Tokens), nil).forbids(token)
+}
+
+var errNoToken = status.Errorf(status.InvalidArgument, "no token may come next: all that the grammar or mask allows are forbidden by "+
+	"logit_bias, or by the generation config's no_repeat_ngram_size, bad_words_ids, suppress_tokens or minimum length")
 
 // certainLength returns the most tokens that it will need in the cache for certain.
 func (r *request) certainLength() int {

@@ -64,6 +64,15 @@ func (r *runner) stopSharing(reason error) {
 	r.program, r.unshared, r.window = r.newProgram(r.traceAlone), reason.Error(), 0
 }
 
+// releaseScratch waits for the steps that are using it.
+func (r *runner) releaseScratch() error {
+	if err := r.worker.Queue.Wait(); err != nil {
+		return err
+	}
+	r.worker.ReleaseScratch()
+	return nil
+}
+
 // releaseMemory frees all but the weights.
 func (r *runner) releaseMemory() {
 	r.worker.ReleaseScratch()

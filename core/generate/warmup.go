@@ -82,7 +82,7 @@ func (g *Generator) warmUpSteps(r *runner) error {
 				r.describe(spans, regime)
 				if err := g.warmUpStep(r); status.CodeOf(err) == status.OutOfMemory && rows > 1 {
 					status.Logf(status.Info, "steps now have at most %d tokens, because %v", rows/2, err)
-					g.scheduler.Rows = rows / 2
+					g.rowBudget, g.scheduler.Rows = rows/2, rows/2
 					r.worker.ReleaseScratch()
 					break
 				} else if err != nil {

@@ -39,9 +39,7 @@ def median_of(measure: Callable[[], float]) -> float:
 
 def streams(count: int, **settings: Any) -> Work:
     def rate(generator: ort_cl.Generator) -> float:
-        return timing.summarise(timing.concurrent_runs(generator, count, PROMPT, TOKENS, **settings))[
-            "tokens_per_second"
-        ]
+        return timing.throughput(timing.concurrent_runs(generator, count, PROMPT, TOKENS, **settings))
 
     def work(load: Load) -> str:
         generator = load()

@@ -8,6 +8,7 @@ import pytest
 
 from command import Terminal, command_line, ort_cl_command
 from decoding import reference_greedy
+from ort_cl import timing
 from ort_cl.cli.terminal import printable
 from ort_cl.text.tokenizer import Tokenizer
 
@@ -139,6 +140,14 @@ def test_bench(tiny):
     done = ort_cl_command("bench", tiny, "--prompt", 16, "--after", 8, "--tokens", 4, "--repeats", 1, "--json")
     report = json.loads(done.stdout)
     assert min(report["prompt_tokens_per_second"], report["decode_tokens_per_second"], report["launches"]) > 0
+
+
+def test_throughput_sums_only_the_rates_of_streams_that_run_together():
+    def stream(first):
+        return timing.Run(0, [first + token / 10 for token in range(1, 101)])
+
+    assert timing.throughput([stream(0), stream(0.5)]) == pytest.approx(20)
+    assert timing.throughput([stream(0), stream(10)]) == pytest.approx(10)
 
 
 @pytest.mark.parametrize(

@@ -49,9 +49,12 @@ class Run(NamedTuple):
     times: list[float]
 
     @property
+    def steady(self) -> list[float]:
+        return self.times[_UNTIMED_TOKENS:-_UNTIMED_TOKENS]
+
+    @property
     def steady_rate(self) -> float:
-        steady = self.times[_UNTIMED_TOKENS:-_UNTIMED_TOKENS]
-        return (len(steady) - 1) / (steady[-1] - steady[0])
+        return (len(self.steady) - 1) / (self.steady[-1] - self.steady[0])
 
 
 def concurrent_runs(generator: Generator, streams: int, prompt: int, tokens: int, **settings: Any) -> list[Run]:
@@ -63,13 +66,22 @@ def concurrent_runs(generator: Generator, streams: int, prompt: int, tokens: int
         return [Run(start, times) for times in readers.map(lambda answer: _times(answer, tokens), batch.answers)]
 
 
-def summarise(runs: list[Run]) -> dict[str, float]:
-    """Returns the streams' steady rates summed, and the median and 99th percentile of their waits in seconds."""
+def throughput(runs: list[Run]) -> float:
+    """Returns the steady rates summed, if all streams ran together for long. If not, all tokens over all the time."""
+    starts, ends = [run.steady[0] for run in runs], [run.steady[-1] for run in runs]
+    if min(ends) - max(starts) >= (max(ends) - min(starts)) / 3:
+        return sum(run.steady_rate for run in runs)
+    seconds = max(run.times[-1] for run in runs) - min(run.start for run in runs)
+    return sum(len(run.times) for run in runs) / seconds
+
+
+def latencies(runs: list[Run]) -> dict[str, float]:
+    """Returns the median and 99th percentile of the streams' waits, in seconds."""
     waits = {
         "first_token": [run.times[0] - run.start for run in runs],
         "between_tokens": np.concatenate([np.diff(run.times) for run in runs]).tolist(),
     }
-    summary = {"tokens_per_second": sum(run.steady_rate for run in runs)}
+    summary: dict[str, float] = {}
     for name, seconds in waits.items():
         summary |= {f"{name}_median": statistics.median(seconds), f"{name}_p99": float(np.percentile(seconds, 99))}
     return summary

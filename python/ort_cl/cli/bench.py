@@ -67,8 +67,8 @@ def _language_model(args: argparse.Namespace) -> tuple[dict[str, float], Stats, 
         tokens = timing.with_untimed(args.tokens)
         rounds = [timing.concurrent_runs(generator, args.streams, args.after, tokens) for _ in range(1 + args.repeats)]
         stats = generator.stats()
-    speeds = timing.summarise([run for runs in rounds[1:] for run in runs])  # The first round compiles.
-    speeds["decode_tokens_per_second"] = speeds.pop("tokens_per_second") / args.repeats
+    speeds = timing.latencies([run for runs in rounds[1:] for run in runs])  # The first round compiles.
+    speeds["decode_tokens_per_second"] = statistics.median(map(timing.throughput, rounds[1:]))
     speeds["prompt_tokens_per_second"] = prompt
     return speeds, stats, profile_tokens(args, args.after, args.repeats, args.streams)
 

@@ -38,6 +38,32 @@ class SqueezeAndExcite(nn.Module):
         return x * self.gate(x.mean((2, 3), keepdim=True))
 
 
+class IntegerSums(torch.autograd.Function):
+    """Is exported as ConvInteger and its bias. PyTorch has no such convolution on a GPU, so it uses floats."""
+
+    @staticmethod
+    def forward(_: Any, x: Tensor, weights: Tensor, bias: Tensor, scale: Tensor, scaled: Tensor) -> Any:
+        return functional.conv2d(x.to(scale.dtype), scaled, (bias * scale).flatten(), padding=1)
+
+    @staticmethod
+    def symbolic(graph: Any, x: Any, weights: Any, bias: Any, scale: Any, _: Any) -> Any:
+        sums = graph.op("Add", graph.op("ConvInteger", x, weights, pads_i=[1] * 4), bias)
+        scaled = graph.op("Mul", graph.op("Cast", sums, to_i=1), graph.op("Cast", scale, to_i=1))
+        return graph.op("Cast", scaled, to_i=10)
+
+
+class IntegerConvolution(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weights = nn.Buffer(torch.randint(-127, 128, (width, width, 3, 3), dtype=torch.int8))
+        self.bias = nn.Buffer(torch.randint(-2000, 2000, (width, 1, 1), dtype=torch.int32))
+        self.scale = nn.Buffer(torch.tensor(2.0**-12))
+        self.scaled = nn.Buffer(self.weights * self.scale)
+
+    def forward(self, x: Tensor) -> Any:
+        return IntegerSums.apply(x, self.weights, self.bias, self.scale, self.scaled)
+
+
 def spectrogram(x: Tensor) -> Any:
     window = torch.hann_window(1024, device=x.device)
     return torch.stft(x.float(), 1024, 256, window=window, center=False, return_complex=False)
@@ -73,6 +99,7 @@ OPERATORS: dict[str, Callable[[], Case]] = {
     "depthwise_7": lambda: case(nn.Conv2d(96, 96, 7, padding=3, groups=96), (8, 96, 56, 56)),
     "squeeze_excite": lambda: case(SqueezeAndExcite(240), (8, 240, 28, 28)),
     "concatenation": lambda: case(lambda *parts: torch.cat(parts, 1).relu(), *[(8, 32, 56, 56)] * 8),
+    "integer_conv": lambda: case(IntegerConvolution(128), torch.randint(256, (8, 128, 56, 56), dtype=torch.uint8)),
     "stft": lambda: case(spectrogram, (8, 160000)),
     "top_k": lambda: case(lambda x: x.topk(50)[0], (8, 151936)),
     "suppression": lambda: case(suppress, (4000, 4), torch.randperm(4000)),

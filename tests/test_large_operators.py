@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from graphs import assert_agrees, assert_all_match, load, parse, single
@@ -189,6 +190,52 @@ def test_an_integer_convolution_with_a_bias_is_a_product():
     )
     session = assert_agrees(model, {"x": rng.integers(0, 256, (1, 16, 9, 9), np.uint8)})
     assert "generic/reduce" not in implementations(session)
+
+
+@pytest.mark.parametrize("terms", [257, 258, 4112, 4113, 16449, 32897])
+def test_integer_sums_are_exact_at_the_largest_that_floats_hold(terms):
+    a, b = rng.integers(0, 256, (5, terms), np.uint8), rng.integers(-128, 128, (terms, 6), np.int8)
+    a[0], a[1], b[:, 0], b[1:, 1] = 255, 0, 127, 127
+    zeros = np.uint8([0, 255, 7, 128, 200])
+    model = with_weights(
+        f"g (uint8[5, {terms}] a) => (int32[5, 6] y) {{ y = MatMulInteger(a, b, zeros, low) }}",
+        b=b,
+        zeros=zeros,
+        low=np.int8(-128),
+    )
+    session = load(model)
+    want = (a.astype(np.int64) - zeros[:, None]) @ (b.astype(np.int64) + 128)
+    np.testing.assert_array_equal(session.run(None, {"a": a})[0], want)
+    assert terms > 32896 or "generic/reduce" not in implementations(session)
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(16, 1), (64, 1), (64, 2), (24, 24)])
+def test_an_integer_convolution_that_stays_int32_is_a_product(channels, groups):
+    model = with_weights(
+        f"""g (uint8[1, {channels}, 9, 9] x) => (int32[1, 24, 9, 9] y) {{
+            sums = ConvInteger<pads = [1, 1, 1, 1], group = {groups}>(x, w, zero, other) y = Add(sums, bias)
+        }}""",
+        w=rng.integers(200, 256, (24, channels // groups, 3, 3), np.uint8),
+        zero=np.uint8(250),
+        other=np.uint8(3),
+        bias=rng.integers(-9000, 9000, (24, 1, 1), np.int32),
+    )
+    feeds = {"x": rng.integers(0, 40, (1, channels, 9, 9), np.uint8)}
+    session, reference = load(model), onnxruntime.InferenceSession(model.SerializeToString())
+    np.testing.assert_array_equal(session.run(None, feeds)[0], reference.run(None, feeds)[0])
+    assert "generic/reduce" not in implementations(session)
+
+
+@pytest.mark.parametrize("sizes", ["h, w", "2047, 2047"])
+def test_a_norm_over_millions_of_elements_keeps_its_precision(sizes):
+    model = with_weights(
+        f"g (float[1, 1, {sizes}] x) => (float[1, 1, {sizes}] y) {{ y = InstanceNormalization(x, gain, bias) }}",
+        gain=np.float32([1]),
+        bias=np.float32([0]),
+    )
+    x = np.round(240 + noise(1, 1, 2047, 2047, scale=2)).astype(np.float64)
+    (got,) = load(model).run(None, {"x": x.astype(np.float32)})
+    np.testing.assert_allclose(got, (x - x.mean()) / np.sqrt(x.var() + 1e-5), atol=1e-3)
 
 
 @pytest.mark.parametrize(

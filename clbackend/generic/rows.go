@@ -7,8 +7,12 @@ import (
 	"github.com/ort-cl/ort_cl/core/sym"
 )
 
-// A work-group takes no longer over a row of this length than the launches of its decomposition do.
-const longestLoneRow = 1 << 14
+const (
+	// A work-group takes no longer over a row of this length than the launches of its decomposition do.
+	longestLoneRow = 1 << 14
+	// Adding more terms to one float32 loses too many digits. The decomposition sums them in runs.
+	longestSum = 1 << 14
+)
 
 func planNorm(p impl.Problem[ir.NormOp], dev impl.Device) (impl.Plan, error) {
 	return planRows(p.Value, dev, emit.Macros{"SOFTMAX": false, "CENTER": p.Op.Center, "EPSILON": p.Op.Epsilon})
@@ -37,6 +41,9 @@ func planRows(v ir.Value, dev impl.Device, macros emit.Macros) (impl.Plan, error
 			lanes = impl.Class(shape[1].Div(width), 1, dev.WorkGroup(2*groupSize), 2)
 			local = max(lanes, dev.WorkGroup(groupSize/4))
 		}
+	}
+	if !shape[1].AtMost(longestSum * lanes * width) {
+		return impl.Decline("sums over such long rows would lose precision")
 	}
 	k := templates.Kernel(local, shape[0].CeilDiv(local/lanes), "team", "rows")
 	k.Shared = emit.Shared(emit.Float.Field("scratch", local))

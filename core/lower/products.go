@@ -9,18 +9,57 @@ import (
 )
 
 // A product of quantised operands, whose zero points may be absent, sums in type t. int32 is exact. float32 has the
-// fast kernels, and serves where the sums become floats anyway: it is exact up to 2^24, and rounds beyond that.
+// fast kernels: it is exact up to largestWholeFloat, and rounds beyond that.
 type product func(n *Node, t tensor.DType, a, b, zeroA, zeroB ir.Value) ir.Value
 
-func integerProduct(multiply product, attributes ...string) operator {
+const largestWholeFloat = 1 << 24
+
+// integerProduct takes a function that counts the terms of each sum.
+func integerProduct(multiply product, terms func(a, b ir.Value) sym.Dim, attributes ...string) operator {
 	return one(func(n *Node) ir.Value {
-		sums := func(t tensor.DType) ir.Value {
-			return multiply(n, t, n.Input(0), n.Input(1), n.Optional(2), n.Optional(3))
+		a, b, zeroA, zeroB := n.Input(0), n.Input(1), n.Optional(2), n.Optional(3)
+		floats := multiply(n, tensor.Float32, a, b, zeroA, zeroB)
+		exact := ir.Full(tensor.Int32, sym.Shape{}, 0)
+		switch bits := digitBits(terms(a, b)); {
+		case bits == 0 || !fitsHalves(tensor.Float32, a, b):
+			exact = multiply(n, tensor.Int32, a, b, zeroA, zeroB)
+		case bits == 8:
+			exact = addDigit(exact, floats, 0)
+		default:
+			for shift := 0; shift < 8; shift += bits {
+				digit := digitOf(centred(a, perRow(zeroA), tensor.Int32), shift, bits)
+				exact = addDigit(exact, multiply(n, tensor.Float32, digit, b, ir.Value{}, zeroB), shift)
+			}
 		}
-		exact := sums(tensor.Int32)
-		n.scope.asFloats[exact.Base()] = sums(tensor.Float32)
+		n.scope.asFloats[exact.Base()] = floats
 		return exact
 	}, attributes...).takes(4)
+}
+
+// digitBits returns how many bits of one operand can be multiplied at a time for float sums to be exact, or else 0.
+func digitBits(terms sym.Dim) int {
+	for _, bits := range []int{8, 4, 2, 1} {
+		if terms.AtMost(largestWholeFloat / (255 << bits)) {
+			return bits
+		}
+	}
+	return 0
+}
+
+// digitOf returns some bits of numbers from -255 to 255. The highest digit has the sign.
+func digitOf(x ir.Value, shift, bits int) ir.Value {
+	return ir.Zip(tensor.Int8, func(e ...ir.Expr) ir.Expr {
+		shifted := e[0].Add(256).Apply(ir.ShiftRight, shift)
+		if shift+bits < 8 {
+			return shifted.And(1<<bits - 1)
+		}
+		return shifted.Sub(256 >> shift)
+	}, x)
+}
+
+// addDigit rounds the sums, since matrix units needn't add as IEEE 754 does.
+func addDigit(total, sums ir.Value, shift int) ir.Value {
+	return ir.Zip(tensor.Int32, func(e ...ir.Expr) ir.Expr { return e[0].Add(e[1].Apply(ir.Round).Cast(tensor.Int32).Mul(1 << shift)) }, total, sums)
 }
 
 // floatSums returns x by way of a product that sums floats, if x is an integer product with perhaps a bias added.

@@ -60,6 +60,8 @@ func (p *pipeline) Name() string { return p.context.Device.Name }
 // MaxAlloc implements device.Device.
 func (p *pipeline) MaxAlloc() int { return p.capabilities.MaxAlloc }
 
+func (p *pipeline) LongestLaunch() int { return p.capabilities.LongestLaunch }
+
 // Memory implements device.Device.
 func (p *pipeline) Memory() int { return lowered(p.context.Device.GlobalMem, p.allocator.Limit) }
 

@@ -94,6 +94,28 @@ sys.exit(main(["devices", "--check", "-o", "overlays=none"]))
     assert "Flush every 24 kernels (LiteRT" in done.stdout
 
 
+@pytest.mark.parametrize(
+    ("name", "steps", "whole"), [("Mali-G78", 1024, True), ("Mali-G78", 1025, False), ("Desktop", 1025, True)]
+)
+def test_a_phone_takes_a_long_recurrence_a_step_at_a_time(standin, tmp_path, name, steps, whole):
+    model = parse(f"g (float[{steps}, 1, 4] x) => (float[t, 1, 1, 512] y) {{ y = RNN<hidden_size = 512>(x, w, r) }}")
+    for weight, shape in {"w": (1, 512, 4), "r": (1, 512, 512)}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.zeros(shape, np.float32), weight))
+    onnx.save(model, tmp_path / "model.onnx")
+    script = f"""
+import ctypes
+from ort_cl.cli import main
+driver = ctypes.CDLL({str(standin)!r})
+driver.standin_wrap({RUNTIME.encode()!r})
+driver.standin_set(b"name", {name.encode()!r})
+main(["explain", {str(tmp_path / "model.onnx")!r}])
+"""
+    environment = os.environ | {"ORT_CL_LIBRARY": str(standin)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)
+    assert "generic/" in done.stdout
+    assert ("generic/cell" in done.stdout) == whole
+
+
 def test_tuning_is_saved_and_shows_its_progress(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     model = parse("g (float16[n, 64] x) => (float16[n, 8] y) { h = MatMul(x, a) y = MatMul(h, b) }")

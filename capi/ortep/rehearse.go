@@ -206,4 +206,5 @@ func (g *guesser) Call(call lower.Call, _ []ir.Value) []ir.Value {
 
 func (*guesser) Function(lower.Body) lower.Function { return nil }
 func (*guesser) Profiling() bool                    { return false }
+func (*guesser) LongestLaunch() int                 { return 0 }
 func (*guesser) Proceed()                           {}

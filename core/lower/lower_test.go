@@ -52,6 +52,8 @@ func (oneSegment) Function(body Body) Function { return body }
 
 func (oneSegment) Profiling() bool { return false }
 
+func (oneSegment) LongestLaunch() int { return 0 }
+
 func (oneSegment) Proceed() {}
 
 func TestExportedShapeArithmeticNeedsNeitherTheDeviceNorFixedSizes(t *testing.T) {

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ort-cl/ort_cl/core/ir"
@@ -174,13 +175,14 @@ func (c cell) lower(n *Node) []ir.Value {
 }
 
 // One work-group runs a direction's steps. It is slower than launching each step beyond this many weights, and would be
-// taken for a hang beyond this many multiplications.
-const mostCellWeights, mostCellWork = 1 << 22, 1 << 32
+// taken for a hang beyond this many multiplications, or so many for each work-item that a watchdog allows a launch.
+const mostCellWeights, mostCellWork, cellWorkPerItem = 1 << 22, 1 << 32, 1 << 12
 
 // runCell returns a Cell, or where one kernel doesn't suit, its steps.
 func (n *Node) runCell(v ir.Value) ir.Value {
 	op, steps, weights := v.Op.(ir.CellOp), v.Operands[ir.CellX].Dim(1), v.Operands[ir.CellWeights].Shape[1:].Count().Fix()
-	if v.Type == tensor.Float32 && weights > 0 && weights <= mostCellWeights && !steps.AtMost(1) && steps.AtMost(mostCellWork/weights) {
+	mostWork := cmp.Or(cellWorkPerItem*n.scope.tracer.LongestLaunch(), mostCellWork)
+	if v.Type == tensor.Float32 && weights > 0 && weights <= mostCellWeights && !steps.AtMost(1) && steps.AtMost(mostWork/weights) {
 		return v
 	}
 	final, emitted := n.recur(steps, op.Initial(v.Operands), v.Operands, func(_ *Node, i sym.Dim, state, given []ir.Value) (next, emitted []ir.Value) {

@@ -74,8 +74,8 @@ func (w *sweep) prepare(worker *Worker, program *Program, outputs []Output) erro
 			fresh = append(fresh, i)
 		}
 	}
-	if len(fresh) == 0 {
-		return refusal
+	if len(fresh) == 0 && refusal != nil {
+		return fmt.Errorf("the model refuses all of these sizes when its inputs are zeros, as they are for compiling ahead: %w", refusal)
 	}
 	// The newest come first, since the oldest may have to be traced again and would then push those out.
 	worker.Ahead = false

@@ -144,6 +144,9 @@ func (t *Trace) Call(call lower.Call, live []ir.Value) []ir.Value {
 // Profiling implements lower.Tracer.
 func (t *Trace) Profiling() bool { return t.run.worker.session.options.Profile }
 
+// LongestLaunch implements lower.Tracer.
+func (t *Trace) LongestLaunch() int { return t.run.worker.session.Device().LongestLaunch() }
+
 // Proceed implements lower.Tracer.
 func (t *Trace) Proceed() { status.Check(t.run.worker.Cancelled()) }
 

@@ -2,6 +2,8 @@ package clbackend
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/ort-cl/ort_cl/clbackend/build"
 	"github.com/ort-cl/ort_cl/clbackend/cl"
@@ -60,7 +62,13 @@ func (p *pipeline) Name() string { return p.context.Device.Name }
 // MaxAlloc implements device.Device.
 func (p *pipeline) MaxAlloc() int { return p.capabilities.MaxAlloc }
 
-func (p *pipeline) LongestLaunch() int { return p.capabilities.LongestLaunch }
+// Target implements device.Device.
+func (p *pipeline) Target() ir.Target {
+	takesBytes := func(c dispatch.Candidate) bool {
+		return strings.HasSuffix(c.Name, "/int8") && !c.Reserved && c.Dropped == nil
+	}
+	return ir.Target{LongestLaunch: p.capabilities.LongestLaunch, ByteProducts: slices.ContainsFunc(p.list.All(), takesBytes)}
+}
 
 // Memory implements device.Device.
 func (p *pipeline) Memory() int { return lowered(p.context.Device.GlobalMem, p.allocator.Limit) }

@@ -9,7 +9,7 @@ import onnx
 import onnxruntime
 
 import ort_cl
-from matching import FP16_MODEL, FP32_MODEL
+from matching import FP16_MODEL, FP32_MODEL, INT8_MODEL, on_gpu
 
 GENAI_FORMS = {
     "genai_llama_int4_cpu": FP32_MODEL,
@@ -21,6 +21,11 @@ GENAI_FORMS = {
     "genai_qwen2_int4_dml": FP16_MODEL,
     "genai_qwen2_int4_webgpu": FP16_MODEL,
 }
+
+
+def prompt_tolerance(form, runner, forms=GENAI_FORMS):
+    """The int4 exports for CPUs allow int8 activations, which a GPU uses for a prompt."""
+    return INT8_MODEL if form.endswith("int4_cpu") and on_gpu(runner) else forms[form]
 
 
 def random_ids(*shape, seed=0):

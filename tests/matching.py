@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import ort_cl
+
 # Bounds on the largest error divided by the reference's largest magnitude.
 FP32_OPERATOR = 1e-5
 FP16_OPERATOR = 2e-3
@@ -10,6 +12,10 @@ FP16_MODEL = 2e-2
 INT8_MODEL = 6e-2
 
 MODEL_TOLERANCE = {"fp32": FP32_MODEL, "fp16": FP16_MODEL, "int4": FP16_MODEL}
+
+
+def on_gpu(runner):
+    return any(device.type == "gpu" and device.name == runner.stats()["device"] for device in ort_cl.devices())
 
 
 def assert_matches(got, want, tolerance, what="result"):

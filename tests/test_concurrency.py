@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import ort_cl
-from decoding import GENAI_FORMS, random_ids, reference_greedy
+from decoding import GENAI_FORMS, prompt_tolerance, random_ids, reference_greedy
 from graphs import parse
 from matching import FP32_MODEL, assert_matches
 from test_forms import PLAIN_FORMS
@@ -81,8 +81,8 @@ def test_a_batch_shares_steps_and_is_not_padded(folder):
     ],
 )
 def test_every_form_serves_several_streams(shared, form):
-    prompts, tolerance = prompts_of(21, 3, 1), (PLAIN_FORMS | GENAI_FORMS)[form]
     with ort_cl.Generator(shared / "llm" / form, speculate=0) as generator:
+        prompts, tolerance = prompts_of(21, 3, 1), prompt_tolerance(form, generator, PLAIN_FORMS | GENAI_FORMS)
         batch = generator.batch(prompts, 4, logprobs=0, **GREEDY)
         list(batch)
         stats = generator.stats()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ort_cl
-from decoding import GENAI_FORMS, Decoder, DeviceDecoder, random_ids, reference_session
+from decoding import GENAI_FORMS, Decoder, DeviceDecoder, prompt_tolerance, random_ids, reference_session
 from graphs import saved
 from matching import FP16_MODEL, FP32_MODEL, INT8_MODEL, assert_matches
 from plain import write_plain
@@ -36,7 +36,8 @@ def test_a_padded_prompt_and_steps(shared, form, batch):
     decoders = Decoder(session, folder, batch), Decoder(reference_session(folder / "model.onnx"), folder, batch)
     padded = np.arange(9) >= np.array([[0], [3], [7]][:batch]) if form in PLAIN_FORMS else 1
     for seed, (length, mask) in enumerate([(9, padded), (1, 1), (1, 1)]):
-        assert_each_matches(*(each.feed(random_ids(batch, length, seed=seed), mask) for each in decoders), FORMS[form])
+        got, want = (each.feed(random_ids(batch, length, seed=seed), mask) for each in decoders)
+        assert_each_matches(got, want, prompt_tolerance(form, session, FORMS))
     assert "int8" in form or session.stats()["launches"] <= 8 * 2 + 12
 
 

@@ -194,11 +194,11 @@ def test_an_integer_convolution_with_a_bias_is_a_product():
 
 @pytest.mark.parametrize("terms", [257, 258, 4112, 4113, 16449, 32897])
 def test_integer_sums_are_exact_at_the_largest_that_floats_hold(terms):
-    a, b = rng.integers(0, 256, (5, terms), np.uint8), rng.integers(-128, 128, (terms, 6), np.int8)
+    a, b = rng.integers(0, 256, (20, terms), np.uint8), rng.integers(-128, 128, (terms, 6), np.int8)
     a[0], a[1], b[:, 0], b[1:, 1] = 255, 0, 127, 127
-    zeros = np.uint8([0, 255, 7, 128, 200])
+    zeros = np.uint8([0, 255, 7, 128, 200] * 4)
     model = with_weights(
-        f"g (uint8[5, {terms}] a) => (int32[5, 6] y) {{ y = MatMulInteger(a, b, zeros, low) }}",
+        f"g (uint8[20, {terms}] a) => (int32[20, 6] y) {{ y = MatMulInteger(a, b, zeros, low) }}",
         b=b,
         zeros=zeros,
         low=np.int8(-128),

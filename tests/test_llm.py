@@ -9,7 +9,7 @@ import pytest
 from onnx import numpy_helper
 
 import ort_cl
-from decoding import GENAI_FORMS, Decoder, random_ids, reference_greedy, reference_session
+from decoding import GENAI_FORMS, Decoder, prompt_tolerance, random_ids, reference_greedy, reference_session
 from matching import FP32_MODEL, MODEL_TOLERANCE, assert_matches
 from ort_cl.convert import convert
 from processes import in_new_process
@@ -24,12 +24,12 @@ def reference_logits(folder, ids, first):
 @pytest.mark.parametrize("form", GENAI_FORMS)
 def test_a_prompt_a_continuation_and_steps(shared, form):
     folder = shared / "llm" / form
-    ours = Decoder(ort_cl.InferenceSession(folder / "model.onnx"), folder)
-    theirs = Decoder(reference_session(folder / "model.onnx"), folder)
+    session = ort_cl.InferenceSession(folder / "model.onnx")
+    ours, theirs = Decoder(session, folder), Decoder(reference_session(folder / "model.onnx"), folder)
     for seed, length in enumerate([37, 5, 1, 1, 1]):
         got, want = (decoder.feed(random_ids(1, length, seed=seed)) for decoder in (ours, theirs))
         for name in want:
-            assert_matches(got[name], want[name], GENAI_FORMS[form], f"{name} of run {seed}")
+            assert_matches(got[name], want[name], prompt_tolerance(form, session), f"{name} of run {seed}")
 
 
 @pytest.mark.parametrize("form", GENAI_FORMS)
@@ -37,7 +37,7 @@ def test_the_generators_logits(shared, form):
     folder, ids = shared / "llm" / form, random_ids(140)
     with ort_cl.Generator(folder) as generator:
         got = generator.logits(ids[:126], ids[126:])
-    assert_matches(got, reference_logits(folder, ids, 125), GENAI_FORMS[form])
+        assert_matches(got, reference_logits(folder, ids, 125), prompt_tolerance(form, generator))
 
 
 @pytest.mark.parametrize("family", ["qwen2", "llama"])

@@ -206,5 +206,5 @@ func (g *guesser) Call(call lower.Call, _ []ir.Value) []ir.Value {
 
 func (*guesser) Function(lower.Body) lower.Function { return nil }
 func (*guesser) Profiling() bool                    { return false }
-func (*guesser) LongestLaunch() int                 { return 0 }
+func (*guesser) Target() ir.Target                  { return ir.Target{} }
 func (*guesser) Proceed()                           {}

@@ -16,8 +16,7 @@ type Device interface {
 	Name() string
 	// MaxAlloc is the size of the largest Buffer.
 	MaxAlloc() int
-	// LongestLaunch is the most work-items that are launched at once, for fear of a watchdog, or 0 if there is none.
-	LongestLaunch() int
+	Target() ir.Target
 	// Memory is about the most that all Buffers together may take.
 	Memory() int
 	Alloc(bytes int) (Buffer, error)

@@ -52,7 +52,7 @@ func (oneSegment) Function(body Body) Function { return body }
 
 func (oneSegment) Profiling() bool { return false }
 
-func (oneSegment) LongestLaunch() int { return 0 }
+func (oneSegment) Target() ir.Target { return ir.Target{} }
 
 func (oneSegment) Proceed() {}
 

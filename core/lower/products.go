@@ -14,26 +14,36 @@ type product func(n *Node, t tensor.DType, a, b, zeroA, zeroB ir.Value) ir.Value
 
 const largestWholeFloat = 1 << 24
 
-// integerProduct takes a function that counts the terms of each sum.
-func integerProduct(multiply product, terms func(a, b ir.Value) sym.Dim, attributes ...string) operator {
-	return one(func(n *Node) ir.Value {
-		a, b, zeroA, zeroB := n.Input(0), n.Input(1), n.Optional(2), n.Optional(3)
-		floats := multiply(n, tensor.Float32, a, b, zeroA, zeroB)
-		exact := ir.Full(tensor.Int32, sym.Shape{}, 0)
-		switch bits := digitBits(terms(a, b)); {
-		case bits == 0 || !fitsHalves(tensor.Float32, a, b):
-			exact = multiply(n, tensor.Int32, a, b, zeroA, zeroB)
-		case bits == 8:
-			exact = addDigit(exact, floats, 0)
-		default:
-			for shift := 0; shift < 8; shift += bits {
-				digit := digitOf(centred(a, perRow(zeroA), tensor.Int32), shift, bits)
-				exact = addDigit(exact, multiply(n, tensor.Float32, digit, b, ir.Value{}, zeroB), shift)
-			}
+func matMulInteger(n *Node) ir.Value {
+	terms := n.RankedFrom(0, 1).Dim(-1)
+	if n.scope.tracer.Target().ByteProducts && terms.MultipleOf(4) {
+		return n.integerProduct(quantisedMatMul, 0)
+	}
+	return n.integerProduct(quantisedMatMul, digitBits(terms))
+}
+
+func convInteger(n *Node) ir.Value {
+	return n.integerProduct(quantisedConv, digitBits(n.RankedFrom(1, 1).Shape[1:].Count()))
+}
+
+// integerProduct gives exact sums from float products that take so many bits of the first operand each, or with 0 bits
+// from one in int32.
+func (n *Node) integerProduct(multiply product, bits int) ir.Value {
+	a, b, zeroA, zeroB := n.Input(0), n.Input(1), n.Optional(2), n.Optional(3)
+	floats, exact := multiply(n, tensor.Float32, a, b, zeroA, zeroB), ir.Full(tensor.Int32, sym.Shape{}, 0)
+	switch {
+	case bits == 0 || !fitsHalves(tensor.Float32, a, b):
+		exact = multiply(n, tensor.Int32, a, b, zeroA, zeroB)
+	case bits == 8:
+		exact = addDigit(exact, floats, 0)
+	default:
+		for shift := 0; shift < 8; shift += bits {
+			digit := digitOf(centred(a, perRow(zeroA), tensor.Int32), shift, bits)
+			exact = addDigit(exact, multiply(n, tensor.Float32, digit, b, ir.Value{}, zeroB), shift)
 		}
-		n.scope.asFloats[exact.Base()] = floats
-		return exact
-	}, attributes...).takes(4)
+	}
+	n.scope.asFloats[exact.Base()] = floats
+	return exact
 }
 
 // digitBits returns how many bits of one operand can be multiplied at a time for float sums to be exact, or else 0.

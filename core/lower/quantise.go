@@ -10,10 +10,10 @@ import (
 )
 
 var quantiseOps = operators{
-	"ConvInteger":           integerProduct(quantisedConv, func(_, w ir.Value) sym.Dim { return w.Shape[1:].Count() }, convAttributes),
+	"ConvInteger":           one(convInteger, convAttributes).takes(4),
 	"DequantizeLinear":      one(dequantizeLinear, "axis block_size output_dtype").takes(3),
 	"DynamicQuantizeLinear": many(func(n *Node) []ir.Value { return quantiseToFit(n.Input(0)) }).gives(3),
-	"MatMulInteger":         integerProduct(quantisedMatMul, func(a, _ ir.Value) sym.Dim { return a.Dim(-1) }),
+	"MatMulInteger":         one(matMulInteger).takes(4),
 	"QuantizeLinear":        one(quantizeLinear, "axis block_size output_dtype precision saturate").takes(3),
 
 	"com.microsoft.DequantizeLinear":      one(dequantizeLinear, "axis").takes(3),

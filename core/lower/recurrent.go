@@ -181,7 +181,7 @@ const mostCellWeights, mostCellWork, cellWorkPerItem = 1 << 22, 1 << 32, 1 << 12
 // runCell returns a Cell, or where one kernel doesn't suit, its steps.
 func (n *Node) runCell(v ir.Value) ir.Value {
 	op, steps, weights := v.Op.(ir.CellOp), v.Operands[ir.CellX].Dim(1), v.Operands[ir.CellWeights].Shape[1:].Count().Fix()
-	mostWork := cmp.Or(cellWorkPerItem*n.scope.tracer.LongestLaunch(), mostCellWork)
+	mostWork := cmp.Or(cellWorkPerItem*n.scope.tracer.Target().LongestLaunch, mostCellWork)
 	if v.Type == tensor.Float32 && weights > 0 && weights <= mostCellWeights && !steps.AtMost(1) && steps.AtMost(mostWork/weights) {
 		return v
 	}

@@ -20,8 +20,8 @@ type Tracer interface {
 	Function(body Body) Function
 	// Profiling reports whether values are to remember their nodes.
 	Profiling() bool
-	// LongestLaunch is the device's.
-	LongestLaunch() int
+	// Target describes the device.
+	Target() ir.Target
 	// Proceed throws if the run has been cancelled.
 	Proceed()
 }

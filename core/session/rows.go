@@ -55,5 +55,5 @@ func (straightLine) Sizes(ir.Value, []ir.Value) sym.Shape   { panic(dependsOnDat
 func (straightLine) Call(lower.Call, []ir.Value) []ir.Value { panic(dependsOnData()) }
 func (straightLine) Function(lower.Body) lower.Function     { panic(dependsOnData()) }
 func (straightLine) Profiling() bool                        { return false }
-func (straightLine) LongestLaunch() int                     { return 0 }
+func (straightLine) Target() ir.Target                      { return ir.Target{} }
 func (straightLine) Proceed()                               {}

@@ -144,8 +144,8 @@ func (t *Trace) Call(call lower.Call, live []ir.Value) []ir.Value {
 // Profiling implements lower.Tracer.
 func (t *Trace) Profiling() bool { return t.run.worker.session.options.Profile }
 
-// LongestLaunch implements lower.Tracer.
-func (t *Trace) LongestLaunch() int { return t.run.worker.session.Device().LongestLaunch() }
+// Target implements lower.Tracer.
+func (t *Trace) Target() ir.Target { return t.run.worker.session.Device().Target() }
 
 // Proceed implements lower.Tracer.
 func (t *Trace) Proceed() { status.Check(t.run.worker.Cancelled()) }

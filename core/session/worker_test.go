@@ -29,7 +29,7 @@ type idleQueue struct{ device.Queue }
 type idleRecording struct{ device.Recording }
 
 func (*idleDevice) MaxAlloc() int                                     { return 1 << 30 }
-func (*idleDevice) LongestLaunch() int                                { return 0 }
+func (*idleDevice) Target() ir.Target                                 { return ir.Target{} }
 func (*idleDevice) Images() device.Images                             { return device.Images{} }
 func (*idleDevice) NewQueue() (device.Queue, error)                   { return idleQueue{}, nil }
 func (*idleDevice) Select(ir.Value, ir.Uses) ([]device.Launch, error) { return nil, nil }

@@ -47,6 +47,8 @@ type Generator struct {
 	stopped chan struct{}
 	// longest is the most tokens of one sequence that the memory could hold.
 	longest atomic.Int64
+	// wasQuick says that the last first token came within quickStart, and that no reader has polled since.
+	wasQuick atomic.Bool
 
 	lock sync.Mutex
 	// orders are for the engine to carry out between steps. A value in woken says that there is something to look at.

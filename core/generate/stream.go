@@ -2,9 +2,11 @@ package generate
 
 import (
 	"context"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/ort-cl/ort_cl/core/status"
 )
@@ -27,9 +29,10 @@ type Stream struct {
 	request   *request
 	ctx       context.Context //nolint:containedctx // It spans the calls to Read.
 	unwatch   func() bool
-	// ended says that the engine is to add nothing more.
-	ended  atomic.Bool
-	reused atomic.Int64
+	start     time.Time
+	// begun says that the first token or the end has come, and ended that the engine is to add nothing more.
+	begun, ended atomic.Bool
+	reused       atomic.Int64
 	// mask is what Allow was given, until the engine takes it.
 	mask atomic.Pointer[[]int32]
 
@@ -45,7 +48,7 @@ type Stream struct {
 }
 
 func newStream(ctx context.Context, g *Generator, r *request) *Stream {
-	s := &Stream{generator: g, request: r, ctx: ctx}
+	s := &Stream{generator: g, request: r, ctx: ctx, start: time.Now()}
 	s.changed.L, r.stream = &s.lock, s
 	s.lock.Lock()
 	defer s.lock.Unlock()
@@ -56,6 +59,7 @@ func newStream(ctx context.Context, g *Generator, r *request) *Stream {
 // Read waits for a token, and returns all that have come, up to the room in tokens. It returns none once the answer has
 // ended, and an error once it has given the tokens before a failure.
 func (s *Stream) Read(tokens []int32) (int, error) {
+	s.poll()
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	for s.read == len(s.tokens) && !s.ended.Load() {
@@ -73,6 +77,18 @@ func (s *Stream) Read(tokens []int32) (int, error) {
 	count := copy(tokens, s.tokens[s.read:])
 	s.read += count
 	return count, nil
+}
+
+// Waking a thread takes about 0.1 ms, which shows in a first token that comes within this long.
+const quickStart = 5 * time.Millisecond
+
+// poll keeps one reader awake for its first token, if the last one was quick and there are cores to spare.
+func (s *Stream) poll() {
+	if s.begun.Load() || runtime.GOMAXPROCS(0) <= 2 || !s.generator.wasQuick.Swap(false) {
+		return
+	}
+	for !s.begun.Load() && time.Since(s.start) < quickStart { //nolint:revive // It spins.
+	}
 }
 
 // FinishReason is Unfinished until every token has been read.
@@ -135,6 +151,10 @@ func (s *Stream) abandon(err error) {
 
 // deliver adds tokens, and ends the stream if there is a reason or an error.
 func (s *Stream) deliver(tokens []int32, ranks [][]Logprob, reason FinishReason, err error) {
+	if !s.begun.Load() {
+		s.generator.wasQuick.Store(time.Since(s.start) < quickStart)
+		defer s.begun.Store(true)
+	}
 	defer s.changed.Broadcast()
 	s.lock.Lock()
 	defer s.lock.Unlock()

@@ -126,6 +126,7 @@ func TestNVIDIAAtRealSizes(t *testing.T) {
 		product{dtype: f16, m: 1, n: 50257, k: 896, norm: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 16, n: 896, k: 4864, residual: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 5, n: 4096, k: 14336, bits: 4, block: 32, residual: true}.test("nvidia/matvec"),
+		product{dtype: f16, m: 7, n: 1024, k: 4096, bits: 4, block: 32, norm: true, gated: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 15, n: 1024, k: 8192, norm: true}.test("nvidia/matvec"),
 		product{dtype: f16, m: 9, n: 4096, k: 8192, bits: 8, block: 32, norm: true}.test(""),
 		product{dtype: f16, m: 64, n: 4096, k: 11008, bits: 4, block: 32, residual: true}.test("nvidia/gemm"),

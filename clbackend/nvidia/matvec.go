@@ -71,7 +71,7 @@ func planMatVec(p impl.MatMul, dev impl.Device) (impl.Plan, error) {
 		"SLICE_CHUNKS": shape.sliceChunks, "DEPTH": depth, "ZERO_VECTORS": zeroVectors, "BY_BLOCK": byBlock,
 	})
 	defineWeights(k, p, vector, vector)
-	loadActivations(k, p, shape.tokens, shape.sliceChunks*vector/2)
+	loadActivations(k, p, dev, shape.tokens, shape.sliceChunks*vector/2)
 	storeWithAddend(k, p)
 	return impl.Plan{k}, nil
 }
@@ -127,7 +127,7 @@ func shapeMatVec(p impl.MatMul, dev impl.Device, vector, units int) (best matVec
 }
 
 // loadActivations absorbs an RMS norm whose gain is constant. vectors is the length of a token's slice.
-func loadActivations(k *emit.Kernel, p impl.MatMul, tokens, vectors int) {
+func loadActivations(k *emit.Kernel, p impl.MatMul, dev impl.Device, tokens, vectors int) {
 	norm, absorbs := p.Norm()
 	gain, scales := norm.Gain(operandType(p))
 	absorbs = absorbs && scales && vectors <= mostNormVectors*persistentSize &&
@@ -135,6 +135,10 @@ func loadActivations(k *emit.Kernel, p impl.MatMul, tokens, vectors int) {
 	round := tokens
 	for absorbs && (round > persistentWarps || vectors > mostNormVectors*persistentSize/round) {
 		round /= 2
+	}
+	// On Hopper, a second round over most of a tile's tokens takes longer than a step for the norm alone.
+	if absorbs && dev.ProbePassed && p.Op.Slices == 0 && tokens == tileTokens && round < tokens && !p.M.AtMost(tileTokens/2) {
+		absorbs, round = false, tokens
 	}
 	// Every work-group reads all of the activations, so where there are many they are better stored as halves.
 	source, index, raw := impl.StoredHalves(p.A, operandType(p))

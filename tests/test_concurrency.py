@@ -196,14 +196,18 @@ def test_requests_wait_or_start_again_when_memory_runs_out(random_model):
         assert at_once(generator, prompts[:2], 170) == alone[:2]
 
 
-def short_of_memory(random_model):
-    """Returns a model's folder, and options that leave room for about 200 pages and no large step."""
-    folder = random_model(tie_word_embeddings=False, num_key_value_heads=2, max_position_embeddings=8192)
+@pytest.fixture
+def long_model(random_model):
+    return random_model(tie_word_embeddings=False, num_key_value_heads=2, max_position_embeddings=8192)
+
+
+def short_of_memory(folder, pages=200):
+    """Returns options that leave room for about so many pages, and no large step."""
     with ort_cl.Generator(folder) as generator:
         list(generator.tokens([1, 2, 3], 2, **GREEDY))
         stats = generator.stats()
     page_bytes = stats["cache_bytes"] // stats["pages"]
-    return folder, {"memory_limit": stats["device_bytes"] - stats["cache_bytes"] + 200 * page_bytes}
+    return {"memory_limit": stats["device_bytes"] - stats["cache_bytes"] + pages * page_bytes}
 
 
 def steps_for_a_batch(generator):
@@ -211,8 +215,8 @@ def steps_for_a_batch(generator):
     return growth(generator, "steps", lambda: list(generator.batch(prompts, 10, **GREEDY)))
 
 
-def test_an_answer_that_outgrows_the_memory_slows_no_later_request(random_model):
-    with ort_cl.Generator(*short_of_memory(random_model)) as generator:
+def test_an_answer_that_outgrows_the_memory_slows_no_later_request(long_model):
+    with ort_cl.Generator(long_model, short_of_memory(long_model)) as generator:
         before, answer = steps_for_a_batch(generator), generator.tokens([1, 2, 3], **GREEDY)
         with pytest.raises(ort_cl.errors.OutOfMemory):
             list(answer)
@@ -220,8 +224,8 @@ def test_an_answer_that_outgrows_the_memory_slows_no_later_request(random_model)
         assert steps_for_a_batch(generator) == before == 10
 
 
-def test_a_prompt_that_nearly_fills_the_memory_is_read_in_few_steps(random_model):
-    (folder, options), prompt = short_of_memory(random_model), random_ids(175 * PAGE)
+def test_a_prompt_that_nearly_fills_the_memory_is_read_in_few_steps(long_model):
+    folder, options, prompt = long_model, short_of_memory(long_model), random_ids(175 * PAGE)
     with ort_cl.Generator(folder, speculate=0) as generator:
         want = list(generator.tokens(prompt, 20, **GREEDY))
     with ort_cl.Generator(folder, options, speculate=0) as generator:
@@ -229,6 +233,25 @@ def test_a_prompt_that_nearly_fills_the_memory_is_read_in_few_steps(random_model
         assert list(generator.tokens(prompt, 20, **GREEDY)) == want
         assert generator.stats()["tokens_computed"] < 1.5 * len(prompt)
         assert [steps_for_a_batch(generator) for _ in range(2)][-1] == 10
+
+
+def test_a_sliding_window_lets_long_requests_fit_a_small_memory(long_model):
+    folder, requests = with_a_window(long_model), [([1, 2, 3], 5), ([1, 2, 3], 1200), (random_ids(1200), 5)]
+    answers = []
+    for options in ({}, short_of_memory(folder, 50)):
+        with ort_cl.Generator(folder, options, speculate=0) as generator:
+            answers.append([list(generator.tokens(*request, **GREEDY)) for request in requests])
+    assert answers[1] == answers[0]
+
+
+def test_log_probabilities_survive_a_step_that_runs_out_of_memory(shared):
+    folder, prompts = shared / "llm/checkpoint_qwen2", [[i + 1, 2, 3] * 3 for i in range(16)]
+    answers = []
+    for options in [{}] + [{"memory_limit": f"{limit}K"} for limit in range(640, 760, 20)]:
+        with ort_cl.Generator(folder, options, precision="fp32", context_length=256) as generator:
+            streams = [generator.tokens(prompt, 10 + 3 * i, logprobs=1, **GREEDY) for i, prompt in enumerate(prompts)]
+            answers.append([list(stream) for stream in streams])
+    assert answers[1:] == answers[:-1]
 
 
 @pytest.mark.parametrize("temperature", [0, 1])
@@ -242,13 +265,17 @@ def test_a_mask_and_a_bias_that_leave_no_token_are_an_error(generator, allowed, 
         next(answer)
 
 
-def test_a_sliding_window_frees_the_pages_behind_it(random_model):
-    folder, prompt = random_model(tie_word_embeddings=False), random_ids(50).tolist()
+def with_a_window(folder):
     model = onnx.load(folder / "model.onnx", load_external_data=False)
     for node in model.graph.node:
         if node.op_type == "GroupQueryAttention":
             node.attribute.append(onnx.helper.make_attribute("local_window_size", 20))
     onnx.save(model, folder / "model.onnx")
+    return folder
+
+
+def test_a_sliding_window_frees_the_pages_behind_it(random_model):
+    folder, prompt = with_a_window(random_model(tie_word_embeddings=False)), random_ids(50).tolist()
     everything = np.full(16, -1, np.int32)
     with ort_cl.Generator(folder) as generator:
         answer, got = generator.tokens(prompt, 150, constrained=True, **GREEDY), []

@@ -46,6 +46,8 @@ type step struct {
 	posted  int
 	choices []int32
 	ranks   []Logprob
+	// vocabulary is the length of its logits, which the next step may have freed.
+	vocabulary int
 	// err is the failure that collecting it met.
 	err error
 	// tokens holds the spans'.
@@ -217,6 +219,7 @@ func (g *Generator) launch(ctx context.Context, s *step) error {
 		return err
 	}
 	choices := model.logits.Shape[0]
+	s.vocabulary = model.logits.Shape[1]
 	s.choices, s.ranks = slices.Grow(s.choices[:0], choices)[:choices], nil
 	if model.batch.ranks {
 		s.ranks = make([]Logprob, choices*rankedTokens)
@@ -288,8 +291,7 @@ func (g *Generator) land() {
 	}
 	for i, part := range s.Parts {
 		if part.Samples && g.requests[part.Request] != nil {
-			span := s.spans[i]
-			g.commit(part, span, s.choices[span.firstChoice:][:span.choices], s.ranks)
+			g.commit(s, part, s.spans[i])
 		}
 	}
 	s.Parts = s.Parts[:0]
@@ -297,8 +299,8 @@ func (g *Generator) land() {
 
 // commit takes a part's choices as far as the drafts before them were right. Each is the token that the request would
 // have chosen without drafts, since its draw depends only on its position.
-func (g *Generator) commit(part schedule.Part, span span, choices []int32, allRanks []Logprob) {
-	r, drafts := span.request, span.tokens[part.Count:]
+func (g *Generator) commit(s *step, part schedule.Part, span span) {
+	r, drafts, choices := span.request, span.tokens[part.Count:], s.choices[span.firstChoice:][:span.choices]
 	if len(r.Tokens) == r.prompt {
 		g.counts.TokensReused += r.Reused
 		r.stream.reused.Store(int64(r.Reused))
@@ -325,8 +327,8 @@ func (g *Generator) commit(part schedule.Part, span span, choices []int32, allRa
 
 	var ranks [][]Logprob
 	for i := 0; i < len(tokens) && r.Logprobs; i++ {
-		alternatives := min(r.Alternatives, g.model.logits.Shape[1])
-		ranks = append(ranks, slices.Clone(allRanks[(span.firstChoice+i)*rankedTokens:][:1+alternatives]))
+		alternatives := min(r.Alternatives, s.vocabulary)
+		ranks = append(ranks, slices.Clone(s.ranks[(span.firstChoice+i)*rankedTokens:][:1+alternatives]))
 	}
 	if reason != Unfinished {
 		g.end(r, tokens, ranks, reason, nil)

@@ -157,5 +157,13 @@ func (g *Generator) certainPages(s *step) int {
 	if len(s.spans) != 1 || !g.hasRun() {
 		return 0
 	}
-	return 1 + g.scheduler.PagesHeld(s.spans[0].request.certainLength())
+	return g.pagesNeeded(s.spans[0].request.certainLength(), ir.LongestRun)
+}
+
+// pagesNeeded returns the least pool in which the last rows of a sequence of some length can be computed.
+func (g *Generator) pagesNeeded(length, rows int) int {
+	if window := g.scheduler.Window; window > 0 {
+		length = min(length, window+rows+state.PageTokens)
+	}
+	return 1 + state.PagesFor(length)
 }

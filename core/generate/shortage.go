@@ -23,7 +23,7 @@ func (g *Generator) mostPages() int { return min(g.pageBudget, cmp.Or(g.shortage
 func (g *Generator) makeDoWithLess(failed *step) bool {
 	s, short, needed := g.scheduler, &g.shortage, 0
 	for _, span := range failed.spans {
-		needed = max(needed, 1+s.PagesHeld(span.start+len(span.tokens)))
+		needed = max(needed, g.pagesNeeded(span.start+len(span.tokens), len(span.tokens)))
 	}
 	certain := g.certainPages(failed)
 	needed = max(needed, certain)
@@ -35,7 +35,9 @@ func (g *Generator) makeDoWithLess(failed *step) bool {
 	if slots := s.Pool.Slots(); slots > fewestSlots {
 		short.slots, lowered = max(fewestSlots, slots*3/4), true
 	}
-	if failed.hasPages && (failed.Rows > ir.LongestRun || failed.Rows > 1 && !lowered) {
+	// Fewer rows take less scratch memory, and behind a sliding window fewer pages.
+	rowsMatter := failed.hasPages || !lowered && (s.Window > 0 || !g.hasRun())
+	if rowsMatter && (failed.Rows > ir.LongestRun || failed.Rows > 1 && !lowered) {
 		short.rows, lowered = failed.Rows/2, true
 	}
 	// With the memory freed, one more try may be enough.

@@ -209,6 +209,26 @@ def test_integer_sums_are_exact_at_the_largest_that_floats_hold(terms):
     assert terms > 32896 or "generic/reduce" not in implementations(session)
 
 
+@pytest.mark.parametrize(
+    ("node", "a", "b"),
+    [
+        ("MatMulInteger", (2, 1), (1, 5)),
+        ("MatMulInteger", (2, 300), (300, 5)),
+        ("ConvInteger", (2, 1, 1, 1), (1, 1, 1, 1)),
+        ("ConvInteger", (1, 8, 5, 5), (8, 8, 3, 3)),
+        ("ConvInteger", (1, 64, 40, 40), (64, 64, 3, 3)),
+        ("ConvInteger<group = 4>", (1, 4, 5, 5), (4, 1, 3, 3)),
+        ("ConvInteger<group = 2>", (1, 4, 5, 5), (4, 2, 1, 1)),
+        ("ConvInteger<group = 2>", (1, 2, 5, 5), (4, 1, 1, 1)),
+    ],
+)
+def test_products_of_constant_bytes_are_exact(node, a, b):
+    operands = {"a": rng.integers(200, 256, a, np.uint8), "b": rng.integers(200, 256, b, np.uint8)}
+    model = with_weights(f"g () => (int32[{', '.join('?' * len(a))}] y) {{ y = {node}(a, b) }}", **operands)
+    want = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {})
+    np.testing.assert_array_equal(load(model).run(None, {}), want)
+
+
 @pytest.mark.parametrize(("channels", "groups"), [(16, 1), (64, 1), (64, 2), (24, 24)])
 def test_an_integer_convolution_that_stays_int32_is_a_product(channels, groups):
     model = with_weights(

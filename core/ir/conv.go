@@ -54,7 +54,7 @@ func Conv(x, w Value, groups int, axes []Sliding, spatial sym.Shape) Value {
 // Decompose implements Composite.
 func (op ConvOp) Decompose(v Value) Value {
 	x, w := v.Operands[ConvX], v.Operands[ConvW]
-	return v.finishFrom(Reduce(ReduceOp{Combine: Add}, x.Type, v.Shape, w.Shape[1:], func(at, tap []Expr) Expr {
+	return v.finishFrom(Reduce(ReduceOp{Combine: Add}, x.Type.Compute(), v.Shape, w.Shape[1:], func(at, tap []Expr) Expr {
 		from, inside := []Expr{at[0], tap[0]}, Literal(Truth, true)
 		if op.Groups > 1 {
 			from[1] = at[1].Div(w.Dim(0).Div(op.Groups)).Mul(w.Dim(1)).Add(tap[0])

@@ -24,7 +24,7 @@ func (op DepthwiseOp) Padded(v Value, image, row, column, channel Expr) Expr {
 // Decompose implements Composite.
 func (op DepthwiseOp) Decompose(v Value) Value {
 	w := v.Operands[ConvW]
-	return v.finishFrom(Reduce(ReduceOp{Combine: Add}, w.Type, v.Shape, w.Shape[:2], func(at, tap []Expr) Expr {
+	return v.finishFrom(Reduce(ReduceOp{Combine: Add}, w.Type.Compute(), v.Shape, w.Shape[:2], func(at, tap []Expr) Expr {
 		place := func(i int) Expr { return at[1+i].Mul(op.Axes[i].Stride).Add(tap[i].Mul(op.Axes[i].Dilation)) }
 		return op.Padded(v, at[0], place(0), place(1), at[3]).Mul(w.At(tap[0], tap[1], at[3]))
 	}))

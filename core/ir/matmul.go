@@ -113,7 +113,7 @@ func (op MatMulOp) ForEachChoice(v, x Value) Value {
 // Decompose implements Composite.
 func (op MatMulOp) Decompose(v Value) Value {
 	a, b, last := op.ForEachChoice(v, v.Operands[MatMulA]), op.Weights(v), v.Rank()-1
-	products := Reduce(ReduceOp{Combine: Add}, a.Type, v.Shape.With(last, b.Dim(-2)), sym.Shape{a.Dim(-1)},
+	products := Reduce(ReduceOp{Combine: Add}, a.Type.Compute(), v.Shape.With(last, b.Dim(-2)), sym.Shape{a.Dim(-1)},
 		func(at, k []Expr) Expr {
 			inB := append(slices.Clone(at[:b.Rank()-2]), at[last], k[0])
 			return a.Load(With(at, last, k[0])...).Mul(b.Load(inB...))

@@ -48,8 +48,16 @@ func multiply(op ir.ConvOp, patches, filters ir.Value) ir.Value {
 	return ir.MatMul(patches, filters).With(func(n *ir.Node) {
 		product := n.Op.(ir.MatMulOp)
 		product.Whole = op.Whole
-		n.Op = product
+		n.Op, n.Type = product, sumType(op, n.Type)
 	})
+}
+
+// sumType keeps the sums of whole numbers from being rounded to their operands' float16 where they are constant.
+func sumType(op ir.ConvOp, operands tensor.DType) tensor.DType {
+	if op.Whole {
+		return tensor.Float32
+	}
+	return operands
 }
 
 // isOnePixel reports the input of a squeeze-and-excite block, whose product is too small to pay for a launch that pads it.
@@ -62,14 +70,15 @@ func convolveDepthwise(op ir.ConvOp, x, w ir.Value, shape sym.Shape) ir.Value {
 		axes, output = [2]ir.Sliding{{Stride: 1, Dilation: 1}, op.Axes[0]}, sym.ShapeOf(1, output)
 		x, w = x.Unsqueeze(1), w.Unsqueeze(2)
 	}
-	return ir.Depthwise(axes, stored(x), w.Pick(1, 0).Transpose(1, 2, 0), output).Reshape(shape)
+	sums := ir.Depthwise(axes, stored(x), w.Pick(1, 0).Transpose(1, 2, 0), output)
+	return sums.With(func(n *ir.Node) { n.Type = sumType(op, n.Type) }).Reshape(shape)
 }
 
 // convolveDirectly serves groups of few channels. Neighbouring outputs read neighbouring weights.
 func convolveDirectly(op ir.ConvOp, x, w ir.Value, shape sym.Shape) ir.Value {
 	last := x.Rank() - 1
 	x, filters := stored(x), w.Transpose(append(ir.Range(2, last+1), 1, 0)...)
-	return ir.Reduce(ir.ReduceOp{Combine: ir.Add}, x.Type, shape, filters.Shape[:last], func(at, tap []ir.Expr) ir.Expr {
+	return ir.Reduce(ir.ReduceOp{Combine: ir.Add}, sumType(op, x.Type), shape, filters.Shape[:last], func(at, tap []ir.Expr) ir.Expr {
 		channel := at[last].Div(w.Dim(0).Div(op.Groups)).Mul(w.Dim(1)).Add(tap[last-1])
 		return tapped(op, x, shape, w.Shape[2:], at, tap, channel).Mul(filters.At(slices.Concat(tap, at[last:])...))
 	})

@@ -31,7 +31,7 @@ def main() -> int:
     errors, rates = {}, {}
     print(COLUMNS.format("Form", "Logit error", "Batch 1", "Launches", f"Batch {args.batch}", "Launches", "Gain"))
     for form, path in {"fused": model.folder, "plain": write_plain(model.folder)}.items():
-        with ort_cl.Generator(path, options=dict(args.option), context_length=CONTEXT) as generator:
+        with ort_cl.Generator(path, options=dict(args.option), context_length=CONTEXT, speculate=0) as generator:
             got = generator.logits(ids[:-CHECKED_STEPS], ids[-CHECKED_STEPS:])
             errors[form] = relative_error(got, want)
             rates[form] = statistics.median(timing.decode_rates(generator, args.prompt, args.tokens, args.repeats))

@@ -35,7 +35,7 @@ INTEL         := $(if $(filter x86_64,$(shell uname -m)),$(VENV)/.intel)
 export CGO_ENABLED := 1
 export PROMPT
 
-.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-families test-exports test-wheel test-devices test-portable test-rusticl test-arm64 test-all lint format bench wheel wheel-windows test-windows library device loader c-tools checkers clean
+.PHONY: help demo test test-go test-c test-python test-long test-installed test-nodes test-serve test-ray test-packages test-launch test-families test-llama-cpp test-exports test-wheel test-devices test-portable test-rusticl test-arm64 test-all lint format bench wheel wheel-windows test-windows library device loader c-tools checkers clean
 # Two runs of pip can't share an environment. Only `test` runs targets side by side, once everything is installed.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -63,7 +63,7 @@ test: device $(INTEL) c-tools $(VENV)/.test ## Run the Go, C and Python tests
 # The GPU overlays' indexing is tested on a CPU runtime that has subgroups.
 ifdef INTEL
 # Intel's also compiles several times faster than PoCL. ORT_CL_LIBRARY=libOpenCL.so.1 tests the installed drivers instead.
-test-nodes test-python test-long test-launch test-serve test-families: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
+test-nodes test-python test-long test-launch test-serve test-families test-llama-cpp: export ORT_CL_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 test-go test-python test-long test-devices test-portable test-all: export ORT_CL_TEST_SUBGROUP_LIBRARY ?= $(abspath $(VENV))/lib/libintelocl.so
 endif
 test-go test-devices test-all: export ORT_CL_TEST_TALLY := $(abspath build/tally)
@@ -151,6 +151,12 @@ test-families: $(INTEL) device build/families/.installed ## Compare each model f
 build/families/.installed: Makefile $(VENV)/.test
 	$(call layered-venv,$(ORIGINALS))
 	@touch $@
+
+test-llama-cpp: $(INTEL) device $(VENV)/.test build/tools/llama.cpp ## Compare token ids and perplexity with llama.cpp's (needs micromamba)
+	PATH="$(abspath build/tools/llama.cpp/bin):$$PATH" $(BIN)/python -m pytest -q -s tests/llama_cpp
+
+build/tools/llama.cpp:
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge 'llama.cpp=*=cpu*'
 
 test-exports: device ## Export small models with PyTorch and optimum, and check that they are right and fused
 	$(PYTHON) -m venv build/exports

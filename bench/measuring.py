@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import os
 import statistics
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -21,6 +24,15 @@ TOLERANCE = dict.fromkeys(PRECISIONS, 2e-2) | {"fp32": 1e-3}  # of a whole model
 def add_work_argument(parser: argparse.ArgumentParser) -> None:
     default = Path(tempfile.gettempdir(), "ort_cl_bench")
     parser.add_argument("--work", type=Path, default=default, help="where models are kept")
+
+
+@contextlib.contextmanager
+def empty_caches() -> Iterator[None]:
+    """Gives the caches of a new machine to ort_cl and the drivers, in any process that has yet to load them."""
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {name: f"{folder}/{name}" for name in ("ORT_CL_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR")}
+        with mock.patch.dict(os.environ, caches):
+            yield
 
 
 def median_time(run: Callable[[], object], warm_up: int = 5, repeats: int = 21) -> float:

@@ -100,27 +100,11 @@ def drafts(load: Load) -> str:
     return f"checking four costs {cost:.2f} steps; with none that match, {loss:.1%} slower"
 
 
-def warm_up(load: Load) -> str:
-    """Run it with CUDA_CACHE_DISABLE=1, since NVIDIA's driver has a cache of its own."""
-    generator = load({"cache_dir": ""})
-    start = time.perf_counter()
-    generator.warm_up()
-    seconds, built, rng = time.perf_counter() - start, generator.stats()["programs_built"], np.random.default_rng(0)
-    requests = 0
-    while requests < 200:
-        lengths = 2 ** rng.uniform(0, 11, rng.integers(1, 65))
-        answers = [generator.tokens(timing.fresh_prompt(int(n)), int(rng.integers(1, 40)), top_p=0.9) for n in lengths]
-        requests += len([list(answer) for answer in answers])
-    late = generator.stats()["programs_built"] - built
-    return f"{seconds:.1f} s for {built} programs, and {late} more in {requests} requests"
-
-
 # The model, its precision and the work.
 ROWS: dict[str, tuple[str, str, Work]] = {
     **{f"int4-{n}": ("llama-2-7b", "int4", streams(n)) for n in (1, 8, 32, 128)},
     "int4-prompts": ("llama-2-7b", "int4", prompts),
     "int4-drafts": ("llama-2-7b", "int4", drafts),
-    "warm-up": ("llama-2-7b", "int4", warm_up),
     **{f"fp16-{n}": ("llama-2-7b", "fp16", streams(n)) for n in (8, 32)},
     "fp16-clients": ("llama-3.1-8b", "fp16", clients),
     "int4-interruption": ("llama-3.1-8b", "int4", interruption),
@@ -158,8 +142,8 @@ def main() -> int:
     return 1 if wrong else 0
 
 
-def load(model: Model, args: argparse.Namespace, options: Any = (), speculate: int = 0) -> ort_cl.Generator:
-    return ort_cl.Generator(model.folder, dict(args.option) | dict(options), context_length=4096, speculate=speculate)
+def load(model: Model, args: argparse.Namespace, speculate: int = 0) -> ort_cl.Generator:
+    return ort_cl.Generator(model.folder, dict(args.option), context_length=4096, speculate=speculate)
 
 
 def shared_error(generator: ort_cl.Generator, ids: list[int], want: np.typing.NDArray[Any]) -> float:

@@ -14,10 +14,8 @@ import argparse
 import contextlib
 import json
 import multiprocessing
-import os
 import statistics
 import sys
-import tempfile
 import time
 import warnings
 from collections import Counter
@@ -32,7 +30,7 @@ import torch
 import ort_cl
 import single
 import zoo
-from measuring import TOLERANCE, add_work_argument, bound_run, median_time, relative_error
+from measuring import TOLERANCE, add_work_argument, bound_run, empty_caches, median_time, relative_error
 from ort_cl.cli.arguments import add_option_argument
 
 SUITES: dict[str, tuple[Any, Any]] = {"models": (zoo.ZOO, zoo.build), "operators": (single.OPERATORS, single.build)}
@@ -92,14 +90,15 @@ def attempt(name: str, args: argparse.Namespace, turn: Any, together: Any) -> Ro
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
     case, freely = Case(name, args), contextlib.nullcontext()
     stages = [(case.export, freely), (case.start, turn if args.cold else freely), (case.prepare_rivals, freely)]
-    for stage, lock in stages[:1] if args.export_only else [*stages, (case.measure, turn)]:
-        try:
-            if "failure" not in case.row:
-                with lock:
-                    stage()
-        except Exception as error:  # The other cases still count.
-            case.row["failure"] = f"{type(error).__name__}: {error}"[:400]
-        together.wait()
+    with empty_caches() if args.cold else freely:
+        for stage, lock in stages[:1] if args.export_only else [*stages, (case.measure, turn)]:
+            try:
+                if "failure" not in case.row:
+                    with lock:
+                        stage()
+            except Exception as error:  # The other cases still count.
+                case.row["failure"] = f"{type(error).__name__}: {error}"[:400]
+            together.wait()
     return case.row
 
 
@@ -131,11 +130,7 @@ class Case:
     def start(self) -> None:
         self.feeds = dict(np.load(self.path.with_suffix(".npz")))
         want = self.feeds.pop("want")
-        if self.args.cold:
-            self.caches = tempfile.TemporaryDirectory()
-            for variable in ("ORT_CL_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"):
-                os.environ[variable] = f"{self.caches.name}/{variable}"
-        else:  # The cases share the cores.
+        if not self.args.cold:  # The cases share the cores.
             self.options.setdefault("compilers", "2")
         start = time.perf_counter()
         self.session = ort_cl.InferenceSession(self.path, provider_options=[self.options])

@@ -23,15 +23,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import uvicorn
-
 import ort_cl
 from measuring import add_work_argument
 from models import Model
 from ort_cl import timing
 from ort_cl.cli.arguments import add_option_argument
-from ort_cl.cli.serve import bound_socket
 from ort_cl.serve import create_app
+from ort_cl.serve.connections import bound_socket, http_server
 from shapes import SHAPES
 
 CLIENTS, PROCESSES, REPEATS = 64, 4, 3
@@ -126,7 +124,7 @@ def serving(generator: ort_cl.Generator) -> Iterator[int]:
     """Yields the port."""
     with bound_socket(socket.AF_INET, "127.0.0.1", 0) as listener:
         listener.listen(CLIENTS)
-        server = uvicorn.Server(uvicorn.Config(create_app(generator, "model"), log_level="warning", ws="none"))
+        server = http_server(create_app(generator, "model"))
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -32,9 +32,43 @@ def test_sampled_answers_fit(generator):
     assert ("".join(cut), cut.finish_reason) == ("bbb", "length")
 
 
-def test_a_schema_may_say_that_keys_are_strings(generator):
-    schema = {"type": "object", "propertyNames": {"type": "string"}, "additionalProperties": False}
-    assert "".join(generator.stream("a", json_schema=schema)) == "{}"
+def admits(generator, schema, value):
+    """Whether the grammar follows an object to its end. Each byte is a token."""
+    guide = generator.vocabulary.guide(schema, None, None)
+    try:
+        return not all(map(guide.advance, json.dumps(value).encode()))
+    except ort_cl.errors.InvalidArgument:
+        return False
+
+
+def closed(required=(), **properties):
+    return {"type": "object", "properties": properties, "required": list(required), "additionalProperties": False}
+
+
+INTEGER, TAGGED = {"type": "integer"}, [closed(tag={"const": "a"}), closed(tag={"const": "b"}, n={"type": "integer"})]
+
+
+@pytest.mark.parametrize(
+    ("schema", "right", "wrong"),
+    [
+        ({"propertyNames": {"type": "string"}, "additionalProperties": INTEGER}, [{"a": 1}], [{"a": "b"}]),
+        (closed(a={"type": "string", "format": "path"}), [{"a": "/b"}], [{"a": 1}]),
+        (closed(format={"const": {"format": "path"}}), [{"format": {"format": "path"}}], [{"format": {}}]),
+        (closed(a={"type": "string", "format": "ipv4"}), [{"a": "1.2.3.4"}], [{"a": "b"}]),
+        (closed(a={"anyOf": [{"not": {}}, INTEGER]}), [{"a": 1}, {}], [{"a": None}]),
+        (closed(a=INTEGER | {"minimum": -(2**63), "maximum": 2**63 - 1}), [{"a": 2**62 + 1}], [{"a": 2**63}]),
+        (closed(a=INTEGER | {"maximum": 2**60 - 1}), [{"a": 2**59 + 1}], [{"a": 2**60}]),
+        (closed(a=INTEGER | {"minimum": 2**60 + 1, "maximum": 2**62}), [{"a": 2**61 + 1}], [{"a": 2**60}]),
+        ({"oneOf": TAGGED, "discriminator": {"propertyName": "tag"}}, [{"tag": "b", "n": 1}], [{"tag": "a", "n": 1}]),
+        # A model that begins with the key that matters most can still give the others.
+        (closed("b", a=INTEGER, b=INTEGER), [{"a": 1, "b": 2}, {"b": 2, "a": 1}, {"b": 2}], [{"a": 1}]),
+        (closed(a=INTEGER, b={"$ref": "#/properties/a"}), [{"b": 2, "a": 1}], [{"b": "2"}, {"c": 1}]),
+        (closed(a=INTEGER, b={"$ref": "#"}), [{"b": {"b": {}, "a": 2}, "a": 1}], [{"b": 1}]),
+        (closed("d", **dict.fromkeys("abcd", INTEGER)), [{"d": 1, "a": 1}, {"a": 1, "d": 1}], [{"d": 1, "e": 1}]),
+    ],
+)
+def test_schemas_as_libraries_write_them(generator, schema, right, wrong):
+    assert [value for value in right + wrong if admits(generator, schema, value)] == right
 
 
 def test_text_that_the_tokenizer_would_normalise(tmp_path):
@@ -60,6 +94,7 @@ def test_closing_and_cancelling(generator):
     ("keywords", "message"),
     [
         ({"json_schema": {"uniqueItems": True}}, "json_schema: .*uniqueItems"),
+        ({"json_schema": {"enum": [[2**53 + 1]]}}, "json_schema: .*enum 9007199254740993"),
         ({"json_schema": "{}"}, "want a dict"),
         ({"regex": "("}, "regex: "),
         ({"regex": "a", "json_schema": {}}, "only one"),

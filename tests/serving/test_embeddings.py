@@ -59,7 +59,16 @@ def test_a_model_from_the_hub(states):
         assert packed.usage.prompt_tokens == sum(map(len, states))
         short = server.client.embeddings.create(model="m", input=TEXTS[1], dimensions=8, encoding_format="float")
         assert_matches([short.data[0].embedding], unit(means[1:2, :8]))
-        for wrong in ({"input": "a " * 300}, {"input": [""]}, {"input": [10**6]}, {"input": "a", "dimensions": 385}):
+        framed = [client.embeddings.create(model="m", input=each).data[0].embedding for each in ("a", [101, 1037, 102])]
+        assert framed[0] == framed[1]
+        with pytest.raises(openai.BadRequestError, match="LangChain"):
+            client.embeddings.create(model="m", input=[64, 65])
+        for wrong in (
+            {"input": "a " * 300},
+            {"input": [""]},
+            {"input": [101, 10**6, 102]},
+            {"input": "a", "dimensions": 385},
+        ):
             assert server.ask(wrong, "/v1/embeddings")[0] == 400
         with pytest.raises(openai.BadRequestError, match="/v1/embeddings"):
             server.chat()

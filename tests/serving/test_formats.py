@@ -74,6 +74,10 @@ WRITTEN = [
     ("qwen", "Use <tool_call> {tags} or <think>.\n", ("", "Use <tool_call> {tags} or <think>.\n", [])),
     ("qwen", '<tool_call>\n{"name": "f", "arguments": {"a', ("", "", [("f", '{"a')])),
     ("qwen", tagged(PARIS)[:-3], ("", "", [PARIS])),
+    ("qwen", tagged(PARIS, ROME).replace("}}", "}", 1), ("", "", [PARIS, ROME])),
+    ("qwen", f"<tool_call>{call(*PARIS, 'args')}", ("", f"<tool_call>{call(*PARIS, 'args')}", [])),
+    ("llama3", '{"name": "get_weather", "about": 1} it is', ("", '{"name": "get_weather", "about": 1} it is', [])),
+    ("mistral", f'[TOOL_CALLS][{call(*PARIS)[:-1]}, "id": "}}"}}, {call(*ROME)}]', ("", "", [PARIS, ROME])),
     ("qwen", "<think>\n\n</think>\n\n a < b", ("", "a < b", [])),
     ("llama3", f"{call(*PARIS, 'parameters')}; {call(*ROME, 'parameters')}", ("", "", [PARIS, ROME])),
     ("llama3", ' {"name": "Ann", "parameters": {}} is JSON', ("", ' {"name": "Ann", "parameters": {}} is JSON', [])),
@@ -124,7 +128,7 @@ def test_output_split_at_every_position(name, text, want):
         ({"stop": ["."]}, "<think>Hm. No.</think>Yes. No", ("Hm. No.", "Yes", [])),
         ({"parallel": False}, tagged(PARIS, ROME), ("", "", [PARIS])),
         (
-            {"strings": {"f": ["a"]}},
+            {"types": {"f": {"a": ["string"]}}},
             "<tool_call>\n<function=f>\n<parameter=a>\n1\n\n</parameter>\n<parameter=b>\n[1]\n</parameter>\n"
             "<parameter=c>\nTrue\n</parameter>\n</function>\n</tool_call>",
             ("", "", [("f", '{"a": "1\\n", "b": [1], "c": true}')]),
@@ -268,3 +272,50 @@ def test_a_tool_with_empty_parameters_gets_no_arguments(tmp_path):
         response = client.post("/v1/chat/completions", json=request | {"logit_bias": {ord('"'): 100}})
     [made] = response.json()["choices"][0]["message"]["tool_calls"]
     assert made["function"] == {"name": "now", "arguments": "{}"}
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    write_checkpoint(folder := tmp_path_factory.mktemp("prompts") / "model")
+    with ort_cl.Generator(folder) as generator:
+        yield generator
+
+
+def prompt_for(generator, **request):
+    body = json.dumps({"messages": ASKED["messages"]} | request).encode()
+    return Prompter(generator).prompt(fields.parse(fields.ChatRequest, body))
+
+
+@pytest.mark.parametrize(
+    ("schema", "written", "want"),
+    [
+        ({"anyOf": [{"type": "string"}, {"type": "null"}]}, "None", None),
+        ({"type": ["string", "null"]}, "7", "7"),
+        ({"type": "string"}, "null", "null"),
+        ({"$ref": "#/$defs/year"}, "2024", "2024"),
+        ({"oneOf": [{"enum": ["3.10"]}, {"$ref": "#/properties/a"}]}, "3.10", "3.10"),
+        ({"enum": [3.5]}, "3.5", 3.5),
+        ({}, r'"\ud83d"', r'"\ud83d"'),
+    ],
+)
+def test_a_tagged_argument_has_its_schemas_type(tiny, schema, written, want):
+    parameters = {"properties": {"a": schema}, "$defs": {"year": {"const": "2024"}}}
+    prompt = prompt_for(tiny, tools=[{"type": "function", "function": {"name": "f", "parameters": parameters}}])
+    text = f"<tool_call>\n<function=f>\n<parameter=a>\n{written}\n</parameter>\n</function>\n</tool_call>"
+    assert joined(formats.Qwen().read([text], prompt.expected))[2] == [("f", json.dumps({"a": want}))]
+
+
+def test_a_schemas_descriptions_reach_the_model(tiny):
+    def text(**wanted):
+        prompt = prompt_for(tiny, response_format={"type": "json_schema", "json_schema": wanted})
+        return tiny.tokenizer.decode(prompt.ids)
+
+    assert "In French" in text(schema={"items": {"properties": {"a": {"description": "In French"}}}})
+    assert "A cat" in text(schema={"description": "In French"}, description="A cat")
+    assert text(schema={"properties": {"description": {}}}) == tiny.tokenizer.decode(prompt_for(tiny).ids)
+
+
+def test_half_a_character_in_an_earlier_call_stays_text(tiny):
+    made = {"id": "1", "function": {"name": "f", "arguments": r'{"a": "\ud83d"}'}}
+    prompt = prompt_for(tiny, messages=[*ASKED["messages"], {"role": "assistant", "tool_calls": [made]}])
+    assert "ud83d" in tiny.tokenizer.decode(prompt.ids)

@@ -4,16 +4,19 @@ import json
 import random
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+from starlette.applications import Starlette
 from starlette.responses import Response
+from starlette.routing import Route
 from starlette.testclient import TestClient
 
 from command import ort_cl_command
-from ort_cl.serve import Access
-from servers import HELLO, Server, endless_model, eventually
+from ort_cl.serve import Access, connections
+from servers import HELLO, PATIENCE_SECONDS, Server, endless_model, eventually
 
 RIGHT = {"messages": HELLO, "max_tokens": 3}
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
@@ -32,6 +35,10 @@ WRONG = [
     ({"messages": [{"role": "user", "content": 1}]}, "messages[0].content"),
     ({"messages": [{"role": "tool", "content": "a"}]}, "messages[0].tool_call_id"),
     ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "messages[0].content[0].type"),
+    ({"messages": [{"role": "user", "content": "a", "images": ["a"]}]}, "messages[0].images"),
+    ({"messages": [{"role": "assistant", "content": "a", "prefix": True}]}, "messages[0].prefix"),
+    ({"chat_template_kwargs": {"continue_final_message": True}}, "messages"),
+    ({"max_tokens": 1.5}, "max_tokens"),
     ({"temperature": 3}, "temperature"),
     ({"temperature": "1"}, "temperature"),
     ({"max_tokens": 0}, "max_tokens"),
@@ -54,6 +61,7 @@ WRONG = [
     ({"tools": [TOOL, TOOL]}, "tools"),
     ({"tools": [TOOL], "tool_choice": "required"}, "tools"),
     ({"response_format": {"type": "json_schema"}}, "response_format.json_schema"),
+    (fitting({"const": 2**53 + 1}), "response_format"),
     (fitting({"type": "colour"}), "response_format"),
     (fitting({"uniqueItems": True, "x-guidance": {"lenient": True}}), "response_format"),
     (fitting({"const": "a" * 200_000}), "response_format"),
@@ -85,11 +93,36 @@ def test_a_wrong_field_is_named(server):
     assert [server.ask(body)[0] for body in MALFORMED] == [400] * len(MALFORMED)
     assert [server.ask(path=path)[0] for path in (CHAT, "/v2", "/v1/models/x")] == [405, 404, 404]
     assert server.ask({"input": "a"}, "/v1/embeddings")[0] == 400
+    assert "the schema of f " in server.ask(RIGHT | {"tools": [TOOL], "tool_choice": "required"})[1]
+    assert "Chat Completions" in server.ask({"input": "a"}, "/v1/responses")[1]
 
 
 def test_what_changes_no_answer_is_accepted(server):
-    extras = {"audio": None, "tools": [TOOL], "user": "a", "store": False, "metadata": {}, "stop": None}
+    extras = {"audio": None, "tools": [TOOL], "user": "a", "store": False, "metadata": {}, "stop": None, "n": 1.0}
     assert server.ask(b"\xef\xbb\xbf" + json.dumps(RIGHT | extras).encode())[0] == 200
+
+
+def test_a_client_may_offer_http_2(server):
+    assert server.ask(RIGHT, Connection="Upgrade, HTTP2-Settings", Upgrade="h2c")[0] == 200
+    assert "WARNING" not in server.log
+
+
+@pytest.mark.parametrize("reads", [True, False])
+def test_only_a_client_that_reads_nothing_is_dropped(monkeypatch, reads):
+    size, received = 32 << 20, 0
+    monkeypatch.setattr(connections.Connection, "patience", 2)
+    server = connections.http_server(Starlette(routes=[Route("/", lambda _: Response(bytes(size)))]))
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
+        running = thread.submit(server.run, [listener])
+        with socket.create_connection(listener.getsockname()) as client:
+            client.sendall(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            client.recv(1)
+            server.should_exit = True
+            while reads and (piece := client.recv(1 << 20, socket.MSG_WAITALL)):
+                received += len(piece)
+                time.sleep(0.15)
+            running.result(PATIENCE_SECONDS)
+    assert (received > size) == reads
 
 
 def test_a_large_body_is_refused_before_it_arrives(server):
@@ -130,9 +163,9 @@ def test_mistakes_show_before_the_model_is_loaded():
 
 @pytest.mark.parametrize("fields", [{}, {"stream": True}, fitting({"type": "string", "minLength": 50_000})])
 def test_a_full_server_refuses_and_clients_that_leave_free_their_pages(server, fields):
-    with ExitStack() as connections:
+    with ExitStack() as sent:
         for _ in range(2):
-            connections.enter_context(server.send({"messages": HELLO, "n": 16, **fields}))
+            sent.enter_context(server.send({"messages": HELLO, "n": 16, **fields}))
         eventually(lambda: server.metric("ort_cl_requests_running") == 32)
         assert server.ask(RIGHT)[0] == 429
         assert server.ask(path="/health")[0] == 200

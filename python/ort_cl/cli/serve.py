@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import logging
 import os
 import signal
 import socket
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
     from ..serve import Embedder
 
 _KEY_VARIABLE = "ORT_CL_API_KEY"
-# Longer than clients keep an idle connection, so that none sends a request into one that is closing.
-_KEEP_ALIVE_SECONDS = 120
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     with needs("serving", "pip install 'ort-cl[serve]'"):
-        import uvicorn
+        from ..serve.connections import bound_socket, http_server
     from .. import serve
     from ..serve.access import is_loopback
 
@@ -62,15 +59,10 @@ def run(args: argparse.Namespace) -> None:
         if not args.no_warm_up:
             with working("Compiling kernels for every load; --no-warm-up leaves that until they are needed"):
                 model.warm_up()
-        config = uvicorn.Config(
-            app, log_level="warning", ws="none", proxy_headers=False, timeout_keep_alive=_KEEP_ALIVE_SECONDS
-        )
-        server = uvicorn.Server(config)
+        server = http_server(app)
         # uvicorn lets the answers end, and then raises the signal again. With this that is a clean exit.
         signal.signal(signal.SIGTERM, server.handle_exit)
-        # After a second Ctrl-C it would print a traceback for each answer that is cut off.
-        logging.getLogger("uvicorn.error").addFilter(lambda _: not server.force_exit)
-        listener.listen(config.backlog)
+        listener.listen(server.config.backlog)
         host = f"[{address}]" if family == socket.AF_INET6 else address
         print(f"Serving {name} at http://{host}:{listener.getsockname()[1]}/v1", file=sys.stderr, flush=True)
         server.run([listener])
@@ -95,16 +87,3 @@ def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, str]:
     except socket.gaierror as error:
         raise ValueError(f"--host {host!r}: {error.strerror}; give an address of this machine") from None
     return min((family, str(address[0])) for family, _, _, _, address in found)
-
-
-def bound_socket(family: socket.AddressFamily, address: str, port: int) -> socket.socket:
-    # asyncio sends small writes at once only if the protocol is named.
-    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    if sys.platform != "win32":  # where it would let two servers have one port
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    try:
-        listener.bind((address, port))
-    except OSError as error:
-        listener.close()
-        raise ValueError(f"can't listen on {address} at {port} ({error.strerror}); change --host or --port") from None
-    return listener

@@ -58,11 +58,16 @@ def create_app(
         *(Route(f"/v1/{path}", _Endpoint(server, path, handler), methods=["POST"]) for path, handler in posted.items()),
         Route("/v1/models", lambda _: JSONResponse({"object": "list", "data": [server.describe(name)]})),
         Route("/v1/models/{name:path}", lambda request: JSONResponse(server.describe(request.path_params["name"]))),
+        Route("/v1/responses", _no_responses, methods=["POST"]),
         Route("/health", server.health),
         Route("/metrics", server.report),
     ]
     handlers = dict.fromkeys([HTTPException, Refusal], _refuse)
     return Starlette(routes=routes, middleware=[Middleware((access or Access()).guard)], exception_handlers=handlers)
+
+
+async def _no_responses(_: Request) -> Response:
+    raise Refusal(404, "this server doesn't have the Responses API; set the client to use Chat Completions")
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

@@ -29,7 +29,12 @@ class ChatReply(Reply):
         self._calls, self._begun = collections.Counter[int](), set[int]()
         logprobs = request.top_logprobs if request.logprobs else None
         length = request.max_completion_tokens or request.max_tokens
-        self._start(run_options, length, prompt.param, logprobs=logprobs, grammar=prompt.grammar)
+        try:
+            self._start(run_options, length, prompt.param, logprobs=logprobs, grammar=prompt.grammar)
+        except Refusal as refusal:
+            if refusal.param == prompt.param:
+                prompter.check_tools(prompt.expected)
+            raise
 
     def _read(self, choice: int, tokens: Tokens) -> Iterator[Delta]:
         decode = self._prompter.decoder(self._expected.stop)

@@ -77,6 +77,11 @@ class Embedder:
         text = (self._prefix + text).strip()
         return self._tokenizer.encode(text.lower() if self._lowers else text)
 
+    def is_framed(self, ids: Sequence[int]) -> bool:
+        """Whether ids have the special tokens that the tokenizer puts around a text. Those of OpenAI's don't."""
+        frame = self._tokenizer.encode("")
+        return set(frame) <= {*ids[: len(frame)], *ids[-len(frame) :]}
+
     def embed(
         self, rows: Sequence[Sequence[int]], dimensions: int | None = None, run_options: RunOptions | None = None
     ) -> Array:

@@ -16,6 +16,9 @@ def embeddings(embedder: Embedder, request: EmbeddingRequest, run_options: RunOp
     for i, given in enumerate(request.input):
         if not given:
             raise Refusal(400, "is empty", f"input[{i}]")
+        if not isinstance(given, str) and not embedder.is_framed(given):
+            message = "has ids that aren't from this model's tokenizer, with its special tokens; send the text"
+            raise Refusal(400, f"{message} (in LangChain, with check_embedding_ctx_length=False)", f"input[{i}]")
         rows.append(embedder.encode(given) if isinstance(given, str) else given)
         if len(rows[-1]) > embedder.context_length:
             message = f"this model's maximum context length is {embedder.context_length} tokens"

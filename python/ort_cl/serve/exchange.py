@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 from ..settings import RunOptions
 from .refusal import Refusal
 
-_PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 60
 # nginx's status for a client that left, which only the metrics see.
 _LEFT = 499
 _STREAM_HEADERS = [
@@ -42,9 +42,9 @@ class Exchange:
         body, more = bytearray(), True
         while more:
             try:
-                message = await asyncio.wait_for(self._receive(), self.start + _PATIENCE_SECONDS - time.perf_counter())
+                message = await asyncio.wait_for(self._receive(), self.start + PATIENCE_SECONDS - time.perf_counter())
             except asyncio.TimeoutError:
-                raise Refusal(408, f"the request didn't arrive within {_PATIENCE_SECONDS} seconds") from None
+                raise Refusal(408, f"the request didn't arrive within {PATIENCE_SECONDS} seconds") from None
             if message["type"] == "http.disconnect":
                 raise Refusal(_LEFT, "the client has left")
             body += message.get("body", b"")

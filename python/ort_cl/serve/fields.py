@@ -41,8 +41,12 @@ class _Object(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _without_nulls(cls, given: Any) -> Any:
-        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
+    def _as_json_means_it(cls, given: Any) -> Any:
+        """A null is no value, and 4.0 is an integer."""
+        if not isinstance(given, dict):
+            return given
+        whole = {key: int(value) for key, value in given.items() if isinstance(value, float) and value.is_integer()}
+        return {key: value for key, value in given.items() if value is not None} | whole
 
 
 class _Echoed(_Object):
@@ -78,6 +82,9 @@ class Message(_Echoed):
     tool_call_id: str | None = None
     audio: None = None
     function_call: None = None
+    # Other servers take these.
+    images: list[Any] = Field([], max_length=0)
+    prefix: Literal[False] = False
 
 
 class Function(_Object):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import itertools
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from pydantic_core import from_json
 
 from ..text.streaming import Cursor
 
@@ -33,8 +34,8 @@ class Expected:
 
     #: The functions that may be called, each with the grammar of its arguments.
     tools: Mapping[str, str] = field(default_factory=dict)
-    #: For each, the parameters that may be strings.
-    strings: Mapping[str, Collection[str]] = field(default_factory=dict)
+    #: For each one's parameters, which of "string" and "null" they may be.
+    types: Mapping[str, Mapping[str, Collection[str]]] = field(default_factory=dict)
     must_call: bool = False
     parallel: bool = True
     #: The grammar of the content, if it has one.
@@ -334,8 +335,11 @@ def _json_calls(cursor: Cursor, expected: Expected, names: Collection[str] | Non
             head = _CALL_HEAD.match(text)
         if head and (names is None or head[1] in names):
             yield Delta("call", head[1])
-            yield from _as("arguments", Cursor(itertools.chain([text[head.end() :]], pieces)).json_object())
-            "".join(pieces)
+            cursor.put_back(text[head.end() :])
+            yield from _as("arguments", cursor.json_object())
+            if cursor.take(",", "}") == ",":  # more keys, such as an id
+                cursor.put_back("{")
+                "".join(cursor.json_object())
         else:
             text += "".join(pieces)
             call = _whole_call(text, names)
@@ -359,24 +363,30 @@ def _tagged_call(cursor: Cursor, expected: Expected) -> Iterator[Delta]:
     while cursor.take("<parameter="):
         key = "".join(cursor.until(">"))
         value = "".join(cursor.until("</parameter>")).removeprefix("\n").removesuffix("\n")
-        written = json.dumps(value, ensure_ascii=False)
-        if key not in expected.strings.get(name, ()):
-            literal = {"True": "true", "False": "false", "None": "null"}.get(value, value)
-            with contextlib.suppress(ValueError, RecursionError):
-                written = json.dumps(json.loads(literal), ensure_ascii=False, allow_nan=False)
+        written = _as_json(value, expected.types.get(name, {}).get(key, ()))
         yield Delta("arguments", f"{separator}{json.dumps(key, ensure_ascii=False)}: {written}")
         separator = ", "
     if cursor.take("</function>"):
         yield Delta("arguments", "}")
 
 
+def _as_json(value: str, types: Collection[str]) -> str:
+    literal = {"True": "true", "False": "false", "None": "null"}.get(value, value)
+    if "string" not in types or (literal == "null" and "null" in types):
+        with contextlib.suppress(ValueError):
+            return json.dumps(from_json(literal), ensure_ascii=False, allow_nan=False)
+    return json.dumps(value, ensure_ascii=False)
+
+
 def _whole_call(text: str, names: Collection[str] | None) -> list[Delta]:
     """Reads a call that couldn't be streamed: its name comes last, or its arguments are absent or in a string."""
     try:
-        call = json.loads(text)
-    except (ValueError, RecursionError):
+        call = from_json(text)
+    except ValueError:
         return []
-    name, arguments = call.get("name"), call.get("arguments", call.get("parameters", {}))
+    if not call.keys() & {"arguments", "parameters"} and call.keys() - {"name", "type", "id"}:
+        return []
+    name, arguments = call.get("name"), call.get("arguments", call.get("parameters")) or {}
     if not isinstance(name, str) or (names is not None and name not in names):
         return []
     return [Delta("call", name), Delta("arguments", arguments if isinstance(arguments, str) else json.dumps(arguments))]

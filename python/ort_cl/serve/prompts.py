@@ -6,8 +6,11 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json
+
 from .. import errors
 from ..generator import Generator
+from ..text.schema import has_descriptions, text_types
 from ..text.streaming import Decode
 from . import formats
 from .fields import ChatRequest, Function, Message
@@ -20,8 +23,9 @@ _TOOLS_NOTE = """You can call these functions:
 
 To call one, answer in this form. Its result then comes in <tool_response> tags.
 <tool_call>
-{{"name": "the function's name", "arguments": {{its arguments}}}}
+{{"name": NAME, "arguments": {{...}}}}
 </tool_call>"""
+_SCHEMA_NOTE = "Answer with JSON that fits this schema:\n{schema}"
 
 
 class Prompt(NamedTuple):
@@ -54,18 +58,17 @@ class Prompter:
         return self._tokenizer.decoder([*self._markers, *stop]) if stop else self._decode
 
     def prompt(self, request: ChatRequest) -> Prompt:
-        from ..text.grammar import json_rule
-
         functions, must_call = _callable(request)
-        ids = self._encode(request, functions)
-        schema, ending = _content_schema(request), self._decode(ids[-8:]).rstrip()
+        schema = _content_schema(request)
+        ids = self._encode(request, functions, None if must_call else schema)
+        ending = self._decode(ids[-8:]).rstrip()
         thinking = None if self._thinking and ending.endswith(self._thinking[1]) else self._thinking
         expected = Expected(
-            tools={f.name: json_rule(_arguments_schema(f, must_call or f.strict)) for f in functions},
-            strings={f.name: _string_parameters(f) for f in functions},
+            tools={f.name: _rule(_arguments_schema(f, must_call or f.strict), "tools") for f in functions},
+            types={f.name: _parameter_types(f) for f in functions},
             must_call=must_call,
             parallel=request.parallel_tool_calls,
-            content=None if schema is None else json_rule(schema),
+            content=None if schema is None else _rule(schema, "response_format"),
             stop=request.stop,
             thinking=thinking,
             is_thinking=thinking is not None and ending.endswith(thinking[0]),
@@ -75,11 +78,20 @@ class Prompter:
         param = "response_format" if expected.content and not must_call else "tools"
         return Prompt(ids, expected, self.format.grammar(Rules(self._marker_id), expected), param)
 
+    def check_tools(self, expected: Expected) -> None:
+        """Names the function whose schema can't be enforced, if there is one."""
+        for name, rule in expected.tools.items():
+            try:
+                self._generator.vocabulary.guide(None, None, f"start: {rule}")
+            except errors.InvalidArgument as error:
+                reason = str(error).partition(": ")[2]
+                raise Refusal(400, f"the schema of {name} {reason}", "tools", "invalid_value") from None
+
     def _marker_id(self, text: str) -> int | None:
         token = self._tokenizer.id_of(text)
         return token if token is not None and self._generator.vocabulary.is_marker(token) else None
 
-    def _encode(self, request: ChatRequest, functions: list[Function]) -> list[int]:
+    def _encode(self, request: ChatRequest, functions: list[Function], schema: dict[str, Any] | None) -> list[int]:
         if not self._tokenizer.has_chat_template:
             raise Refusal(400, "this model has no chat template; use /v1/completions", "messages")
         if functions and not self.tool_format:
@@ -87,6 +99,9 @@ class Prompter:
                 400, "this model's format for calls is unknown; the server's --tool-format names one", "tools"
             )
         messages = [_plain(message, f"messages[{i}]") for i, message in enumerate(request.messages)]
+        # The grammar conveys all but descriptions, and a small model would copy words from the schema.
+        if schema and has_descriptions(schema):
+            _add_note(messages, _SCHEMA_NOTE.format(schema=json.dumps(schema, ensure_ascii=False)))
         tools = [{"type": "function", "function": f.model_dump(exclude={"strict"})} for f in functions]
         if not self._takes_tools:
             messages, tools = _spelled_out(messages, tools), []
@@ -143,15 +158,20 @@ def _arguments_schema(function: Function, is_enforced: bool) -> dict[str, Any]:
     return schema | {"additionalProperties": False} if is_plain and is_whole else schema
 
 
-def _string_parameters(function: Function) -> list[str]:
-    def may_be_string(schema: Any) -> bool:
-        if not isinstance(schema, dict):
-            return False
-        others = schema.get("anyOf")
-        return "string" in str(schema.get("type")) or (isinstance(others, list) and any(map(may_be_string, others)))
+def _rule(schema: dict[str, Any], param: str) -> str:
+    from ..text.grammar import json_rule
 
+    try:
+        return json_rule(schema)
+    except errors.InvalidArgument as error:
+        raise Refusal(400, str(error).partition(": ")[2], param, "invalid_value") from None
+
+
+def _parameter_types(function: Function) -> dict[str, set[str]]:
     properties = function.parameters.get("properties")
-    return [key for key, schema in properties.items() if may_be_string(schema)] if isinstance(properties, dict) else []
+    if not isinstance(properties, dict):
+        return {}
+    return {key: text_types(schema, function.parameters) for key, schema in properties.items()}
 
 
 def _content_schema(request: ChatRequest) -> dict[str, Any] | None:
@@ -159,7 +179,9 @@ def _content_schema(request: ChatRequest) -> dict[str, Any] | None:
     if (wanted.type == "json_schema") != (wanted.json_schema is not None):
         raise Refusal(400, "goes with the type json_schema, which needs it", "response_format.json_schema")
     if wanted.json_schema:
-        return wanted.json_schema.schema_
+        schema, purpose = wanted.json_schema.schema_, wanted.json_schema.description
+        descriptions = dict.fromkeys(map(str, filter(None, [purpose, schema.get("description")])))
+        return schema | {"description": "\n".join(descriptions)} if purpose else schema
     return {"type": "object"} if wanted.type == "json_object" else None
 
 
@@ -177,8 +199,8 @@ def _plain(message: Message, where: str) -> dict[str, Any]:
     )
     for i, call in enumerate(plain.get("tool_calls", ())):
         try:
-            arguments = json.loads(call["function"].get("arguments") or "{}")
-        except (ValueError, RecursionError):  # the model's own mistake, which it should see
+            arguments = from_json(call["function"].get("arguments") or "{}")
+        except ValueError:  # the model's own mistake, which it should see
             arguments = message.tool_calls[i].function.arguments
         call["type"], call["function"]["arguments"] = "function", arguments
     text = "\n".join(part.text or part.refusal for part in message.content or ()) or message.refusal
@@ -202,7 +224,12 @@ def _spelled_out(messages: Messages, tools: list[dict[str, Any]]) -> Messages:
             written[-1]["content"] += f"\n<tool_response>\n{text}\n</tool_response>"
         else:
             written.append({"role": "user", "content": f"<tool_response>\n{text}\n</tool_response>"})
-    if tools:  # in the first message, since some templates refuse a system message
-        note = _TOOLS_NOTE.format(functions="\n".join(json.dumps(t["function"], ensure_ascii=False) for t in tools))
-        written[0]["content"] = f"{note}\n\n{written[0]['content']}"
+    if tools:
+        functions = "\n".join(json.dumps(tool["function"], ensure_ascii=False) for tool in tools)
+        _add_note(written, _TOOLS_NOTE.format(functions=functions))
     return written
+
+
+def _add_note(messages: Messages, note: str) -> None:
+    """Puts it in the first message, since some templates refuse a system message."""
+    messages[0]["content"] = f"{note}\n\n{messages[0]['content']}"

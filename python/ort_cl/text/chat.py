@@ -58,6 +58,10 @@ class Chat:
             raise ValueError(f"{self._folder}: the model's chat template has no place for tools; leave them out")
         if taken := {"messages", "tools"} & set(variables):
             raise ValueError(f"chat_template_kwargs: can't set {min(taken)!r}, which is an argument of its own")
+        if variables.get("continue_final_message"):
+            raise ValueError(
+                "chat_template_kwargs: continue_final_message isn't supported; give the prompt as a string"
+            )
         return self._render([*map(_in_parts, messages)] if self._needs_parts else messages, tools, variables)
 
     @functools.cached_property

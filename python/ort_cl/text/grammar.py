@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import errors
 from ..extras import llm_extra
+from .schema import enforceable
 
 with llm_extra("following a JSON schema or a regular expression"):
     import llguidance
@@ -24,15 +25,7 @@ def json_rule(schema: Mapping[str, Any]) -> str:
     """Returns the expression, in llguidance's dialect of Lark, for the JSON that fits a schema."""
     if not isinstance(schema, Mapping):
         raise errors.InvalidArgument(f"json_schema: got a {type(schema).__name__}, want a dict")
-    schema = json.loads(json.dumps({**schema, "x-guidance": _JSON_OPTIONS}), object_hook=_without_idle_keywords)
-    return "%json " + json.dumps(schema, ensure_ascii=False)
-
-
-def _without_idle_keywords(schema: dict[str, Any]) -> dict[str, Any]:
-    """llguidance refuses propertyNames, which some libraries write only to say that keys are strings."""
-    if schema.get("type") == "object" and schema.get("propertyNames") == {"type": "string"}:
-        del schema["propertyNames"]
-    return schema
+    return "%json " + json.dumps(enforceable(schema) | {"x-guidance": _JSON_OPTIONS}, ensure_ascii=False)
 
 
 class Vocabulary:

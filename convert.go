@@ -11,6 +11,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/model"
 	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/tensor"
 )
 
@@ -39,6 +40,9 @@ func Convert(ctx context.Context, source, out string, c Conversion) (string, err
 		return "", err
 	}
 	defer m.Close()
+	if size := m.Settings.HeadSize; size%16 != 0 {
+		status.Logf(status.Warning, "%s has heads of %d elements: ort_cl runs the converted model, but stock ONNX Runtime needs a multiple of 16", source, size)
+	}
 	how := model.Conversion{Random: c.RandomWeights, Seed: c.Seed}
 	if len(c.Calibration) > 0 {
 		how.Observe = func(graph *onnx.Model, outputs []string) (map[string][]float32, error) {
@@ -82,7 +86,7 @@ func (s *Session) firstStep(ids []int32) map[string]*Tensor {
 	inputs, shape := map[string]*Tensor{}, []int{1, len(ids)}
 	for _, input := range s.Inputs() {
 		var t *tensor.Tensor
-		switch dims := input.Type.Shape; input.Name {
+		switch input.Name {
 		case "input_ids":
 			t = tensor.Of(tensor.Int64, shape, ids...)
 		case "attention_mask":
@@ -90,9 +94,18 @@ func (s *Session) firstStep(ids []int32) map[string]*Tensor {
 		case "position_ids":
 			t = tensor.Of(tensor.Int64, shape, ir.Range(0, len(ids))...)
 		default:
-			t = tensor.New(input.Type.Elem, 1, dims[1].Size, 0, dims[3].Size)
+			t = tensor.New(input.Type.Elem, firstState(input.Type.Shape)...)
 		}
 		inputs[input.Name] = &Tensor{value: &device.Value{Tensor: *t}}
 	}
 	return inputs
+}
+
+// firstState returns the shape of a KV cache of no tokens, or of a recurrent state, for one sequence.
+func firstState(dims []onnx.Dim) []int {
+	shape := []int{1}
+	for _, dim := range dims[1:] {
+		shape = append(shape, max(dim.Size, 0))
+	}
+	return shape
 }

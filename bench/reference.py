@@ -25,8 +25,11 @@ class Reference:
 
     def __init__(self, folder: Path) -> None:
         self._config = json.loads((folder / "config.json").read_text())
-        self._tensors = {}
-        for tensor in onnx.load(folder / "model.onnx", load_external_data=False).graph.initializer:
+        self._tensors, model = {}, onnx.load(folder / "model.onnx", load_external_data=False)
+        # The gains of the norms after blocks are stored divided by this.
+        metadata = {each.key: each.value for each in model.metadata_props}
+        self._divisor = float(metadata.get("ort_cl.residual_divisor", 1))
+        for tensor in model.graph.initializer:
             place = {entry.key: entry.value for entry in tensor.external_data}
             dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
             mapped = np.memmap(folder / place["location"], dtype, "r", int(place["offset"]), tuple(tensor.dims))
@@ -46,9 +49,9 @@ class Reference:
             mix = self._attention if attends(config, layer) else self._delta_net
             update = mix(layer, self._norm(f"{scope}.input_layernorm", x))
             if f"{scope}.post_feedforward_layernorm.weight" in self._tensors:
-                x = x + self._norm(f"{scope}.post_attention_layernorm", update)
+                x = x + self._norm(f"{scope}.post_attention_layernorm", update, self._divisor)
                 update = self._feed_forward(f"{scope}.mlp", self._norm(f"{scope}.pre_feedforward_layernorm", x))
-                x = x + self._norm(f"{scope}.post_feedforward_layernorm", update)
+                x = x + self._norm(f"{scope}.post_feedforward_layernorm", update, self._divisor)
             else:
                 x = x + update
                 x = x + self._feed_forward(f"{scope}.mlp", self._norm(f"{scope}.post_attention_layernorm", x))
@@ -122,9 +125,9 @@ class Reference:
         table = self._tensors[name]
         return (table.T if tied and table.dtype.name != "bfloat16" else table)[ids].astype(np.float32)
 
-    def _norm(self, scope: str, x: Array) -> Array:
+    def _norm(self, scope: str, x: Array, factor: float = 1) -> Array:
         rms = np.sqrt(np.mean(x * x, axis=-1, keepdims=True) + self._config["rms_norm_eps"])
-        return np.asarray(x / rms * self._tensors[f"{scope}.weight"], np.float32)
+        return np.asarray(x / rms * factor * self._tensors[f"{scope}.weight"], np.float32)
 
     def _linear(self, scope: str, x: Array) -> Array:
         name = f"{scope}.weight"

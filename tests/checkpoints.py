@@ -76,7 +76,7 @@ def pack_checkpoint(folder, layout, rng, group=32):
     meant = dict(stored)
     for name in [name for name in stored if name.endswith("_proj.weight")]:
         rows, columns = stored.pop(name).shape
-        codes, zeros = rng.integers(16, size=(rows, columns)), rng.integers(5, 11, size=(rows, columns // group))
+        codes, zeros = rng.integers(16, size=(rows, columns)), rng.integers(5, 11, size=(rows, -(-columns // group)))
         scales = (rng.uniform(0.1, 0.3, zeros.shape) / np.sqrt(columns)).astype(np.float16)
         groups = np.arange(columns, dtype=np.int32) // group
         if layout == "gptq":
@@ -94,8 +94,12 @@ def pack_checkpoint(folder, layout, rng, group=32):
             parts |= {} if "mlp" in name else {"weight_zero_point": _words(zeros.T).T}
         stored |= {name.removesuffix("weight") + part: np.ascontiguousarray(t) for part, t in parts.items()}
     save_file(stored, folder / "model.safetensors")
-    groups = {"group_0": {"weights": {"num_bits": 4, "type": "int"}, "input_activations": None}}
-    keys = {"format": "pack-quantized", "config_groups": groups} if layout == "compressed-tensors" else {"bits": 4}
+    groups = {"group_0": {"weights": {"num_bits": 4, "type": "int", "group_size": group}, "input_activations": None}}
+    keys = (
+        {"format": "pack-quantized", "config_groups": groups}
+        if layout == "compressed-tensors"
+        else {"bits": 4, "group_size": group}
+    )
     edit_config(folder, quantization_config={"quant_method": layout, **keys})
     return meant
 

@@ -88,6 +88,13 @@ def test_a_quantised_checkpoint(checkpoint, tmp_path, layout):
         convert(checkpoint, tmp_path / "out")
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("layout", ["gptq", "compressed-tensors"])
+def test_a_rows_last_group_may_be_short(checkpoint, tmp_path, layout):
+    want = expected(checkpoint, pack_checkpoint(checkpoint, layout, rng, group=48), tmp_path)
+    assert_matches(logits(checkpoint, precision="fp32"), want, FP32_MODEL)
+
+
 @pytest.mark.parametrize("beside", [True, pytest.param(False, marks=pytest.mark.long)])
 def test_an_adapter_is_merged(checkpoint, tmp_path, beside):
     folder = checkpoint if beside else tmp_path / "adapter"

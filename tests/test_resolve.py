@@ -177,9 +177,19 @@ def test_chooses_in_a_folder(tmp_path, files, variant, chosen):
 
 
 GGUF = ["m.BF16.gguf", "m.F16.gguf", "m-Q4_K.gguf", "m-Q4_K_M.gguf", "mmproj-F16.gguf"]
+GGUF += ["mtp-m-F16.gguf", "m-UD-Q4_K.gguf", "m-Q4_K-00001-of-00002.gguf", "m-Q4_K-00002-of-00002.gguf"]
 PARTS = ["Q8_0/m-00002-of-00002.gguf", "Q8_0/m-00001-of-00002.gguf"]
 
 
 @pytest.mark.parametrize(("variant", "files"), [("f16", GGUF[1:2]), ("Q4_K", GGUF[2:3]), ("Q8_0", PARTS)])
 def test_chooses_among_gguf_files(variant, files):
     assert Choice(variant).select(GGUF + PARTS)["weights"] == files
+    assert Choice(variant, "bf16").select([*GGUF, *PARTS, "model.safetensors"])["weights"] == files
+    with pytest.raises(errors.InvalidArgument, match="doesn't apply to an ONNX file"):
+        Choice(variant, "bf16").select([f"model_{variant}.onnx"])
+
+
+@pytest.mark.parametrize("index", ["model.safetensors.index.json", "gptq-4bit.safetensors.index.json"])
+def test_shards_may_have_any_names(index):
+    shards = ["layers-0.safetensors", "pytorch_model-00001-of-00002.safetensors"]
+    assert Choice().select([index, "consolidated.safetensors", *shards])["weights"] == [*shards, index]

@@ -42,6 +42,14 @@ def make_tokenizer(folder, **config):
     return Tokenizer(folder / "onnx" / "model.onnx")
 
 
+def test_tokens_that_only_the_config_adds(tmp_path, caplog):
+    added = {len(ID) + 1: {"content": "<end>", "special": True}, len(ID): {"content": "<think>"}, 4: {"content": "ab"}}
+    tokenizer = make_tokenizer(tmp_path, added_tokens_decoder=added)
+    ids = tokenizer.encode("<end><think>")
+    assert (ids, tokenizer.decode(ids)) == ([1, len(ID) + 1, len(ID)], "<think>")
+    assert "'ab' the id 4" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("text", "pieces"),
     [

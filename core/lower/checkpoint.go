@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"math/big"
+
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
@@ -8,7 +10,7 @@ import (
 
 // These let the graph of a checkpoint read its weights where they lie.
 var checkpointOps = operators{
-	"ort_cl.DequantizeWords": one(dequantizeWords, "bits=4|8 first layout=awq|compressed-tensors|gptq|gptq_v2 output_dtype shape").takes(4),
+	"ort_cl.DequantizeWords": one(dequantizeWords, "bits=4|8 first group_size layout=awq|compressed-tensors|gptq|gptq_v2 output_dtype shape").takes(4),
 	"ort_cl.DequantizeMXFP4": one(dequantizeMXFP4, "output_dtype").takes(2),
 	"ort_cl.MergeAdapter":    one(mergeAdapter, "output_dtype").takes(3),
 	"ort_cl.ReorderColumns":  one(reorderColumns).takes(2),
@@ -75,10 +77,13 @@ func dequantizeWords(n *Node) ir.Value {
 	if layout.byRows {
 		groups, rows = rows, groups
 	}
-	if first < 0 || !rows.AtLeast(shape[0].Add(first)) || !groups.AtLeast(1) || !shape[1].AtLeast(1) || !shape[1].Mod(groups).Is(0) ||
-		!rows.Mod(perWord).Is(0) || !shape[1].Mod(perWord).Is(0) {
-		invalid("rows from %d of shape %v don't fit scales of shape %v", first, shape, n.Input(1).Shape)
+	columns, group := shape[1].Fix(), n.Int("group_size")
+	if first < 0 || !rows.AtLeast(shape[0].Add(first)) || columns < 1 || group < 1 || !groups.Is((columns-1)/group+1) ||
+		!rows.Mod(perWord).Is(0) || columns%perWord != 0 {
+		invalid("rows from %d of shape %v, in groups of %d, don't fit scales of shape %v", first, shape, group, n.Input(1).Shape)
 	}
+	// Where the last group is short, groups are cut into blocks that divide a row.
+	block := int(new(big.Int).GCD(nil, nil, big.NewInt(int64(group)), big.NewInt(int64(columns))).Int64())
 	unpack := func(word, i ir.Expr) ir.Expr {
 		i = i.Rem(perWord)
 		if layout.evensFirst {
@@ -87,9 +92,11 @@ func dequantizeWords(n *Node) ir.Value {
 		return word.Cast(tensor.Uint32).Apply(ir.ShiftRight, i.Mul(bits).Cast(tensor.Uint32)).And(1<<bits - 1).Cast(ir.Coordinate)
 	}
 	byGroup := func(t tensor.DType, element func(row, group ir.Expr) ir.Expr) ir.Value {
-		return ir.Map(t, shape.With(1, groups), func(at []ir.Expr) ir.Expr { return element(at[0].Add(first), at[1]).Cast(t) })
+		return ir.Map(t, shape.With(1, shape[1].Div(block)), func(at []ir.Expr) ir.Expr {
+			return element(at[0].Add(first), at[1].Div(group/block)).Cast(t)
+		})
 	}
-	q := ir.Quantised{Format: ir.Format{Bits: bits, Block: shape[1].Div(groups).Fix()}, Scales: byGroup(t, byRow(1, rows, groups))}
+	q := ir.Quantised{Format: ir.Format{Bits: bits, Block: block}, Scales: byGroup(t, byRow(1, rows, groups))}
 	q.Codes = ir.Pack(shape, bits, func(row, column ir.Expr) ir.Expr {
 		row = row.Add(first)
 		if n.Has(3) {

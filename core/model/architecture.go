@@ -34,6 +34,8 @@ type architecture struct {
 	tied, qkvBias, outputBias, mlpBias bool
 	// headNorms normalises each query and key, and postNorms each block's result.
 	headNorms, postNorms bool
+	// outgrowsHalf says that postNorms take the residual stream past the range of float16.
+	outgrowsHalf bool
 	// centredNorms take the mean away and add a bias. learnedPositions adds an embedding of each token's position.
 	centredNorms, learnedPositions bool
 	// ungated says that the feed-forward block has only an up projection before its activation.

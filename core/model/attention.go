@@ -30,7 +30,7 @@ func (b *builder) queriesKeysAndValues(scope, x string) (qkv []string, gate stri
 		if b.headNorms && m.role != values {
 			norm := scope + []string{".q_norm", ".k_norm", ""}[i]
 			byHead := b.reshape(norm+"/split", qkv[i], 0, 0, heads, b.headSize)
-			qkv[i] = b.reshape(norm+"/join", b.normalise(norm, byHead, b.headSize), 0, 0, heads*b.headSize)
+			qkv[i] = b.reshape(norm+"/join", b.rmsNorm(norm, byHead, b.gain(norm, b.headSize, 1), b.epsilon), 0, 0, heads*b.headSize)
 		}
 	}
 	return qkv, gate

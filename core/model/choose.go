@@ -125,7 +125,8 @@ var splitName = regexp.MustCompile(`(?i)-(\d{5})-of-(\d{5})\.gguf$`)
 func (l listing) ggufModels() listing {
 	return l.ending(".gguf").where(func(name string) bool {
 		part, base := splitName.FindStringSubmatch(name), strings.ToLower(path.Base(name))
-		return (part == nil || part[1] == "00001") && !strings.Contains(base, "mmproj") && !strings.HasPrefix(base, "imatrix")
+		return (part == nil || part[1] == "00001") && !strings.Contains(base, "mmproj") && !strings.HasPrefix(base, "imatrix") &&
+			!strings.HasPrefix(base, "mtp-")
 	})
 }
 
@@ -140,7 +141,11 @@ func (l listing) checkpoint(dir string) listing {
 	if named := l.in(dir).named("model.safetensors", indexFile); len(named) > 0 {
 		return named
 	}
-	if others := l.in(dir).where(func(name string) bool { return kindOf(name) == Checkpoint }); len(others) > 0 {
+	others := l.in(dir).where(func(name string) bool { return kindOf(name) == Checkpoint })
+	if indexes := others.ending(".json"); len(indexes) > 0 {
+		return indexes
+	}
+	if len(others) > 0 {
 		return others
 	}
 	return l.in(dir).named(adapterFile)
@@ -156,6 +161,8 @@ func (l listing) choose(choice Choice, decoderOf func(dir string) string) string
 	}
 	models := slices.Concat(l.ending(".onnx"), l.ggufModels())
 	switch {
+	case len(found) == 1 && kindOf(found[0]) == ONNX && choice.Precision != "":
+		invalid("the variant picks %s, and a precision doesn't apply to an ONNX file; leave one out", found[0])
 	case len(found) == 1:
 		return found[0]
 	case choice.Variant != "":
@@ -209,7 +216,15 @@ func (l listing) variant(choice Choice, decoderOf func(dir string) string) listi
 	}
 	// An underscore doesn't end the word, or Q4_K would match Q4_K_M.
 	word := regexp.MustCompile(`(?i)(^|[-._/])` + regexp.QuoteMeta(variant) + `([-.]|$)`)
-	return append(l.named("model_"+variant+".onnx"), l.ggufModels().where(word.MatchString)...)
+	return append(l.named("model_"+variant+".onnx"), l.ggufModels().where(word.MatchString).plainest()...)
+}
+
+// plainest leaves out a GGUF model that is also there in one file, or without the UD of Unsloth's own mixture of types.
+func (l listing) plainest() listing {
+	return l.where(func(name string) bool {
+		plainer := []string{splitName.ReplaceAllString(name, ".gguf"), strings.ReplaceAll(name, "UD-", "")}
+		return !slices.ContainsFunc(plainer, func(other string) bool { return other != name && slices.Contains(l, other) })
+	})
 }
 
 // folders returns the folders of a name, at any depth.
@@ -236,8 +251,9 @@ func (l listing) selection(main string) Selection {
 		}
 	case Checkpoint:
 		belongs = func(name string) bool {
-			isShard := strings.HasPrefix(path.Base(name), "model") && strings.HasSuffix(name, ".safetensors")
-			return path.Dir(name) == dir && (kindOf(name) == Adapter || isShard && path.Base(main) == indexFile)
+			// An index may give its shards any names. Mistral's repositories have a second copy, under a name of their own.
+			isShard := strings.HasSuffix(name, ".safetensors") && isConsolidated(name) == isConsolidated(main)
+			return path.Dir(name) == dir && (kindOf(name) == Adapter || isShard && path.Ext(main) == ".json")
 		}
 	}
 	s.Weights = append(l.where(func(name string) bool { return name != main && belongs(name) }), main)
@@ -250,3 +266,5 @@ func (l listing) selection(main string) Selection {
 	}
 	return s
 }
+
+func isConsolidated(name string) bool { return strings.HasPrefix(path.Base(name), "consolidated") }

@@ -13,7 +13,7 @@ import (
 )
 
 // formatVersion is in every converted model. Raise it whenever they change, so that cached ones are made again.
-const formatVersion = 2
+const formatVersion = 3
 
 // Conversion holds the choices of Convert, beside the model's precision.
 type Conversion struct {

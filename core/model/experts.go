@@ -159,7 +159,7 @@ func (s *inPlace) joinWords(g nodes, of stack) string {
 			inputs[i] = g.node("Concat", fmt.Sprint(of.module(), "/", i), plane, flag("axis", s.packing.layout != "compressed-tensors"))
 		}
 	}
-	return s.fromWords(g, of.module(), inputs, 0, of.count*of.rows, of.columns)
+	return s.fromWords(g, of.module(), inputs, 0, of.count*of.rows, of.columns, first.group)
 }
 
 func (s *converted) experts(g nodes, stacks [2]stack, bias func(stack) string) expertWeights {

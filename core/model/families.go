@@ -148,6 +148,7 @@ func gemma2(c *config, a *architecture) {
 
 func gemma3(c *config, a *architecture) {
 	gemma2(c, a)
+	a.outgrowsHalf = true
 	a.headNorms, a.attentionCap = true, 0 // transformers doesn't read attn_logit_softcapping here.
 	local := c.rope(c.RopeParameters.Sliding, nil, c.LocalRopeTheta, a)
 	for i := range a.byLayer {

@@ -116,6 +116,9 @@ func (g *ggufFile) architecture(s *source) *architecture {
 	c.Layers, c.Hidden = required("block_count", maxLayers), required("embedding_length", maxSize)
 	c.MLP, c.Heads = required("feed_forward_length", maxSize), required("attention.head_count", maxSize)
 	c.Context, c.HeadSize = required("context_length", maxSize), g.integer(prefix+"attention.key_length", c.Hidden/c.Heads)
+	if name == "gemma3_text" { // Its file has no window where every layer is global.
+		c.SlidingWindow = nil
+	}
 	kvHeads, window := g.kvHeads(prefix+"attention.head_count_kv", c.Heads), g.integer(prefix+"attention.sliding_window", valueOr(c.SlidingWindow, 0))
 	c.KVHeads, c.SlidingWindow = &kvHeads, &window
 	c.SlidingPattern = g.integer(prefix+"attention.sliding_window_pattern", c.SlidingPattern)

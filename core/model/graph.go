@@ -61,14 +61,23 @@ type builder struct {
 	// observe, if set, is told the input of each projection.
 	observe func(x string, width int)
 
+	// shrink divides the residual stream. Only norms read that, and so no result changes.
+	shrink  float64
 	lengths []string
 	tables  map[*rope][]string
 }
+
+// halfHeadroom brings Gemma 3's residual stream within float16, in which ONNX Runtime keeps it. A power of two is exact.
+const halfHeadroom = 64
 
 // build gives model its graph.
 func (b *builder) build(model *onnx.Model) {
 	b.Graph, b.tables = &onnx.Graph{Name: b.family, Initializers: map[string]*tensor.Tensor{}}, map[*rope][]string{}
 	model.Graph, model.Producer, model.Opsets = b.Graph, "ort_cl", map[string]int{"": 21, contribDomain: 1}
+	b.shrink = 1
+	if b.outgrowsHalf && b.real == tensor.Float16 {
+		b.shrink, model.Metadata["ort_cl.residual_divisor"] = halfHeadroom, fmt.Sprint(halfHeadroom)
+	}
 	b.declare()
 	b.measureMask()
 
@@ -82,7 +91,7 @@ func (b *builder) build(model *onnx.Model) {
 	} else {
 		first, last = vocabulary(embeddingModule, table), vocabulary(headModule, head)
 	}
-	residual, update := b.scaled(embeddingModule, first.lookUp(embeddingModule, "input_ids"), b.embeddingScale), ""
+	residual, update := b.scaled(embeddingModule, first.lookUp(embeddingModule, "input_ids"), b.embeddingScale/b.shrink), ""
 	if b.learnedPositions {
 		const scope = "model.embed_positions"
 		positions := b.matrix(b.nodes, matrix{scope: scope, parts: []part{whole(scope, b.context)}, columns: b.hidden, role: table})
@@ -177,31 +186,32 @@ func (b *builder) scaled(scope, x string, factor float64) string {
 	return b.node("Mul", scope, x, b.constant(scope+"/factor", tensor.Of(b.real, nil, factor)))
 }
 
-func (b *builder) gain(scope string, length int) string {
+func (b *builder) gain(scope string, length int, divisor float64) string {
 	gains := b.vector(scope+".weight", ".weight", whole(scope, length))
 	for i := range gains {
-		gains[i] += b.gainOffset
+		gains[i] = (gains[i] + b.gainOffset) / float32(divisor)
 	}
 	return b.floats(scope+".weight", gains, length)
 }
 
-func (b *builder) normalise(scope, x string, length int) string {
-	if b.centredNorms {
-		bias := b.floats(scope+".bias", b.vector(scope+".bias", ".bias", whole(scope, length)), length)
-		return b.node("LayerNormalization", scope, x, b.gain(scope, length), bias, number("epsilon", b.epsilon))
-	}
-	return b.node("SimplifiedLayerNormalization", scope, x, b.gain(scope, length), number("epsilon", b.epsilon), integer("axis", -1), integer("stash_type", 1))
+func (b *builder) rmsNorm(scope, x, gain string, epsilon float64) string {
+	return b.node("SimplifiedLayerNormalization", scope, x, gain, number("epsilon", epsilon), integer("axis", -1), integer("stash_type", 1))
 }
 
 // addAndNormalise adds update, if there is one, to the residual stream, and returns the stream normalised.
 func (b *builder) addAndNormalise(scope string, residual *string, update string) string {
-	if update != "" && b.centredNorms {
-		*residual, update = b.node("Add", scope, *residual, update), ""
+	gain, epsilon := b.gain(scope, b.hidden, 1), b.epsilon/(b.shrink*b.shrink)
+	switch {
+	case b.centredNorms:
+		if update != "" {
+			*residual = b.node("Add", scope, *residual, update)
+		}
+		bias := b.floats(scope+".bias", b.vector(scope+".bias", ".bias", whole(scope, b.hidden)), b.hidden)
+		return b.node("LayerNormalization", scope, *residual, gain, bias, number("epsilon", epsilon))
+	case update == "":
+		return b.rmsNorm(scope, *residual, gain, epsilon)
 	}
-	if update == "" {
-		return b.normalise(scope, *residual, b.hidden)
-	}
-	x := b.node("SkipSimplifiedLayerNormalization", scope, *residual, update, b.gain(scope, b.hidden), number("epsilon", b.epsilon))
+	x := b.node("SkipSimplifiedLayerNormalization", scope, *residual, update, gain, number("epsilon", epsilon))
 	*residual = scope + "/sum"
 	b.name(x, "", "", *residual)
 	return x
@@ -209,7 +219,7 @@ func (b *builder) addAndNormalise(scope string, residual *string, update string)
 
 func (b *builder) finishBlock(scope, update string) string {
 	if b.postNorms {
-		update = b.normalise(scope, update, b.hidden)
+		update = b.rmsNorm(scope, update, b.gain(scope, b.hidden, b.shrink), b.epsilon)
 	}
 	return b.scaled(scope, update, b.residualScale)
 }

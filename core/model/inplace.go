@@ -115,9 +115,9 @@ func (g nodes) byRows(w string, held, real tensor.DType) weight {
 	}
 }
 
-func (s *inPlace) fromWords(g nodes, scope string, inputs []string, first, rows, columns int) string {
+func (s *inPlace) fromWords(g nodes, scope string, inputs []string, first, rows, columns, group int) string {
 	return g.node("DequantizeWords", scope, inputs, word("layout", s.packing.layout), integer("bits", s.packing.bits),
-		integer("first", first), integers("shape", rows, columns), integer("output_dtype", int(s.real)))
+		integer("first", first), integer("group_size", group), integers("shape", rows, columns), integer("output_dtype", int(s.real)))
 }
 
 func (s *inPlace) words(g nodes, m matrix, packed *packedMatrix) weight {
@@ -131,7 +131,7 @@ func (s *inPlace) words(g nodes, m matrix, packed *packedMatrix) weight {
 		inputs[3] = m.scope + "/order"
 		g.Initializers[inputs[3]] = tensor.Of(tensor.Int32, []int{m.columns}, packed.order...)
 	}
-	w := g.byRows(s.fromWords(g, m.scope, inputs, m.parts[0].first, m.parts[0].rows, m.columns), s.real, s.real)
+	w := g.byRows(s.fromWords(g, m.scope, inputs, m.parts[0].first, m.parts[0].rows, m.columns, packed.group), s.real, s.real)
 	if packed.order == nil {
 		return w
 	}

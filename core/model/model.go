@@ -22,18 +22,14 @@ import (
 type Choice struct {
 	// Variant picks model_VARIANT.onnx, NAME-VARIANT.gguf or a folder of that name.
 	Variant string
-	// Precision picks the checkpoint. It is "fp32", "fp16", "bf16", "int8", "int4", "int4-mixed" or "int4-plain".
+	// Precision picks the checkpoint, or is that of a GGUF file's activations. It is "fp32", "fp16", "bf16", "int8", "int4",
+	// "int4-mixed" or "int4-plain".
 	Precision string
 	// Adapter is the folder of a PEFT LoRA adapter to merge. One that lies beside the checkpoint needn't be named.
 	Adapter string
 }
 
-func (c Choice) check() {
-	if c.Variant != "" && c.Precision != "" {
-		invalid("give a variant, which picks a file, or a precision, which applies to a checkpoint; not both")
-	}
-	precisionNamed(c.Precision)
-}
+func (c Choice) check() { precisionNamed(c.Precision) }
 
 // Model is a language model whose files have been found and checked. Close it, unless Graph has taken it over.
 type Model struct {

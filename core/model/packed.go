@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"math/bits"
 	"path/filepath"
 	"slices"
 
@@ -12,18 +13,22 @@ import (
 type packing struct {
 	layout string
 	bits   int
+	// groups lists the numbers of columns that the config puts in a group.
+	groups []int
 }
 
 type quantisationConfig struct {
 	Method  string `json:"quant_method"`
 	Bits    int    `json:"bits"`
+	Group   int    `json:"group_size"`
 	Version any    `json:"version"`
 	Format  string `json:"format"`
 	GPTQ    string `json:"checkpoint_format"`
 	Groups  map[string]struct {
 		Weights struct {
-			Bits int    `json:"num_bits"`
-			Type string `json:"type"`
+			Bits  int    `json:"num_bits"`
+			Type  string `json:"type"`
+			Group int    `json:"group_size"`
 		} `json:"weights"`
 		Inputs any `json:"input_activations"`
 	} `json:"config_groups"`
@@ -46,7 +51,7 @@ func (m *Model) readPacking() packing {
 	refuse := func(key string, value any, want string) {
 		unsupported("%s: quantization_config has the %s %v, and only %s is supported", filepath.Join(m.Dir, configFile), key, value, want)
 	}
-	p := packing{q.Method, q.Bits}
+	p := packing{q.Method, q.Bits, []int{q.Group}}
 	switch q.Method {
 	case "mxfp4":
 		return packing{layout: q.Method}
@@ -67,7 +72,7 @@ func (m *Model) readPacking() packing {
 			if group.Weights.Type != "int" || group.Inputs != nil || p.bits != 0 && p.bits != group.Weights.Bits {
 				refuse("group", name, "one width of integer weights, with no input_activations,")
 			}
-			p.bits = group.Weights.Bits
+			p.bits, p.groups = group.Weights.Bits, append(p.groups, group.Weights.Group)
 		}
 	default:
 		refuse("quant_method", q.Method, "awq, gptq, compressed-tensors or mxfp4")
@@ -81,6 +86,8 @@ func (m *Model) readPacking() packing {
 // A packedMatrix is a quantised module's tensors. zeros may be nil.
 type packedMatrix struct {
 	words, scales, zeros *stored
+	// group is how many columns share a scale. The last group may have fewer.
+	group int
 	// order, unless it is nil, lists the columns so that those of each group are together.
 	order []int32
 }
@@ -96,8 +103,9 @@ func (s *source) packed(p part, columns int) *packedMatrix {
 	}
 	m := &packedMatrix{words: s.get(p.module + words), scales: s.get(p.module + scales), zeros: s.find(p.module + zeros)}
 	rows, perWord, groups := p.total, 32/s.packing.bits, max(m.scales.Len()/p.total, 1)
-	if rows%perWord != 0 || columns%groups != 0 || columns%perWord != 0 {
-		unsupported("%v: %d rows and %d columns don't divide into words and %d groups", m.words, rows, columns, groups)
+	m.group = s.packing.group(columns, groups)
+	if rows%perWord != 0 || m.group == 0 || columns%perWord != 0 {
+		unsupported("%v: %d rows and %d columns don't divide into words, and %d groups of the config's group_size", m.words, rows, columns, groups)
 	}
 	shapes := [3][]int{{columns / perWord, rows}, {groups, rows}, {groups, rows / perWord}}
 	switch s.packing.layout {
@@ -112,9 +120,23 @@ func (s *source) packed(p part, columns int) *packedMatrix {
 		s.get(p.module+zeros).want(m.zeros != nil && m.zeros.Type == tensor.Int32, "I32", shapes[2]...)
 	}
 	if t := s.find(p.module + groupOf); t != nil {
-		m.order = columnOrder(t.want(t.Type.IsInteger(), "integers", columns), columns/groups)
+		m.order = columnOrder(t.want(t.Type.IsInteger(), "integers", columns), m.group)
 	}
 	return m
+}
+
+// group returns the length of all but the last of so many groups, or 0. A config may give some modules a length of their
+// own, by patterns that aren't read. That must be a power of two that divides a row.
+func (p packing) group(columns, groups int) int {
+	for _, length := range slices.Sorted(slices.Values(p.groups)) {
+		if length > 0 && groups > 1 && (columns-1)/length+1 == groups {
+			return length
+		}
+	}
+	if length := columns / groups; groups == 1 || columns%groups == 0 && bits.OnesCount(uint(length)) == 1 {
+		return length
+	}
+	return 0
 }
 
 func columnOrder(groupOf *stored, length int) []int32 {

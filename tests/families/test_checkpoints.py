@@ -1,7 +1,11 @@
 """Each family gives transformers' logits, from a prompt to past its window: where it lies, converted, and as GGUF."""
 
+from unittest import mock
+
+import gguf
 import numpy as np
 import pytest
+import tokenizers
 import transformers
 from safetensors.numpy import load_file, save_file
 
@@ -68,6 +72,39 @@ def test_converted(tmp_path, family):
 def test_gguf(tmp_path, family):
     model = make_model(family, **AS_GGUF_HAS_IT.get(family, {}))
     assert_runs_as(model, write_as_gguf(model, tmp_path / "model.gguf", "MXFP4" if family == "gpt_oss" else None))
+
+
+def test_gemma_3s_gguf_with_no_window(tmp_path):
+    model = make_model("gemma3_text", query_pre_attn_scalar=256, layer_types=["full_attention"] * 2)
+    with mock.patch.object(gguf.GGUFWriter, "add_sliding_window"):
+        assert_runs_as(model, write_as_gguf(model, tmp_path / "model.gguf"))
+
+
+def test_gemma_3s_residual_stream_fits_float16_in_onnx_runtime(tmp_path):
+    model, peaks = make_model("gemma3_text"), []
+    for layer in model.model.layers:
+        layer.post_feedforward_layernorm.weight.data[:] = 30_000
+    model.model.norm.register_forward_pre_hook(lambda _, given: peaks.append(float(given[0].detach().abs().max())))
+    model.save_pretrained(tmp_path)
+    converted, want = convert(tmp_path, tmp_path / "converted", "fp16"), logits_of(model, IDS, len(IDS))
+    assert max(peaks) > 65_504
+    assert_matches(logits_in(reference(converted), converted.parent, len(IDS)), want, FP16_MODEL)
+    assert_runs_as(model, converted, None, FP16_MODEL)
+
+
+@pytest.mark.parametrize("family", ["lfm2", "qwen3_5_text"])
+def test_calibrating_a_hybrid(tmp_path, family):
+    model = make_model(family)
+    model.save_pretrained(tmp_path)
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(i): i for i in range(VOCABULARY)}, "0"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    words.save(str(tmp_path / "tokenizer.json"))
+
+    def error(name, text):
+        with ort_cl.Generator(convert(tmp_path, tmp_path / name, "int4", calibration=text)) as generator:
+            return np.linalg.norm(generator.logits(IDS[:1], IDS[1:]) - logits_of(model, IDS, 1))
+
+    assert error("calibrated", " ".join(map(str, IDS))) < error("plain", None)
 
 
 @pytest.mark.parametrize("keys", [{"attn_factor": 0.8}, {"truncate": False, "beta_fast": 4.0}], ids=str)

@@ -28,9 +28,8 @@ def add_option_argument(parser: argparse.ArgumentParser) -> None:
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="an ONNX or GGUF file, a folder, or a Hugging Face id")
-    form = parser.add_mutually_exclusive_group()
-    form.add_argument("--variant", help="pick model_VARIANT.onnx, NAME-VARIANT.gguf or the folder VARIANT")
-    form.add_argument("--precision", choices=PRECISIONS, help="run the checkpoint so, even if there are ONNX files")
+    parser.add_argument("--variant", help="pick model_VARIANT.onnx, NAME-VARIANT.gguf or the folder VARIANT")
+    parser.add_argument("--precision", choices=PRECISIONS, help="run the checkpoint so, even if there are ONNX files")
     parser.add_argument("--context-length", type=int, metavar="N", help="cap the prompt plus the answer at N tokens")
     add_option_argument(parser)
 

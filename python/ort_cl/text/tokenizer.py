@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ with llm_extra("working with text"):
     import tokenizers
 
     from .chat import Chat, Messages, Tools
+
+_log = logging.getLogger("ort_cl")
 
 
 class Tokenizer:
@@ -124,11 +127,33 @@ def _read_folder(folder: Path, config_folder: Path) -> tuple[dict[str, Any], str
         codec = _codec(description)
     except Exception as error:  # the library raises plain Exception
         raise ValueError(f"{folder / 'tokenizer.json'}: can't be read ({error}); download it again") from None
-    if not config_folder.samefile(folder):
-        for token in config.get("added_tokens_decoder", {}).values():
-            if codec.token_to_id(token["content"]) is None:
-                raise ValueError(f"{config_folder}: adds the token {token['content']!r}, so it needs a tokenizer.json")
+    stated = config.get("added_tokens_decoder", {})
+    absent = {int(i): token for i, token in stated.items() if codec.token_to_id(token["content"]) is None}
+    if absent and not config_folder.samefile(folder):
+        token = absent[min(absent)]["content"]
+        raise ValueError(f"{config_folder}: adds the token {token!r}, so it needs a tokenizer.json")
+    if absent:
+        description = _with_tokens(description, max(codec.get_vocab().values()) + 1, absent, config_folder)
+        codec = _codec(description)
     return config, description, codec
+
+
+def _with_tokens(description: str, next_id: int, tokens: Mapping[int, dict[str, Any]], where: Path) -> str:
+    """Adds tokens that only tokenizer_config.json has. transformers gives each the next id, whatever that file says."""
+    whole = json.loads(description)
+    added = list(whole.get("added_tokens") or ())
+    for stated_id, token in sorted(tokens.items()):
+        if stated_id == next_id:
+            flags = {key: token.get(key, False) for key in ("single_word", "lstrip", "rstrip", "special")}
+            normalized = token.get("normalized", not flags["special"])
+            added.append({"id": next_id, "content": token["content"], "normalized": normalized, **flags})
+            next_id += 1
+        else:
+            message = (
+                "%s: tokenizer_config.json gives %r the id %d, which doesn't follow tokenizer.json's; it stays text"
+            )
+            _log.warning(message, where, token["content"], stated_id)
+    return json.dumps(whole | {"added_tokens": added})
 
 
 def _codec(description: str) -> Any:

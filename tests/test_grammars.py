@@ -59,6 +59,7 @@ INTEGER, TAGGED = {"type": "integer"}, [closed(tag={"const": "a"}), closed(tag={
         (closed(a=INTEGER | {"minimum": -(2**63), "maximum": 2**63 - 1}), [{"a": 2**62 + 1}], [{"a": 2**63}]),
         (closed(a=INTEGER | {"maximum": 2**60 - 1}), [{"a": 2**59 + 1}], [{"a": 2**60}]),
         (closed(a=INTEGER | {"minimum": 2**60 + 1, "maximum": 2**62}), [{"a": 2**61 + 1}], [{"a": 2**60}]),
+        (closed(a=INTEGER | {"minimum": 0, "exclusiveMinimum": True}), [{"a": 1}], [{"a": 0}]),
         ({"oneOf": TAGGED, "discriminator": {"propertyName": "tag"}}, [{"tag": "b", "n": 1}], [{"tag": "a", "n": 1}]),
         # A model that begins with the key that matters most can still give the others.
         (closed("b", a=INTEGER, b=INTEGER), [{"a": 1, "b": 2}, {"b": 2, "a": 1}, {"b": 2}], [{"a": 1}]),

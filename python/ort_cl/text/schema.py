@@ -20,6 +20,7 @@ _FORMATS = ("date", "date-time", "duration", "email", "hostname", "ipv4", "ipv6"
 # llguidance reads numbers as doubles. These are the largest that is sure to be exact, and the largest within int64.
 _MOST_EXACT, _WIDEST_BOUND = 2**53, 2**63 - 1024
 _BOUNDS = {"minimum": -1, "exclusiveMinimum": -1, "maximum": 1, "exclusiveMaximum": 1}
+# Each order is a branch of the grammar, so all are offered only for so many keys.
 _MOST_PERMUTED = 3
 _TYPES = {str: "string", type(None): "null"}
 
@@ -84,10 +85,11 @@ def _simplify(schema: Schema) -> None:
         del schema["propertyNames"]
     if isinstance(schema.get("anyOf"), list):  # zod writes an optional value as a choice of that or nothing
         schema["anyOf"] = [choice for choice in schema["anyOf"] if choice != {"not": {}}]
-    if isinstance(tag := schema.get("discriminator"), dict) and "propertyName" in tag:  # it tells oneOf's choices apart
+    tag = schema.get("discriminator")
+    if "oneOf" in schema and isinstance(tag, dict) and "propertyName" in tag:  # only then are the choices distinct
         schema.setdefault("required", [tag["propertyName"]])
     for keyword, outward in _BOUNDS.items():
-        if isinstance(schema.get(keyword), int | float):
+        if type(schema.get(keyword)) in (int, float):  # in draft 4, an exclusive one is a bool
             schema[keyword] = outward * _rounded_down(min(outward * schema[keyword], _WIDEST_BOUND))
     for keyword in ("const", "enum"):
         _check_exact(keyword, schema.get(keyword))

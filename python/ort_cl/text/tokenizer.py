@@ -127,7 +127,7 @@ def _read_folder(folder: Path, config_folder: Path) -> tuple[dict[str, Any], str
         codec = _codec(description)
     except Exception as error:  # the library raises plain Exception
         raise ValueError(f"{folder / 'tokenizer.json'}: can't be read ({error}); download it again") from None
-    stated = config.get("added_tokens_decoder", {})
+    stated = config.get("added_tokens_decoder") or {}
     absent = {int(i): token for i, token in stated.items() if codec.token_to_id(token["content"]) is None}
     if absent and not config_folder.samefile(folder):
         token = absent[min(absent)]["content"]

@@ -6,6 +6,7 @@ import os
 from fractions import Fraction
 
 import numpy as np
+import onnx
 import pytest
 
 import ort_cl
@@ -185,3 +186,18 @@ def test_a_loop_of_no_steps_keeps_the_shape_of_what_it_scans(declared, row, shap
     }}""")
     feeds = {"steps": np.array(0), "x": np.eye(3, dtype=np.float32), "empty": np.zeros((0, 5), np.float32)}
     assert load(model).run(None, feeds)[1].shape == shape
+
+
+@pytest.mark.parametrize("length", [1, 5])
+@pytest.mark.parametrize("whole", [np.int8, np.int32, np.int64, np.uint32])
+@pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
+def test_a_zero_that_was_an_integer_has_no_sign(name, dtype, whole, length):
+    there, back = (onnx.helper.np_dtype_to_tensor_dtype(np.dtype(each)) for each in (whole, dtype))
+    model = parse(f"""g ({name}[n] x) => (y) {{
+        whole = Cast<to = {there}>(x)
+        again = Cast<to = {back}>(whole)
+        y = Reciprocal(again)
+    }}""")
+    x = np.array([-0.5, 0.5, -0.0, 2.5, 1.5 if whole == np.uint32 else -1.5], dtype)[:length]
+    with np.errstate(divide="ignore"):
+        np.testing.assert_array_equal(load(model).run(None, {"x": x})[0], 1 / x.astype(whole).astype(dtype))

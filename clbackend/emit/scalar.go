@@ -77,6 +77,13 @@ func isEstimate(e ir.Expr) bool {
 	})
 }
 
+// isRoundTrip reports a cast to a float of an integer, of 32 bits or more, that was cast from one.
+func isRoundTrip(e ir.Expr) bool {
+	whole := e.Args()[0]
+	return e.Type().IsFloat() && whole.Kind() == ir.KindCast && whole.Target().IsInteger() && whole.Target().Bits() >= 32 &&
+		whole.Args()[0].Type().IsFloat()
+}
+
 func cast(from, to tensor.DType, x string) string {
 	switch {
 	case to == tensor.Bool:

@@ -167,7 +167,11 @@ func (w *writer) expression(e ir.Expr, lane int, x []string) string {
 	case ir.KindFault:
 		return fmt.Sprintf("fail(a->state, a->check + %d)", indexOf(&w.kernel.Checks, e.Text()))
 	case ir.KindCast:
-		return cast(e.Args()[0].Type(), e.Target(), x[0])
+		converted := cast(e.Args()[0].Type(), e.Target(), x[0])
+		if isRoundTrip(e) { // Intel's CPU compiler would make the two casts one trunc, which keeps the sign of a zero.
+			return fmt.Sprintf("copysign(%s, (%s)(%s < 0 ? -1 : 1))", converted, TypeName(e.Type(), 1), x[0])
+		}
+		return converted
 	case ir.KindEncode:
 		return encode(e.Target(), x[0])
 	case ir.KindDecode:

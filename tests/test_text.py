@@ -191,6 +191,37 @@ def test_tools_are_never_ignored(tmp_path, template, prompt, message):
         make_tokenizer(tmp_path, chat_template=template).encode(prompt, TOOLS)
 
 
+ALL = "{% for m in messages %}<{{ m.role[0] }} {{ m.content | replace('/no_think', '') }}>{% endfor %}"
+FIRST_SYSTEM = "{% for m in messages if m.role != 'system' or m == messages[0] %}<{{ m.content }}>{% endfor %}"
+# As Mistral Nemo's, which writes the system's text only into a user's message that comes last.
+WITH_THE_LAST = (
+    "{% for m in messages if m.role != 'system' %}"
+    "<{{ messages[0].content + '+' if loop.last and m.role == 'user' }}{{ m.content }}>{% endfor %}"
+)
+
+
+@pytest.mark.parametrize(
+    ("template", "conversation", "text"),
+    [
+        (ALL, "system:A/no_think user:q", "<s A><u q>"),
+        (ALL, "system:/no_think user:q", "<s ><u q>"),
+        (WITH_THE_LAST, "system:A user:q", "<A+q>"),
+        (WITH_THE_LAST, "system:A user:q assistant:c tool:r", "<A\n\nq><c><r>"),
+        (FIRST_SYSTEM, "system:A system:B system:C user:q", "<A><B\n\nC\n\nq>"),
+        (FIRST_SYSTEM, "user:B assistant:c system:B user:r", "<B><c><B\n\nr>"),
+        (FIRST_SYSTEM, "user:q assistant:c user:r system:B", "<q><c><B\n\nr>"),
+    ],
+)
+def test_a_system_message_is_never_dropped(tmp_path, template, conversation, text):
+    messages = [dict(zip(("role", "content"), turn.split(":"), strict=True)) for turn in conversation.split()]
+    assert make_tokenizer(tmp_path, chat_template=template).render(messages) == text
+
+
+def test_a_dropped_system_message_needs_a_user(tmp_path):
+    with pytest.raises(ValueError, match="message 0: the chat template drops it"):
+        make_tokenizer(tmp_path, chat_template=WITH_THE_LAST).render([{"role": "system", "content": "A"}])
+
+
 @pytest.mark.parametrize(("stop", "text"), [("<s>", "a"), (["x", "<s>b"], "a"), ("x", "ab")])
 def test_a_stop_string_may_hold_a_special_token(tmp_path, stop, text):
     tokens = [ID[piece] for piece in ("a", "<unk>", "<s>", "b")]

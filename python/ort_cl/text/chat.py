@@ -62,7 +62,23 @@ class Chat:
             raise ValueError(
                 "chat_template_kwargs: continue_final_message isn't supported; give the prompt as a string"
             )
+        text = self._render_whole(messages, tools, variables)
+        if dropped := self._dropped_instructions(messages, tools, variables):
+            return self._render_whole(_said_by_the_user(messages, dropped), tools, variables)
+        return text
+
+    def _render_whole(self, messages: Messages, tools: Tools | None, variables: Mapping[str, Any]) -> str:
         return self._render([*map(_in_parts, messages)] if self._needs_parts else messages, tools, variables)
+
+    def _dropped_instructions(self, messages: Messages, tools: Tools | None, variables: Mapping[str, Any]) -> list[int]:
+        """Finds the system messages that aren't written. Mistral Nemo's template drops one after a tool's result."""
+        # Looking for their own text would fail where a template edits it, as SmolLM3's takes /no_think out.
+        marks = {i: f"ORTCL{i}MARK" for i, m in enumerate(messages) if m["role"] == "system" and _text_of(m)}
+        if not marks:
+            return []
+        marked = [_begun_with(marks[i], message) if i in marks else message for i, message in enumerate(messages)]
+        text = self._render_whole(marked, tools, variables)
+        return [i for i, mark in marks.items() if mark not in text]
 
     @functools.cached_property
     def _needs_parts(self) -> bool:
@@ -105,3 +121,28 @@ def _may_differ(first: str | None, second: str | None) -> bool:
 def _in_parts(message: Any) -> Any:
     is_text = isinstance(message, Mapping) and isinstance(message.get("content"), str)
     return {**message, "content": [{"type": "text", "text": message["content"]}]} if is_text else message
+
+
+def _text_of(message: Mapping[str, Any]) -> str:
+    content = message.get("content")
+    if isinstance(content, list):
+        return "\n".join(part.get("text", "") for part in content if isinstance(part, Mapping))
+    return content if isinstance(content, str) else ""
+
+
+def _begun_with(text: str, message: Mapping[str, Any]) -> Mapping[str, Any]:
+    content = message.get("content") or ""
+    is_text = isinstance(content, str)
+    return {**message, "content": text + content if is_text else [{"type": "text", "text": text}, *content]}
+
+
+def _said_by_the_user(messages: Messages, moved: Sequence[int]) -> Messages:
+    """Puts each of those messages at the start of the user's next one, or else of the last."""
+    users = [i for i, message in enumerate(messages) if message["role"] == "user"]
+    if not users:
+        raise ValueError(f"message {moved[0]}: the chat template drops it, and there is no user's message to put it in")
+    written = list(messages)
+    for i in reversed(moved):
+        host = next((user for user in users if user > i), users[-1])
+        written[host] = _begun_with(_text_of(messages[i]) + "\n\n", written[host])
+    return [message for i, message in enumerate(written) if i not in moved]

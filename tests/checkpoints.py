@@ -109,10 +109,10 @@ def _words(codes, order=range(8)):
     return (eights << 4 * np.arange(8, dtype=np.uint32)).sum(axis=-1, dtype=np.uint32).view(np.int32)
 
 
-def add_adapter(checkpoint, folder, rng, **keys):
+def add_adapter(checkpoint, folder, rng, modules=("q_proj", "v_proj", "up_proj"), **keys):
     """Writes a LoRA adapter into folder, and returns the checkpoint's tensors with it merged."""
     merged, tensors, rank, alpha = load_file(checkpoint / "model.safetensors"), {}, 4, 8
-    for name in [name for name in merged if name.endswith(("q_proj.weight", "v_proj.weight", "up_proj.weight"))]:
+    for name in [name for name in merged if name.endswith(tuple(f"{module}.weight" for module in modules))]:
         rows, columns = merged[name].shape
         up, down = (rng.normal(0, 0.1, shape).astype(np.float32) for shape in ((rows, rank), (rank, columns)))
         module = "base_model.model." + name.removesuffix(".weight")

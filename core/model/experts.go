@@ -128,14 +128,26 @@ func (s *inPlace) stack(g nodes, of stack) string {
 	case s.packed(of.expert(0), of.columns) != nil:
 		w = s.joinWords(g, of)
 	default:
-		first, each := s.get(of.expert(0).module+".weight"), make([]string, of.count)
-		for i := range each {
-			t := s.get(of.expert(i).module + ".weight")
-			each[i] = s.mapped(g, t.want(t.isFloat() && t.Type == first.Type, "floats like the first expert's,", of.rows, of.columns))
-		}
-		w = s.widened(g, name, g.node("Concat", name, each, integer("axis", 0)), first.Type)
+		w = s.joinFloats(g, of)
 	}
 	return g.reshape(name, w, of.count, of.rows, of.columns)
+}
+
+// joinFloats puts together experts that are each a module, which an adapter may change.
+func (s *inPlace) joinFloats(g nodes, of stack) string {
+	experts, each := make([]denseMatrix, of.count), make([]string, of.count)
+	for i := range experts {
+		experts[i] = s.dense(of.expert(i), of.columns)
+		each[i] = s.mapped(g, experts[i].want(experts[i].Type == experts[0].Type, "floats like the first expert's,", of.rows, of.columns))
+	}
+	held := experts[0].Type
+	if slices.ContainsFunc(experts, func(m denseMatrix) bool { return m.change != nil }) {
+		for i, m := range experts {
+			each[i] = s.merged(g, m.module, each[i], m)
+		}
+		held = s.weights
+	}
+	return s.widened(g, of.module(), g.node("Concat", of.module(), each, integer("axis", 0)), held)
 }
 
 // joinWords puts a quantised checkpoint's experts together as they are packed, and then reads them as one matrix.

@@ -70,15 +70,18 @@ func (s *inPlace) matrix(g nodes, m matrix) weight {
 		g.initialiser(name, t.Type, t.Data, t.Shape...)
 		w = g.node("Slice", name, g.transpose(name, w, 1, 0), g.integers(name+"/first", p.first), g.integers(name+"/end", p.first+p.rows))
 	}
-	switch c := dense.change; {
-	case c != nil:
-		g.Initializers[name+"/up"] = tensor.Of(tensor.Float32, []int{p.rows, c.rank}, c.up...)
-		g.Initializers[name+"/down"] = tensor.Of(tensor.Float32, []int{c.rank, m.columns}, c.down...)
-		w = g.node("MergeAdapter", name, w, name+"/up", name+"/down", integer("output_dtype", int(s.weights)))
-	case t.Type != s.weights:
-		w = g.cast(name, w, s.weights)
+	return g.byRows(s.merged(g, name, w, dense), s.weights, s.real)
+}
+
+// merged returns a matrix's value w as the precision holds it, with the adapter's change.
+func (s *inPlace) merged(g nodes, name, w string, m denseMatrix) string {
+	c := m.change
+	if c == nil {
+		return g.converting(name, w, m.Type, s.weights)
 	}
-	return g.byRows(w, s.weights, s.real)
+	g.Initializers[name+"/up"] = tensor.Of(tensor.Float32, []int{len(c.up) / c.rank, c.rank}, c.up...)
+	g.Initializers[name+"/down"] = tensor.Of(tensor.Float32, []int{c.rank, len(c.down) / c.rank}, c.down...)
+	return g.node("MergeAdapter", name, w, name+"/up", name+"/down", integer("output_dtype", int(s.weights)))
 }
 
 func (s *inPlace) checkRange(t *stored) {

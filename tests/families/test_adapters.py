@@ -1,10 +1,14 @@
 """Adapters that PEFT saves give the logits that PEFT does, and those that can't be merged are refused."""
 
+import numpy as np
 import peft
 import pytest
 import torch
+from safetensors.numpy import save_file
 
 import ort_cl
+from checkpoints import add_adapter
+from matching import FP16_MODEL
 from originals import VOCABULARY, assert_runs_as, make_model
 from ort_cl import errors
 from ort_cl.convert import convert
@@ -51,6 +55,22 @@ def test_an_adapter_is_merged(tmp_path, family, config, keys):
     model = adapt(make_model(family, **config), tmp_path, **keys)
     assert_runs_as(model, tmp_path)
     assert_runs_as(model, convert(tmp_path, tmp_path / "converted", "fp32"), None)
+
+
+@pytest.mark.parametrize(
+    ("family", "modules"), [("mixtral", ["w1", "w2", "w3"]), ("qwen3_moe", ["q_proj", "3.up_proj", "down_proj"])]
+)
+def test_an_adapter_changes_experts(tmp_path, family, modules):
+    """PEFT names each expert's modules under transformers 4, so this adapter is written here."""
+    model, adapted, whole = make_model(family), tmp_path / "adapted", tmp_path / "whole"
+    model.save_pretrained(adapted)
+    model.save_pretrained(whole)
+    merged = add_adapter(adapted, adapted, np.random.default_rng(0), modules)
+    save_file(merged, whole / "model.safetensors", {"format": "pt"})
+    model = type(model).from_pretrained(whole)
+    assert_runs_as(model, adapted)
+    assert_runs_as(model, adapted, "fp16", FP16_MODEL)
+    assert_runs_as(model, convert(adapted, tmp_path / "converted", "fp32"), None)
 
 
 @pytest.mark.parametrize(

@@ -255,3 +255,10 @@ def test_random_weights(random_model, precision):
     assert_matches(
         logits, ort_logits(deep_folder / "model.onnx", ids[None])[0], MODEL_TOLERANCE.get(precision, FP16_MODEL)
     )
+
+
+@pytest.mark.parametrize(("size", "warns"), [(24, True), (32, False)])
+def test_warns_of_heads_that_stock_onnx_runtime_refuses(checkpoint, tmp_path, capfd, size, warns):
+    edit_config(checkpoint, head_dim=size)
+    convert(checkpoint, tmp_path / "out", random_weights=True)
+    assert (f"has heads of {size} elements" in capfd.readouterr().err) == warns

@@ -18,6 +18,7 @@ func (b *Builder) Flags(standard string) string {
 	add(dev.StandIn, unoptimised) // Optimised, the stand-ins take hours to compile.
 	add(dev.NoRequiredSize, "-D NO_REQUIRED_SIZE")
 	add(dev.NoPrivateCasts && dev.FP16, "-D NATIVE_HALF")
+	add(dev.NoUniformLoads, "-D NO_UNIFORM_LOADS")
 	add(dev.TryLaunches, "-D TRY_LAUNCHES")
 	add(dev.LongestLaunch > 0, "-D LAUNCH_IN_PIECES")
 	add(dev.Bindless, "-cl-intel-use-bindless-images -cl-intel-use-bindless-advanced-mode")

@@ -23,6 +23,11 @@
 #else
 #define GROUP_ID get_group_id(0)
 #endif
+#ifdef NO_UNIFORM_LOADS // This adds 0, which the compiler can't know.
+#define OFFSET(bytes) ((bytes) + ((ulong)get_global_id(0) >> 48))
+#else
+#define OFFSET(bytes) (bytes)
+#endif
 
 // Reports a failed check. The highest number wins, so the same run always gives the same error.
 INLINE int fail(global int *state, int check) {

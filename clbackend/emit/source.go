@@ -126,7 +126,7 @@ func (k *Kernel) field(i int, storage Storage) (declaration, value string) {
 	if image {
 		return imageFields(i, k.Operands[i].Value, stored)
 	}
-	return fmt.Sprintf("  global %s *t%d;\n", elementName(stored), i), fmt.Sprintf("(global %s *)(slab%d + offset%[2]d)", elementName(stored), i)
+	return fmt.Sprintf("  global %s *t%d;\n", elementName(stored), i), fmt.Sprintf("(global %s *)(slab%d + OFFSET(offset%[2]d))", elementName(stored), i)
 }
 
 func (k *Kernel) fields(storage Storage) string {

@@ -27,6 +27,8 @@ type Workarounds struct {
 	IgnoreKernelLimits, AvoidCommandBuffers bool
 	// TryLaunches has each new kernel launched once to do nothing, since only that shows whether it can be.
 	TryLaunches bool
+	// NoUniformLoads hides from the compiler that work-items load from the same address.
+	NoUniformLoads bool
 }
 
 // Quirks is the table. Of two entries that set the same thing, the later wins.
@@ -67,6 +69,8 @@ var Quirks = []Quirk{
 	{`rusticl`, "No devices without RUSTICL_ENABLE", "The error for no device says so", "Mesa's documentation", nil},
 	{`llvmpipe`, "It runs work-items in step, as a GPU does, and takes minutes to compile a CPU's kernels", "It gets a GPU's kernels",
 		"Measured on Mesa 25.0", func(d *Device) { d.CPU, d.LocalMemIsReal = false, true }},
+	{`llvmpipe`, "A load that work-items share is made even when all of them skip it, and may crash", "Each work-item gets its own address",
+		"Measured on Mesa 26.1", func(d *Device) { d.NoUniformLoads = true }},
 	{`^gpu NVIDIA`, "A kernel's work-group limit may read below a size that it can run", "Only the device's limit counts",
 		"A precaution: every kernel runs on an H100 without the query", func(d *Device) { d.IgnoreKernelLimits = true }},
 	{`Portable Computing Language`, "Command buffers are slower than launching", "replay=auto uses the launch list",

@@ -85,6 +85,7 @@ test-portable: device loader $(INTEL) $(VENV)/.test build/tools/ocloc/usr/bin/oc
 test-rusticl: library build/families/.installed ## Run language models on Mesa's rusticl (ALL=1 for every model, form and family)
 	PYTHON=$(BIN)/python scripts/test-rusticl -m pytest -q tests/test_models.py tests/test_llm.py tests/test_forms.py \
 	  -k '$(if $(ALL),standalone and public_model or a_prompt_a_continuation or a_padded_prompt,a_prompt_a_continuation and qwen2_int4_cuda)'
+	PYTHON=$(BIN)/python scripts/test-rusticl -m pytest -q tests/test_exact_values.py -k comparisons
 	PYTHON=build/families/bin/python scripts/test-rusticl -m pytest -q tests/families/test_checkpoints.py \
 	  -k 'alone_and_beside $(if $(ALL),,and (lfm2 or qwen3_5 or qwen3_moe))'
 

@@ -19,6 +19,7 @@ func (b *Builder) Flags(standard string) string {
 	add(dev.NoRequiredSize, "-D NO_REQUIRED_SIZE")
 	add(dev.NoPrivateCasts && dev.FP16, "-D NATIVE_HALF")
 	add(dev.NoUniformLoads, "-D NO_UNIFORM_LOADS")
+	add(dev.SkipsRounding, "-D SKIPS_ROUNDING")
 	add(dev.TryLaunches, "-D TRY_LAUNCHES")
 	add(dev.LongestLaunch > 0, "-D LAUNCH_IN_PIECES")
 	add(dev.Bindless, "-cl-intel-use-bindless-images -cl-intel-use-bindless-advanced-mode")

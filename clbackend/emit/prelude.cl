@@ -60,7 +60,12 @@ HALF_CONVERSIONS(16)
 INLINE float round_to_half(float x) {
   ushort bits;
   vstore_half(x, 0, (private half *)&bits);
+#ifdef SKIPS_ROUNDING // With the sign taken out between them, the two conversions aren't seen as a pair.
+  bits &= 0x7fff;
+  return copysign(vload_half(0, (private const half *)&bits), x);
+#else
   return vload_half(0, (private const half *)&bits);
+#endif
 }
 
 // Elements narrower than a byte are packed from the low bits up.

@@ -29,6 +29,8 @@ type Workarounds struct {
 	TryLaunches bool
 	// NoUniformLoads hides from the compiler that work-items load from the same address.
 	NoUniformLoads bool
+	// SkipsRounding says that the compiler removes a conversion to float16 and back.
+	SkipsRounding bool
 }
 
 // Quirks is the table. Of two entries that set the same thing, the later wins.
@@ -67,6 +69,8 @@ var Quirks = []Quirk{
 	{`^cpu .*; Intel\(R\) OpenCL`, "Each replay of a command buffer leaks about 2 KB a launch", "replay=auto uses the launch list",
 		"Measured on Intel's CPU runtime 2026.2", func(d *Device) { d.AvoidCommandBuffers = true }},
 	{`rusticl`, "No devices without RUSTICL_ENABLE", "The error for no device says so", "Mesa's documentation", nil},
+	{`rusticl`, "A conversion to float16 and back is optimised away", "The sign is converted apart",
+		"Measured on Mesa 26.1", func(d *Device) { d.SkipsRounding = true }},
 	{`llvmpipe`, "It runs work-items in step, as a GPU does, and takes minutes to compile a CPU's kernels", "It gets a GPU's kernels",
 		"Measured on Mesa 25.0", func(d *Device) { d.CPU, d.LocalMemIsReal = false, true }},
 	{`llvmpipe`, "A load that work-items share is made even when all of them skip it, and may crash", "Each work-item gets its own address",

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ort-cl/ort_cl/clbackend/dispatch"
 	"github.com/ort-cl/ort_cl/clbackend/impl"
 	"github.com/ort-cl/ort_cl/clbackend/program"
 	"github.com/ort-cl/ort_cl/clbackend/selfcheck"
@@ -15,6 +16,8 @@ import (
 	"github.com/ort-cl/ort_cl/core/options"
 	"github.com/ort-cl/ort_cl/core/plan"
 	"github.com/ort-cl/ort_cl/core/status"
+	"github.com/ort-cl/ort_cl/core/sym"
+	"github.com/ort-cl/ort_cl/core/tensor"
 	"github.com/ort-cl/ort_cl/internal/standin"
 )
 
@@ -123,5 +126,25 @@ func TestAnOverlayMustBeatTheGenericKernels(t *testing.T) {
 				t.Errorf("it was used: %v, and the verdict is %q", used, kept)
 			}
 		})
+	}
+}
+
+func TestIntegerProductsKeepAKernelThatLostItsRace(t *testing.T) {
+	needs(t, "overlays", len(overlays) > 0)
+	dev := gpuProfile.device
+	dev.IntegerDots, dev.ArgumentBytes = impl.KhronosDots, 1024
+	for _, result := range []tensor.DType{tensor.Int32, tensor.Float32} {
+		widened := func(slot, rows int) ir.Value { return ir.Input(slot, tensor.Int8, sym.ShapeOf(rows, 128)).Cast(result) }
+		y, list := ir.MatMul(widened(0, 64), widened(1, 96)).Base(), dispatch.NewList(&dev, dispatch.CandidatesFor(overlays, dev, "auto"))
+		for _, lost := range []bool{false, true} {
+			if lost {
+				list.Reserve("dot/int8")
+			}
+			launches, err := list.Select(y, ir.UsesOf([]ir.Value{y}))
+			succeed(t, err)
+			if name := launches[0].Name(); (name == "dot/int8") != (!lost || result == tensor.Int32) {
+				t.Errorf("%v, lost its race: %v: got %s", result, lost, name)
+			}
+		}
 	}
 }

@@ -17,8 +17,11 @@ import (
 // Select returns the launches of the first candidate that accepts v, or an error that says why each declined.
 func (l *List) Select(v ir.Value, uses ir.Uses) ([]device.Launch, error) {
 	var reasons []string
+	_, multiplies := v.Op.(ir.MatMulOp)
+	// No generic kernel multiplies integers, so one that lost its race to their floats is still the fastest for that.
+	unrivalled := multiplies && v.Type.IsInteger()
 	for _, c := range l.All() {
-		if c.Reserved {
+		if c.Reserved && (!c.Unproven || !unrivalled) {
 			continue
 		}
 		plan, err := l.Plan(c, v, uses, l.Device.Variant)

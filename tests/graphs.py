@@ -24,6 +24,12 @@ def parse(text, opset=21):
     return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> {text}")
 
 
+def with_weights(text, **weights):
+    model = parse(text)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(w), name) for name, w in weights.items())
+    return model
+
+
 def saved(path, text):
     onnx.save(parse(text), path)
     return path

@@ -9,7 +9,7 @@ import pytest
 
 import ort_cl
 from command import ort_cl_command
-from graphs import AFFINE, saved
+from graphs import AFFINE, saved, with_weights
 from ort_cl.compare import difference
 from ort_cl.saving import whole_file
 
@@ -156,6 +156,17 @@ def test_explain_gives_each_layer_its_own_nodes(shared):
         (projections,) = (names for names in computed if any(f"{layer}/attn/k_proj/MatMul" in name for name in names))
         assert sum("_proj/MatMul" in name for name in projections) == 3
     assert {sum(name.endswith("GroupQueryAttention") for name in names) for names in computed} == {0, 1}
+
+
+def test_explain_gives_each_integer_product_its_own_nodes(tmp_path):
+    layer = "q{0}, s{0}, z{0} = DynamicQuantizeLinear(x{0}) [times{0}] p{0} = MatMulInteger(q{0}, w{0}, z{0}) "
+    chain = "".join(f"{layer.format(i)} x{i + 1} = Cast<to = 1>(p{i}) " for i in range(3))
+    weights = {f"w{i}": np.random.default_rng(i).integers(-9, 9, (32, 32), np.int8) for i in range(3)}
+    onnx.save(with_weights(f"g (float[40,32] x0) => (float[40,32] x3) {{ {chain} }}", **weights), tmp_path / "m.onnx")
+    done = ort_cl_command("explain", tmp_path / "m.onnx", "--json", "-o", "overlays=none")
+    products = [k for k in json.loads(done.stdout)["kernels"] if k["flops"]]
+    named = [[node["name"] for node in k["nodes"] if node["op"] != "DynamicQuantizeLinear"] for k in products]
+    assert named == [[f"times{i}"] for i in range(3)]
 
 
 def test_bench(tmp_path):

@@ -5,7 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from graphs import assert_agrees, assert_all_match, load, parse, single
+from graphs import assert_agrees, assert_all_match, load, parse, single, with_weights
 
 pytestmark = pytest.mark.long
 rng = np.random.default_rng(0)
@@ -13,12 +13,6 @@ rng = np.random.default_rng(0)
 
 def noise(*shape, scale=1.0):
     return (scale * rng.standard_normal(shape)).astype(np.float32)
-
-
-def with_weights(text, **weights):
-    model = parse(text)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(w), name) for name, w in weights.items())
-    return model
 
 
 def implementations(session):

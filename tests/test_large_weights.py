@@ -6,7 +6,7 @@ import pytest
 
 import ort_cl
 from decoding import reference_greedy
-from graphs import assert_all_match, load, parse, reference
+from graphs import assert_all_match, load, reference, with_weights
 from matching import FP16_OPERATOR, FP32_OPERATOR, assert_matches
 from ort_cl import errors
 
@@ -15,12 +15,6 @@ rng = np.random.default_rng(0)
 
 def f(*shape):
     return rng.standard_normal(shape, np.float32)
-
-
-def with_weights(text, **weights):
-    model = parse(text)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in weights.items())
-    return model
 
 
 @pytest.mark.long

@@ -16,7 +16,7 @@ func SetOrigin(results []Value, origin Origin) {
 			return
 		}
 		v = v.Base()
-		if isResult || !v.isIndexArithmetic() {
+		if isResult || !v.mayBeShared() {
 			v.origins = []Origin{origin}
 		} else {
 			v.origins = []Origin{}
@@ -30,8 +30,8 @@ func SetOrigin(results []Value, origin Origin) {
 	}
 }
 
-// isIndexArithmetic reports what every layer's attention may share, which would put all of their names on each.
-func (v Value) isIndexArithmetic() bool { return v.IsMap() && !v.Type.IsFloat() }
+// mayBeShared reports index arithmetic and fills, which layers may have in common. That would put all of their names on each.
+func (v Value) mayBeShared() bool { return v.IsMap() && (!v.Type.IsFloat() || len(v.inputs) == 0) }
 
 // Origins returns those of v and of the values that are computed with it, because they aren't stored.
 func (v Value) Origins(stored func(Value) bool) (origins []Origin) {
@@ -72,7 +72,7 @@ func carryOrigins(order []Value, done map[Value]Value, results []Value) {
 		for _, input := range v.inputs {
 			input = input.Base()
 			if !claimed[input] && !input.IsGiven() {
-				if input.isIndexArithmetic() && v.Type.IsFloat() {
+				if input.mayBeShared() && v.Type.IsFloat() {
 					continue
 				}
 				taken = give(input, origins) || taken

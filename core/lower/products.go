@@ -43,6 +43,9 @@ func (n *Node) integerProduct(multiply product, bits int) ir.Value {
 		}
 	}
 	n.scope.asFloats[exact.Base()] = floats
+	if n.scope.tracer.Profiling() {
+		ir.SetOrigin([]ir.Value{floats}, originOf(n.source))
+	}
 	return exact
 }
 

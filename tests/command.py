@@ -26,7 +26,7 @@ def ort_cl_command(*arguments, status=0, stdin=None, env=None):
     )
     # Text mode would rewrite carriage returns.
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
-    assert done.returncode == status, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done
 

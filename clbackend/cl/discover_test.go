@@ -3,6 +3,7 @@ package cl
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/ort-cl/ort_cl/core/status"
@@ -35,7 +36,12 @@ func TestDriversWorkWithoutALoader(t *testing.T) {
 	for _, device := range direct {
 		exercise(t, newRig(t, device))
 	}
-	if twice := try(discover(places{loaders: loaderNames, vendorDir: vendors, drivers: drivers})).must(t); len(twice) != len(direct) {
+	twice := try(discover(places{loaders: loaderNames, vendorDir: vendors, drivers: drivers})).must(t)
+	// A loader may know of drivers that aren't registered.
+	twice = slices.DeleteFunc(twice, func(d *Device) bool {
+		return !slices.ContainsFunc(direct, func(known *Device) bool { return known.Platform == d.Platform })
+	})
+	if len(twice) != len(direct) {
 		t.Errorf("reaching each driver in several ways gives %v, want %v", twice, direct)
 	}
 }

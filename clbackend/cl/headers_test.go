@@ -3,6 +3,7 @@ package cl
 import (
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"testing"
 )
@@ -21,10 +22,15 @@ func header(t *testing.T, names ...string) (text string) {
 
 func TestDispatchTableMatchesTheHeader(t *testing.T) {
 	table := regexp.MustCompile(`(?s)struct _cl_icd_dispatch \{.*?\} cl_icd_dispatch`).FindString(header(t, "cl_icd.h"))
-	slots := regexp.MustCompile(`(cl\w+);`).FindAllStringSubmatch(table, -1)
+	var slots []string
+	for _, found := range regexp.MustCompile(`(cl\w+);`).FindAllStringSubmatch(table, -1) {
+		if !slices.Contains(slots, found[1]) { // Newer headers name a slot again in an #else.
+			slots = append(slots, found[1])
+		}
+	}
 	for f, name := range functionNames[:firstExtension] {
-		if name != "" && slots[f][1] != name {
-			t.Errorf("slot %d is %s, not %s", f, slots[f][1], name)
+		if name != "" && slots[f] != name {
+			t.Errorf("slot %d is %s, not %s", f, slots[f], name)
 		}
 	}
 }

@@ -145,7 +145,9 @@ func TestErrorsNameTheCall(t *testing.T) {
 	r := defaultRig(t)
 	wantError(t, try(r.context.BuildSource("kernel void f() { no_such_name; }", "")).err, status.DeviceError, "clBuildProgram", "no_such_name")
 	wantError(t, try(r.program.NewKernel("absent")).err, status.DeviceError, "absent", "CL_INVALID_KERNEL_NAME")
-	wantError(t, try(r.context.NewBuffer(1<<50)).err, status.OutOfMemory, "clCreateBuffer", "1125899906842624 bytes")
+	if r.context.Device.Type == "cpu" { // NVIDIA's driver allocates at a buffer's first use.
+		wantError(t, try(r.context.NewBuffer(1<<50)).err, status.OutOfMemory, "clCreateBuffer", "1125899906842624 bytes")
+	}
 	wantError(t, try(r.context.NewBuffer(0)).err, status.InvalidArgument, "0 bytes")
 	wantError(t, r.kernel.SetInt32(3, 0), status.DeviceError, "argument 3 of kernel ramp", "CL_INVALID_ARG_INDEX")
 	wantError(t, r.queue.Launch(r.kernel, 7, 4), status.InvalidArgument, "ramp", "whole groups")

@@ -103,6 +103,7 @@ func (b *Backend) Build(ctx context.Context, launches []device.Launch, storage f
 func (b *Backend) Counters() device.Counters {
 	counters := b.pipeline.Counters()
 	counters.ProgramsBuilt = b.cache.Built()
+	counters.Compiling, counters.Compilers = b.cache.Compiling()
 	counters.Tuned, counters.ToTune = b.tuner.Progress()
 	return counters
 }

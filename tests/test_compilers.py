@@ -25,24 +25,34 @@ np.testing.assert_allclose(y, 1 / 40, 1e-6)
 np.testing.assert_allclose(z, 1, 1e-6)
 print(json.dumps(session.stats()))
 """
+ANSWERING = """
+import json, os, ort_cl
+with ort_cl.Generator(os.environ["MODEL"]) as generator:
+    repeating = {"temperature": 0, "logit_bias": {5: 30.0}, "ignore_eos": True}
+    print(next(generator.tokens(range(10, 30), 1, **repeating)), flush=True)
+    input()
+    before = generator.stats()
+    list(generator.tokens(range(30, 50), 40, **repeating))
+    print(json.dumps([before, generator.stats()]))
+"""
 # The first is in generic/softmax's kernel alone, and the second in that of the Erf, which nothing else can compute.
 IN_SOFTMAX, IN_MAP = "#define SOFTMAX 1", "erf("
 
 
 @pytest.fixture
 def start(standin, tmp_path):
-    """Starts the job on the stand-in driver. Its processes are those whose environment names tmp_path."""
+    """Starts a job on the stand-in driver. Its processes are those whose environment names tmp_path."""
 
-    def start(**variables):
+    def start(job=JOB, **variables):
         variables |= {
             "STANDIN_WRAP": os.environ.get("ORT_CL_LIBRARY", "libOpenCL.so.1"),
             "ORT_CL_LIBRARY": str(standin),
             "ORT_CL_CACHE_DIR": str(tmp_path),
             "ORT_CL_OVERLAYS": "none",
         }
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         return subprocess.Popen(
-            [sys.executable, "-c", JOB], cwd=Path(__file__).parent, env=os.environ | variables, **pipes
+            [sys.executable, "-c", job], cwd=Path(__file__).parent, env=os.environ | variables, text=True, **pipes
         )
 
     yield start
@@ -109,6 +119,17 @@ def test_a_hung_compiler_ends_with_its_host(start, tmp_path):
 @pytest.mark.long
 def test_with_no_compilers_the_host_builds(start):
     assert start(STANDIN_CRASH_ON=IN_SOFTMAX, ORT_CL_COMPILERS="0").wait(300) != 0
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("compilers", "ahead"), [("4", True), ("2", False)])
+def test_spare_compilers_build_an_answers_kernels_with_its_prompts(start, random_model, tmp_path, compilers, ahead):
+    with start(ANSWERING, MODEL=str(random_model()), ORT_CL_COMPILERS=compilers) as job:
+        assert job.stdout.readline() == "5\n"
+        assert eventually(lambda: len(processes(tmp_path)) == 1)
+        before, after = json.loads(job.communicate("\n", 300)[0])
+    assert after["tokens_accepted"] > 0
+    assert (after["programs_built"] == before["programs_built"]) == ahead
 
 
 @pytest.mark.long

@@ -39,8 +39,8 @@ type Cache struct {
 	compilers Compilers
 	findings  *Findings
 	// disk is nil when nothing is kept.
-	disk  *store
-	built atomic.Int64
+	disk             *store
+	built, compiling atomic.Int64
 	// driver is held while this process builds or loads a program, since not every driver can take several at once.
 	driver *sync.Mutex
 }
@@ -67,6 +67,11 @@ func (c *Cache) Uncounted() *Cache {
 
 // Built returns how many programs have been compiled from source.
 func (c *Cache) Built() int { return int(c.built.Load()) }
+
+// Compiling returns how many programs have been sent to other processes, and how many of those there may be.
+func (c *Cache) Compiling() (programs, compilers int) {
+	return int(c.compiling.Load()), c.compilers.Most
+}
 
 // Build returns a program that the caller releases. The edit may be nil. Calls from several goroutines compile side by side.
 func (c *Cache) Build(ctx context.Context, source, options string, edit *Edit) (*cl.Program, error) {

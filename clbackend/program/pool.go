@@ -144,6 +144,8 @@ func (c *Cache) compileApart(ctx context.Context, key digest, r recipe) (binary 
 	if fate := c.findings.Get(Crashes, name); fate != "" {
 		return nil, status.Errorf(status.DeviceError, "%w on an earlier attempt%s", ErrCompiler, fate)
 	}
+	c.compiling.Add(1)
+	defer c.compiling.Add(-1)
 	const tries = 2
 	for range tries {
 		err = poolOf(device).run(ctx, c.compilers.Most, func(process *compiler) (err error) {

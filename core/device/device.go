@@ -178,4 +178,6 @@ type Counters struct {
 	ProgramsBuilt, Bytes, ImageBytes, Allocations int
 	// Tuned counts the searches that have ended, among the ToTune that have been found necessary.
 	Tuned, ToTune int
+	// Compiling counts the programs that have been sent to the Compilers, which work side by side.
+	Compiling, Compilers int
 }

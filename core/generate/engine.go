@@ -30,6 +30,8 @@ type engine struct {
 	flying, next *step
 	// traced says that a variant has been made since the memory was budgeted.
 	traced bool
+	// met marks the numbers of rows that steps have had.
+	met [mostRows + 1]bool
 	// These are the most that there is room for, unless a shortage says less.
 	pageBudget, rowBudget int
 	shortage              shortage
@@ -214,6 +216,12 @@ func (g *Generator) launch(ctx context.Context, s *step) error {
 	model.describe(s.spans, s.Regime)
 	for _, span := range s.spans {
 		span.request.lastChoice = int32(span.firstChoice)
+	}
+	if !g.met[s.Rows] {
+		g.met[s.Rows] = true
+		if err := g.orderAhead(s.Regime); err != nil {
+			return err
+		}
 	}
 	if s.posted, err = model.queue(func() bool { return g.gatherMasks(s) }); err != nil {
 		return err

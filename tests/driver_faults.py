@@ -76,16 +76,24 @@ class Plugin(Session):
 
 
 class Generator:
+    compilers = 2
+
     def __init__(self, folder):
         self.folder, self.prompt = Path(folder), [5, 9, 200]
         self.want = reference_greedy(self.folder, self.prompt, 3)
 
     def load(self):
-        return ort_cl.Generator(self.folder)
+        return ort_cl.Generator(self.folder, {"compilers": self.compilers})
 
     def use(self, generator):
         got = list(generator.tokens(self.prompt, 3, temperature=0, repetition_penalty=1, ignore_eos=True))
         assert got == self.want, f"got {got}, want {self.want}, after {driver.standin_failed()} failed"
+
+
+class GeneratorAhead(Generator):
+    """With so many compilers it builds its kernels ahead, and once more if that fails."""
+
+    compilers = 4
 
 
 def attempt(job):
@@ -143,6 +151,7 @@ def sweep(job, every):
             if message is None:
                 # A generator that runs out of memory tries again with less, and attempt has checked its answer.
                 retried = isinstance(job, Generator) and status != -5
+                retried = retried or (isinstance(job, GeneratorAhead) and re.match(BUILDING, name))
                 assert retried or re.match(SURVIVABLE, name), f"{where} was ignored"
             else:
                 assert f"{name} failed with {STATUSES[status]}" in message, f"{where}: {message}"

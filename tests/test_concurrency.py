@@ -196,6 +196,18 @@ def test_requests_wait_or_start_again_when_memory_runs_out(random_model):
         assert at_once(generator, prompts[:2], 170) == alone[:2]
 
 
+@pytest.mark.long
+def test_compiling_ahead_takes_no_room_from_prompts(random_model):
+    folder, refusals = random_model(vocab_size=50_000, max_position_embeddings=40_000, num_hidden_layers=12), set()
+    for compilers in (2, 4):
+        with ort_cl.Generator(folder, {"memory_limit": "80M", "cache_dir": "", "compilers": compilers}) as generator:
+            next(generator.tokens(random_ids(20), 1, **GREEDY))
+            with pytest.raises(ort_cl.errors.OutOfMemory, match="at most") as refusal:
+                list(generator.tokens([7] * 39_000, 1, **GREEDY))
+            refusals.add(str(refusal.value))
+    assert len(refusals) == 1
+
+
 @pytest.fixture
 def long_model(random_model):
     return random_model(tie_word_embeddings=False, num_key_value_heads=2, max_position_embeddings=8192)

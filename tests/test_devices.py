@@ -26,9 +26,10 @@ X = {"x": np.array([-1, 2, 3], np.float32)}
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("job", "replay"), [("Session", "command_buffer"), ("Plugin", "list"), ("Generator", "list")])
-def test_each_call_may_fail(standin, random_model, job, replay):
-    folder = random_model(num_hidden_layers=1) if job == "Generator" else ""
+@pytest.mark.parametrize("job", ["Session", "Plugin", "Generator", "GeneratorAhead"])
+def test_each_call_may_fail(standin, random_model, job):
+    folder = random_model(num_hidden_layers=1) if job.startswith("Generator") else ""
+    replay = "command_buffer" if job == "Session" else "list"
     settings = {"ORT_CL_LIBRARY": str(standin), "WRAPPED": RUNTIME, "ORT_CL_REPLAY": replay, "ORT_CL_LOG": "error"}
     line = [sys.executable, ROOT / "tests" / "driver_faults.py", job, folder]
     done = subprocess.run(line, env=os.environ | settings, capture_output=True, text=True, check=False)

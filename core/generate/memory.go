@@ -40,7 +40,7 @@ func (g *Generator) budgetMemory() {
 		}
 		// A tenth is left for larger steps, and a pool's worth for growing.
 		limit = min(limit, most, growing/10*9/(len(c.infos)+1)*len(c.infos)/c.pageBytes())
-		ceiling = min(ceiling, most, (least+r.worker.ScratchBytes()+r.logits.Bytes())/c.pageBytes())
+		ceiling = min(ceiling, most, (least+r.worker.ScratchBytes()+r.logits.capacity())/c.pageBytes())
 	}
 	g.pageBudget = limit
 	g.scheduler.Pool.Limit = g.mostPages()

@@ -91,6 +91,13 @@ func (r *runner) close() {
 // A buffer is device memory for values of varying shape.
 type buffer struct{ device.Value }
 
+func (b *buffer) capacity() int {
+	if !b.OnDevice() {
+		return 0
+	}
+	return b.Region.Buffer.Size()
+}
+
 // resize gives it a type and a shape. What it holds is lost if it has to grow.
 func (b *buffer) resize(s *session.Session, t tensor.DType, shape ...int) error {
 	if bytes := t.Bytes(tensor.Count(shape)); !b.OnDevice() || b.Region.Buffer.Size() < bytes {

@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"github.com/ort-cl/ort_cl/core/ir"
 	"github.com/ort-cl/ort_cl/core/lower"
 	"github.com/ort-cl/ort_cl/core/onnx"
+	"github.com/ort-cl/ort_cl/core/status"
 	"github.com/ort-cl/ort_cl/core/sym"
 	"github.com/ort-cl/ort_cl/core/tensor"
 	"github.com/ort-cl/ort_cl/internal/recent"
@@ -196,7 +196,8 @@ func (p *Program) variantFor(r *run, previous *variant, outputs []Output) (*vari
 	return v, err
 }
 
-// find waits for a variant that was made ahead, and drops it if its kernels can't be built.
+// find waits for a variant that was made ahead, and drops it if its kernels weren't built. That may have been long ago,
+// so the run makes it again, and meets any failure that lasts.
 func (p *Program) find(r *run, previous *variant, outputs []Output) (*variant, error) {
 	v, err := p.match(r, previous, outputs)
 	if v == nil || err != nil || r.worker.Ahead {
@@ -217,10 +218,8 @@ func (p *Program) find(r *run, previous *variant, outputs []Output) (*variant, e
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	p.variants = slices.DeleteFunc(p.variants, func(other *variant) bool { return other == v })
-	if errors.Is(err, device.ErrReselect) {
-		return nil, nil
-	}
-	return nil, err
+	status.Logf(status.Info, "dropping what was compiled ahead: %v", err)
+	return nil, r.worker.Cancelled()
 }
 
 func (p *Program) match(r *run, previous *variant, outputs []Output) (v *variant, err error) {

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"testing"
 
@@ -17,6 +18,8 @@ import (
 type idleDevice struct {
 	device.Device
 	held int
+	// failures is how many of the next builds fail.
+	failures int
 }
 
 type idleBuffer struct {
@@ -34,7 +37,15 @@ func (*idleDevice) Images() device.Images                             { return d
 func (*idleDevice) NewQueue() (device.Queue, error)                   { return idleQueue{}, nil }
 func (*idleDevice) Select(ir.Value, ir.Uses) ([]device.Launch, error) { return nil, nil }
 
-func (*idleDevice) Await([]device.Kernel) error { return nil }
+var errBuild = errors.New("the compiler was killed")
+
+func (d *idleDevice) Await([]device.Kernel) error {
+	if d.failures > 0 {
+		d.failures--
+		return errBuild
+	}
+	return nil
+}
 
 func (*idleDevice) Build(context.Context, []device.Launch, func(ir.Value) (tensor.DType, bool)) ([]device.Kernel, error) {
 	return nil, nil
@@ -79,6 +90,27 @@ func TestASizeThatChangesNeitherCompilesNorAllocates(t *testing.T) {
 	step()
 	if traces != 2 {
 		t.Errorf("there were %d traces after a guard failed, want 2", traces)
+	}
+}
+
+func TestARunBuildsAgainWhatFailedAhead(t *testing.T) {
+	for failures, want := range map[int]error{1: nil, 2: errBuild} {
+		s, err := New(&onnx.Model{Graph: &onnx.Graph{}}, &idleDevice{failures: failures}, options.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		program := NewProgram(nil, func(*Trace, []ir.Value) ([]ir.Value, error) {
+			return []ir.Value{ir.Full(tensor.Int32, sym.Shape{}, 1)}, nil
+		})
+		worker, _ := s.NewWorker()
+		worker.Ahead = true
+		if err := worker.Prepare(program, nil, []Output{{OnDevice: true}}); err != nil {
+			t.Fatal(err)
+		}
+		worker.Ahead = false
+		if err := worker.Run(program, nil, []Output{{OnDevice: true}}); !errors.Is(err, want) {
+			t.Errorf("after %d failures: got %v, want %v", failures, err, want)
+		}
 	}
 }
 

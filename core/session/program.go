@@ -196,33 +196,30 @@ func (p *Program) variantFor(r *run, previous *variant, outputs []Output) (*vari
 	return v, err
 }
 
-// find waits for a variant that was made ahead, and drops it if its kernels weren't built. That may have been long ago,
+// await waits for a variant that was made ahead, and drops it if its kernels weren't built. That may have been long ago,
 // so the run makes it again, and meets any failure that lasts.
-func (p *Program) find(r *run, previous *variant, outputs []Output) (*variant, error) {
-	v, err := p.match(r, previous, outputs)
-	if v == nil || err != nil || r.worker.Ahead {
-		return v, err
+func (p *Program) await(w *Worker, v *variant) (built bool) {
+	wait := v.unbuilt.Load()
+	if wait == nil || w.Ahead {
+		return true
 	}
-	await := v.unbuilt.Load()
-	if await == nil {
-		return v, nil
+	defer w.session.timeCompiling(time.Now())
+	if w.BeforeTracing != nil {
+		w.BeforeTracing()
 	}
-	defer r.worker.session.timeCompiling(time.Now())
-	if r.worker.BeforeTracing != nil {
-		r.worker.BeforeTracing()
-	}
-	if _, err = execute.Abandonable(r.worker.Executor, func(context.Context) (any, error) { return nil, (*await)() }); err == nil {
+	_, err := execute.Abandonable(w.Executor, func(context.Context) (any, error) { return nil, (*wait)() })
+	if err == nil {
 		v.unbuilt.Store(nil)
-		return v, nil
+		return true
 	}
+	status.Logf(status.Info, "dropping what was compiled ahead: %v", err)
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	p.variants = slices.DeleteFunc(p.variants, func(other *variant) bool { return other == v })
-	status.Logf(status.Info, "dropping what was compiled ahead: %v", err)
-	return nil, r.worker.Cancelled()
+	return false
 }
 
-func (p *Program) match(r *run, previous *variant, outputs []Output) (v *variant, err error) {
+func (p *Program) find(r *run, previous *variant, outputs []Output) (v *variant, err error) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	v, _ = p.variants.Find(func(v *variant) (holds bool) {

@@ -50,7 +50,17 @@ func (w *Worker) end(r *run) {
 // reachLast runs every segment but the last, and returns the variant that the run is then bound to.
 func (r *run) reachLast(p *Program, outputs []Output) (*variant, error) {
 	v, err := p.variantFor(r, nil, outputs)
-	for err == nil && r.done < len(v.segments)-1 {
+	for err == nil {
+		// Until its last segment a run may go on in another variant, so it doesn't wait for this one's kernels sooner.
+		if r.done == len(v.segments)-1 {
+			if p.await(r.worker, v) {
+				break
+			}
+			if err = r.worker.Cancelled(); err == nil {
+				v, err = p.variantFor(r, v, outputs)
+			}
+			continue
+		}
 		s := v.segments[r.done]
 		if err := r.complete(s); err != nil {
 			if s.call != nil {

@@ -18,8 +18,8 @@ import (
 type idleDevice struct {
 	device.Device
 	held int
-	// failures is how many of the next builds fail.
-	failures int
+	// awaited counts the builds that have been waited for, and failures is how many of the next ones fail.
+	awaited, failures int
 }
 
 type idleBuffer struct {
@@ -40,6 +40,7 @@ func (*idleDevice) Select(ir.Value, ir.Uses) ([]device.Launch, error) { return n
 var errBuild = errors.New("the compiler was killed")
 
 func (d *idleDevice) Await([]device.Kernel) error {
+	d.awaited++
 	if d.failures > 0 {
 		d.failures--
 		return errBuild
@@ -111,6 +112,29 @@ func TestARunBuildsAgainWhatFailedAhead(t *testing.T) {
 		if err := worker.Run(program, nil, []Output{{OnDevice: true}}); !errors.Is(err, want) {
 			t.Errorf("after %d failures: got %v, want %v", failures, err, want)
 		}
+	}
+}
+
+func TestARunWaitsOnlyForItsOwnVariant(t *testing.T) {
+	dev := &idleDevice{}
+	s, err := New(&onnx.Model{Graph: &onnx.Graph{}}, dev, options.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	program := NewProgram(nil, func(t *Trace, in []ir.Value) ([]ir.Value, error) {
+		return []ir.Value{ir.Full(tensor.Int32, sym.Shape{}, t.Size(in[0]).Fix())}, nil
+	})
+	worker, _ := s.NewWorker()
+	inputs := []*device.Value{{Tensor: *tensor.New(tensor.Int32)}}
+	for i, size := range []int64{5, 6, 5} {
+		inputs[0].SetInt(0, size)
+		worker.Ahead = i < 2
+		if err := worker.Prepare(program, inputs, []Output{{OnDevice: true}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if dev.awaited != 1 {
+		t.Errorf("%d variants were waited for, want 1", dev.awaited)
 	}
 }
 

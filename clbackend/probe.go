@@ -3,6 +3,7 @@ package clbackend
 import (
 	"sync"
 
+	"github.com/ort-cl/ort_cl/clbackend/build"
 	"github.com/ort-cl/ort_cl/clbackend/cl"
 	"github.com/ort-cl/ort_cl/clbackend/dispatch"
 	"github.com/ort-cl/ort_cl/clbackend/emit"
@@ -36,8 +37,11 @@ func (b *Backend) probe(overlay impl.Overlay) {
 
 func (b *Backend) runProbe(probe *impl.Probe) error {
 	owner := dispatch.Candidate{Implementation: impl.Implementation{Name: "probe"}}
-	kernels := b.builder.Start(owner.Launches(impl.Plan{probe.Kernel}, ir.Value{}, nil), emit.AsDeclared)
-	if err := b.builder.Await(kernels); err != nil {
+	// Nothing can be selected before this, and the compilers' processes are still starting.
+	builder := build.New(b.context, &b.capabilities, b.cache.InPlace(), b.warn)
+	defer builder.Close()
+	kernels := builder.Start(owner.Launches(impl.Plan{probe.Kernel}, ir.Value{}, nil), emit.AsDeclared)
+	if err := builder.Await(kernels); err != nil {
 		return err
 	}
 	return selfcheck.Probe(b, kernels[0], probe.Want)

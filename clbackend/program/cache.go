@@ -65,6 +65,13 @@ func (c *Cache) Uncounted() *Cache {
 	return &Cache{Bundle: c.Bundle, context: c.context, compilers: c.compilers, findings: c.findings, disk: c.disk, driver: c.driver}
 }
 
+// InPlace returns the same cache, building in this process and with a count of its own.
+func (c *Cache) InPlace() *Cache {
+	own := c.Uncounted()
+	own.compilers.Most = 0
+	return own
+}
+
 // Built returns how many programs have been compiled from source.
 func (c *Cache) Built() int { return int(c.built.Load()) }
 

@@ -1,5 +1,6 @@
 """`ort-cl launch` passes on statuses, signals and streams, and leaves other programs alone."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -14,6 +15,7 @@ COUNTS_SIGNALS = """
 import signal, sys
 numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP]
 signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+signal.alarm(60)  # so that a lost signal fails its test, and doesn't hang it
 print("ready", flush=True)
 while (number := signal.sigwait(numbers)) != signal.SIGHUP:
     print(signal.Signals(number).name, flush=True)
@@ -21,9 +23,9 @@ sys.exit(9)
 """
 
 
-def start(*command):
+def start(*command, **keywords):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([*LAUNCH, *command], start_new_session=True, text=True, **pipes)
+    return subprocess.Popen([*LAUNCH, *command], start_new_session=True, text=True, **pipes, **keywords)
 
 
 def test_streams_arguments_and_status_and_the_one_thing_that_it_says():
@@ -48,6 +50,19 @@ def test_each_signal_arrives_once():
             assert launch.stdout.readline() == f"{number.name}\n"
         launch.send_signal(signal.SIGHUP)
         assert (launch.stdout.read(), launch.wait()) == ("", 9)
+
+
+@pytest.mark.parametrize("prepare", [None, lambda: os.close(0)], ids=["with input", "input closed"])
+def test_a_signal_arrives_whichever_thread_the_system_gives_it_to(prepare):
+    with start(sys.executable, "-c", COUNTS_SIGNALS, preexec_fn=prepare) as launch:
+        assert launch.stdout.readline() == "ready\n"
+        launch.send_signal(signal.SIGUSR1)  # once this has arrived, every thread has started
+        assert launch.stdout.readline() == "SIGUSR1\n"
+        for thread in os.listdir(f"/proc/{launch.pid}/task"):
+            assert ctypes.CDLL(None).tgkill(launch.pid, int(thread), signal.SIGTERM) == 0
+            assert launch.stdout.readline() == "SIGTERM\n"
+        launch.send_signal(signal.SIGHUP)
+        assert launch.wait() == 9
 
 
 def test_ctrl_c_on_a_terminal_arrives_once():

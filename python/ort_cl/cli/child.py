@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import fcntl
 import os
-import queue
 import resource
 import signal
 import subprocess
@@ -29,7 +29,6 @@ for number in sys.stdin:
 
 def run_child(command: Sequence[str]) -> int:
     """Returns the exit status, or minus the signal that ended the command."""
-    received: queue.SimpleQueue[int] = queue.SimpleQueue()
     ignored = [number for number in _FORWARDED if signal.getsignal(number) == signal.SIG_IGN]
     prctl = ctypes.CDLL(None).prctl
 
@@ -38,8 +37,7 @@ def run_child(command: Sequence[str]) -> int:
         for number in _FORWARDED:
             signal.signal(number, signal.SIG_IGN if number in ignored else signal.SIG_DFL)
 
-    for number in _FORWARDED:
-        signal.signal(number, lambda number, _: received.put(number))
+    received = _catch_signals()
     with subprocess.Popen(
         [sys.executable, "-I", "-S", "-c", _WITNESS],
         stdin=subprocess.PIPE,
@@ -59,11 +57,25 @@ def run_child(command: Sequence[str]) -> int:
         return child.wait()
 
 
-def _forward(received: queue.SimpleQueue[int], child: subprocess.Popen[bytes], witness: subprocess.Popen[str]) -> None:
+def _catch_signals() -> int:
+    """Returns a pipe that gets each signal's number as a byte.
+
+    A Python handler would run only when the main thread next wakes, which may be when the command has ended.
+    """
+    # If a standard stream is closed, the pipe is first given its number.
+    reader, writer = (fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3) for end in os.pipe())
+    os.set_blocking(writer, False)
+    signal.set_wakeup_fd(writer)
+    for number in _FORWARDED:
+        signal.signal(number, lambda *_: None)
+    return reader
+
+
+def _forward(received: int, child: subprocess.Popen[bytes], witness: subprocess.Popen[str]) -> None:
     assert witness.stdin
     assert witness.stdout
     while True:
-        number, has_it = received.get(), False
+        number, has_it = os.read(received, 1)[0], False
         with contextlib.suppress(OSError, ValueError):  # the witness or the command has ended
             print(number, file=witness.stdin, flush=True)
             has_it = witness.stdout.readline() == "group\n" and os.getpgid(child.pid) == os.getpgrp()

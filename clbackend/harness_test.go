@@ -71,6 +71,11 @@ func testDevice(t testing.TB) *cl.Device {
 	return chosen
 }
 
+// PoCL 7 has the extension too, but the stand-ins give wrong results there, or crash.
+func standsInForWarps(d *cl.Device) bool {
+	return d.Has("cl_intel_required_subgroup_size") && strings.HasPrefix(d.Platform, "Intel")
+}
+
 func succeed(t testing.TB, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
@@ -91,7 +96,7 @@ func (p profile) open(t testing.TB) *Backend {
 	dev.MaxAlloc, dev.Tested, dev.AvoidCommandBuffers, dev.IgnoreKernelLimits = can.MaxAlloc, true, can.AvoidCommandBuffers, can.IgnoreKernelLimits
 	if dev.ComputeCapability > 0 {
 		native := real.ComputeCapability >= dev.ComputeCapability
-		needs(t, "NVIDIA overlay", len(overlays) > 0 && opts.Limits == options.Limits{} && (native || real.Has("cl_intel_required_subgroup_size")))
+		needs(t, "NVIDIA overlay", len(overlays) > 0 && opts.Limits == options.Limits{} && (native || standsInForWarps(real)))
 		dev.StandIn, dev.IgnoreKernelLimits = !native, true
 		if native {
 			dev.ComputeUnits = real.ComputeUnits

@@ -49,7 +49,7 @@ func unitsHere(t *testing.T) []profile {
 	if testDevice(t).ComputeCapability > 0 {
 		return []profile{ampereProfile}
 	}
-	needs(t, "matrix stand-ins", testDevice(t).Has("cl_intel_required_subgroup_size"))
+	needs(t, "matrix stand-ins", standsInForWarps(testDevice(t)))
 	return []profile{ampereProfile, intel8, intel16, rdna3, rdna4}
 }
 

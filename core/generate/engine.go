@@ -102,6 +102,7 @@ func (g *Generator) serve() {
 		select {
 		case <-g.woken:
 			g.work()
+			g.spinForOrders()
 		case <-g.closing.Done():
 		}
 	}

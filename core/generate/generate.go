@@ -47,7 +47,7 @@ type Generator struct {
 	stopped chan struct{}
 	// longest is the most tokens of one sequence that the memory could hold.
 	longest atomic.Int64
-	// wasQuick says that the last first token came within quickStart, and that no reader has polled since.
+	// wasQuick says that the last first token came within quickStart, and that no reader has spun since.
 	wasQuick atomic.Bool
 
 	lock sync.Mutex

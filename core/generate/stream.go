@@ -2,7 +2,6 @@ package generate
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -59,7 +58,7 @@ func newStream(ctx context.Context, g *Generator, r *request) *Stream {
 // Read waits for a token, and returns all that have come, up to the room in tokens. It returns none once the answer has
 // ended, and an error once it has given the tokens before a failure.
 func (s *Stream) Read(tokens []int32) (int, error) {
-	s.poll()
+	s.spinForFirstToken()
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	for s.read == len(s.tokens) && !s.ended.Load() {
@@ -77,18 +76,6 @@ func (s *Stream) Read(tokens []int32) (int, error) {
 	count := copy(tokens, s.tokens[s.read:])
 	s.read += count
 	return count, nil
-}
-
-// Waking a thread takes about 0.1 ms, which shows in a first token that comes within this long.
-const quickStart = 5 * time.Millisecond
-
-// poll keeps one reader awake for its first token, if the last one was quick and there are cores to spare.
-func (s *Stream) poll() {
-	if s.begun.Load() || runtime.GOMAXPROCS(0) <= 2 || !s.generator.wasQuick.Swap(false) {
-		return
-	}
-	for !s.begun.Load() && time.Since(s.start) < quickStart { //nolint:revive // It spins.
-	}
 }
 
 // FinishReason is Unfinished until every token has been read.

@@ -15,6 +15,8 @@ import (
 const (
 	// A warp keeps the sums of this much of a head. The rest go to other warps, which repeat its scores.
 	headPart = 128
+	// A cache line holds this much of a head.
+	lineHalves = 64
 	// A prompt's warp keeps its queries whole, and beyond this they don't fit in registers.
 	largestHead = 512
 	// A decoding work-group serves the heads that fill the top of one tensor-core operand.
@@ -45,8 +47,8 @@ func checkHeads(p impl.Attention) (tensor.DType, error) {
 	return half, nil
 }
 
-// partOf returns how much of a head a warp takes at once, as a multiple of unit.
-func partOf(size, unit int) int { return min(impl.CeilDiv(size, unit)*unit, headPart) }
+// partOf returns how much of a head a warp takes at once, in whole cache lines.
+func partOf(size int) int { return min(impl.CeilDiv(size, lineHalves)*lineHalves, headPart) }
 
 // isCache reports whether v will be in memory in the type half anyway.
 func isCache(v ir.Value, half tensor.DType) bool {
@@ -64,7 +66,7 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	if p.Paged && !p.Capacity.MultipleOf(warpKeys) {
 		return impl.Decline("pages must hold a multiple of %d keys", warpKeys)
 	}
-	rows, valuePart, valueParts := min(p.Group, decodeHeads), partOf(p.ValueSize, 64), impl.PowerOfTwo(impl.CeilDiv(p.ValueSize, headPart))
+	rows, valuePart, valueParts := min(p.Group, decodeHeads), partOf(p.ValueSize), impl.PowerOfTwo(impl.CeilDiv(p.ValueSize, headPart))
 	// One token of a few KV heads leaves most multiprocessors idle, so its heads are shared out among more.
 	for p.Batch.Is(1) && p.KVHeads <= fewKVHeads && rows > 1 && p.KVHeads*impl.CeilDiv(p.Group, impl.CeilDiv(rows, 2)) <= dev.ComputeUnits/mostSplits {
 		rows = impl.CeilDiv(rows, 2)
@@ -110,7 +112,7 @@ func planDecodeAttention(p impl.Attention, dev impl.Device) (impl.Plan, error) {
 	computed := func(load ir.Expr) bool { return !load.Source().IsGiven() }
 	k.Define(emit.Macros{
 		"ROWS": rows, "WARPS": warps, "TEAMS": teams, "SPLITS": splits, "MOST_SPLITS": most, "APPEND": appends,
-		"KEY_PART": partOf(p.Size, 32), "VALUE_PART": valuePart, "VALUE_PARTS": valueParts,
+		"KEY_PART": partOf(p.Size), "VALUE_PART": valuePart, "VALUE_PARTS": valueParts,
 		// Older rows of a cache that only this kernel appends to can be fetched before its inputs are ready.
 		"EARLY": appends && !slices.ContainsFunc(p.Start.Load(ir.Axes(p.Start.Shape)...).Find(ir.KindLoad), computed),
 	})

@@ -12,25 +12,26 @@
 #define VALUE_COLUMN (TEAM_WARP % VALUE_PARTS * VALUE_PART)
 
 typedef struct {
-  uint4 keys[2][KEY_PART / 32], values[4][VALUE_PART / 64];
+  uint4 keys[4][KEY_PART / 64], values[4][VALUE_PART / 64];
 } Rows;
 
-// Which of the 16 a lane holds.
-#define KEY_ROW(j) ((j) * 8 + LANE_ROW)
-#define VALUE_ROW(j) ((j) / 2 * 8 + LANE_PAIR * 2 + (j) % 2)
+// Which of the 16 a lane loads, and which it gets the scores of. Eight neighbouring lanes load a whole cache line, so
+// in a matrix the two halves of a line are neighbouring rows.
+#define LOADED_ROW(j) ((j) * 4 + LANE / 8)
+#define SCORED_ROW(j) ((j) * 4 + LANE_PAIR)
 
 // A lane's ith vector in a part of a row, and whether the head is that long.
-#define KEY_VECTOR(part, i) ((part) * (KEY_PART / 8) + (i) * 4 + LANE_PAIR)
-#define VALUE_VECTOR(i) (VALUE_COLUMN / 8 + (i) * 8 + LANE_ROW)
-#define HAS_KEY(part, i) ((part) * KEY_PART + (i) * 32 + 32 <= SIZE || KEY_VECTOR(part, i) < SIZE / 8)
+#define KEY_VECTOR(part, i) ((part) * (KEY_PART / 8) + (i) * 8 + LANE % 8)
+#define VALUE_VECTOR(i) (VALUE_COLUMN / 8 + (i) * 8 + LANE % 8)
+#define HAS_KEY(part, i) ((part) * KEY_PART + (i) * 64 + 64 <= SIZE || KEY_VECTOR(part, i) < SIZE / 8)
 #define HAS_VALUE(i) (VALUE_SIZE == VALUE_PART * VALUE_PARTS || VALUE_VECTOR(i) < VALUE_SIZE / 8)
 
 // These fetch the 16 rows from the one given on, which are in one page. Those outside low to high repeat an end, and are masked.
 #define ROW_AT(i) (first + min(WINDOW ? max(i, low) : i, high))
 
 INLINE void fetch_keys(WITH_ARGS, Rows *rows, int part, size_t first, int low, int high) {
-  EACH(j, 2) EACH(i, KEY_PART / 32) {
-    rows->keys[j][i] = HAS_KEY(part, i) ? load_once(KEYS + (ROW_AT(KEY_ROW(j)) * (SIZE / 8) + KEY_VECTOR(part, i))) : 0;
+  EACH(j, 4) EACH(i, KEY_PART / 64) {
+    rows->keys[j][i] = HAS_KEY(part, i) ? load_once(KEYS + (ROW_AT(LOADED_ROW(j)) * (SIZE / 8) + KEY_VECTOR(part, i))) : 0;
   }
   if (part == 0) EACH(later, KEY_PARTS - 1) {
     prefetch_line(KEYS + (ROW_AT(LANE / 2) * (SIZE / 8) + min((later + 1) * (KEY_PART / 8) + LANE % 2 * 8, SIZE / 8 - 1)));
@@ -39,20 +40,20 @@ INLINE void fetch_keys(WITH_ARGS, Rows *rows, int part, size_t first, int low, i
 
 INLINE void fetch_values(WITH_ARGS, Rows *rows, size_t first, int low, int high) {
   EACH(j, 4) EACH(i, VALUE_PART / 64) {
-    rows->values[j][i] = HAS_VALUE(i) ? load_once(VALUES + (ROW_AT(VALUE_ROW(j)) * (VALUE_SIZE / 8) + VALUE_VECTOR(i))) : 0;
+    rows->values[j][i] = HAS_VALUE(i) ? load_once(VALUES + (ROW_AT(LOADED_ROW(j)) * (VALUE_SIZE / 8) + VALUE_VECTOR(i))) : 0;
   }
 }
 
 // The new rows, from the one given on, may have been fetched before they were written.
 INLINE void insert_new_keys(WITH_ARGS, local Team *team, Rows *rows, int part, int first, int earlier) {
-  EACH(j, 2) EACH(i, KEY_PART / 32) if (KEY_ROW(j) >= first && HAS_KEY(part, i)) {
-    rows->keys[j][i] = team->new_keys[min(KEY_ROW(j) - first, earlier)][KEY_VECTOR(part, i)];
+  EACH(j, 4) EACH(i, KEY_PART / 64) if (LOADED_ROW(j) >= first && HAS_KEY(part, i)) {
+    rows->keys[j][i] = team->new_keys[min(LOADED_ROW(j) - first, earlier)][KEY_VECTOR(part, i)];
   }
 }
 
 INLINE void insert_new_values(WITH_ARGS, local Team *team, Rows *rows, int first, int earlier) {
-  EACH(j, 4) EACH(i, VALUE_PART / 64) if (VALUE_ROW(j) >= first && HAS_VALUE(i)) {
-    rows->values[j][i] = team->new_values[min(VALUE_ROW(j) - first, earlier)][VALUE_VECTOR(i)];
+  EACH(j, 4) EACH(i, VALUE_PART / 64) if (LOADED_ROW(j) >= first && HAS_VALUE(i)) {
+    rows->values[j][i] = team->new_values[min(LOADED_ROW(j) - first, earlier)][VALUE_VECTOR(i)];
   }
 }
 
@@ -89,6 +90,24 @@ INLINE void stage(WITH_ARGS, local Team *team, int batch, int kv_head, int first
   barrier(CLK_LOCAL_MEM_FENCE);
 }
 
+// The top of a product has the queries' first half of a line, and its bottom the second. Each counts where it meets the
+// same half of a key.
+INLINE void add_scores(WITH_ARGS, float *scores, const Rows *rows, local const uint4 *query, int part) {
+  EACH(i, KEY_PART / 64) {
+    uint4 halves[2];
+    EACH(second, 2) {
+      int vector = part * (KEY_PART / 8) + i * 8 + second * 4;
+      halves[second] = vector + 4 <= SIZE / 8 || vector + LANE_PAIR < SIZE / 8 ? query[vector + LANE_PAIR] : 0;
+    }
+    EACH(j, 4) {
+      float c[4] = {scores[j], 0, 0, 0};
+      mma(c, (uint4)(halves[0].s0, halves[1].s0, halves[0].s1, halves[1].s1), rows->keys[j][i].lo);
+      mma(c, (uint4)(halves[0].s2, halves[1].s2, halves[0].s3, halves[1].s3), rows->keys[j][i].hi);
+      scores[j] = c[0] + c[3];
+    }
+  }
+}
+
 // Only the top half of each product is used.
 INLINE void mma_top(float *sums, uint2 x, uint2 y) {
   float c[4] = {sums[0], sums[1], 0, 0};
@@ -96,11 +115,15 @@ INLINE void mma_top(float *sums, uint2 x, uint2 y) {
   sums[0] = c[0], sums[1] = c[1];
 }
 
-// Adds weights times values. Sum e of a vector is for element e of the vectors in lanes' rows 2t and 2t+1.
+// Where in a line a lane's sums[e][c] belongs.
+#define SUMMED_ELEMENT(e, c) ((e) % 2 * 32 + LANE_PAIR * 8 + (e) / 2 * 2 + (c))
+
+// Adds weights times values. Once transposed, a word has an element from each half of a line, of a row that the lane has scored.
 INLINE void add_values(float sums[VALUE_PART / 64][8][2], const Rows *rows, uint2 weights) {
   EACH(i, VALUE_PART / 64) {
     uint4 v[4] = {rows->values[0][i], rows->values[1][i], rows->values[2][i], rows->values[3][i]};
     EACH(e, 8) {
+      if (e % 2 == 0) EACH(j, 4) v[j].s0 = transpose(v[j].s0);
       uint picks = e % 2 ? 0x7632 : 0x5410;
       mma_top(sums[i][e], weights, (uint2)(pick_bytes(v[0].s0, v[1].s0, picks), pick_bytes(v[2].s0, v[3].s0, picks)));
       if (e % 2) EACH(j, 4) v[j] = v[j].s1230;
@@ -160,17 +183,13 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
     EACH(part, KEY_PARTS) {
       if (part > 0) fetch_keys(ARGS, &rows, part, place, oldest - first, end - 1 - first);
       if (has_new_rows) insert_new_keys(ARGS, team, &rows, part, live - 1 - earlier - first, earlier);
-      EACH(i, KEY_PART / 32) {
-        uint4 query = HAS_KEY(part, i) ? team->queries[row][KEY_VECTOR(part, i)] : 0;
-        EACH(j, 2) mma_top(scores + 2 * j, query.lo, rows.keys[j][i].lo);
-        EACH(j, 2) mma_top(scores + 2 * j, query.hi, rows.keys[j][i].hi);
-      }
+      add_scores(ARGS, scores, &rows, team->queries[row], part);
     }
     // The next keys are on their way while these values are added.
     if (first + PASS < end) fetch_keys(ARGS, &rows, 0, next, 0, end - 1 - first - PASS);
     EACH(j, 4) {
-      float given = score(ARGS, batch, head, 0, min(first + VALUE_ROW(j), end - 1), scores[j]);
-      highest = fmax(highest, scores[j] = first + VALUE_ROW(j) < end && (!WINDOW || first + VALUE_ROW(j) >= oldest) ? given : -INFINITY);
+      float given = score(ARGS, batch, head, 0, min(first + SCORED_ROW(j), end - 1), scores[j]);
+      highest = fmax(highest, scores[j] = first + SCORED_ROW(j) < end && (!WINDOW || first + SCORED_ROW(j) >= oldest) ? given : -INFINITY);
     }
     highest = row_max(highest);
     float base = highest == -INFINITY ? 0 : highest, fade = fast_exp(top - base);
@@ -184,7 +203,7 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   total = row_sum(total);
   if (TEAM_WARP < WARPS && LANE_ROW < ROWS) {
     team->tops[TEAM_WARP][row] = top, team->totals[TEAM_WARP][row] = total;
-    EACH(i, VALUE_PART / 64) EACH(e, 8) EACH(c, 2) team->sums[TEAM_WARP][row][i * 64 + (LANE_PAIR * 2 + c) * 8 + e] = sums[i][e][c];
+    EACH(i, VALUE_PART / 64) EACH(e, 8) EACH(c, 2) team->sums[TEAM_WARP][row][i * 64 + SUMMED_ELEMENT(e, c)] = sums[i][e][c];
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 

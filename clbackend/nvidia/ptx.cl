@@ -39,6 +39,11 @@ INLINE void mma_bytes(int *c, uint4 x, uint2 y) {
 INLINE uint4 load_matrices(local const uint4 *row) { LOAD_MATRICES(""); }
 INLINE uint4 load_transposed(local const uint4 *row) { LOAD_MATRICES(".trans"); }
 
+INLINE uint transpose(uint pair) {
+  asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+  return pair;
+}
+
 INLINE float shuffle_xor(float x, int mask) {
   asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(x) : "r"(mask));
   return x;

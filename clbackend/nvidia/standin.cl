@@ -64,6 +64,13 @@ INLINE uint4 gather_matrices(local const uint4 *row, bool transposed) {
 INLINE uint4 load_matrices(local const uint4 *row) { return gather_matrices(row, false); }
 INLINE uint4 load_transposed(local const uint4 *row) { return gather_matrices(row, true); }
 
+// Transposes the matrix that a warp holds.
+INLINE uint transpose(uint pair) {
+  int g = get_sub_group_local_id() / 4, t = get_sub_group_local_id() % 4;
+  uint first = intel_sub_group_shuffle(pair, 8 * t + g / 2), second = intel_sub_group_shuffle(pair, 8 * t + 4 + g / 2);
+  return upsample((ushort)(second >> g % 2 * 16), (ushort)(first >> g % 2 * 16));
+}
+
 INLINE float shuffle_xor(float x, int mask) { return intel_sub_group_shuffle_xor(x, mask); }
 INLINE uint shuffle_from(uint x, int lane) { return intel_sub_group_shuffle(x, lane); }
 

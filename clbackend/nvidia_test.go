@@ -94,6 +94,9 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		attention{dtype: bf16, batch: 1, heads: 1, kvHeads: 1, size: 40, queries: 17}.test("nvidia/attention"),
 		attention{dtype: f16, batch: 1, heads: 1, kvHeads: 1, size: 392, queries: 9, past: 50, capacity: 60}.test("nvidia/attention"),
 		headsFirst(3, 2, 128, 130, 24),
+		one("norm with a gain", "nvidia/norm", func(g *graph) ir.Value {
+			return g.input(f16, varying(3), 4104).Norm(ir.NormOp{Epsilon: 1e-5}).Mul(weights(f16, 4104)).Add(g.input(f16, varying(3), 4104))
+		}),
 		integerProduct{tensor.Int32, tensor.Uint8, tensor.Int8, 70, 67, 144}.test("nvidia/int8"),
 		integerProduct{f32, tensor.Int8, tensor.Uint8, 19, 20, 272}.test("nvidia/int8"),
 		one("batched bytes", "nvidia/int8", func(g *graph) ir.Value {
@@ -111,6 +114,16 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 		normedLayers(64, attention{dtype: f16, batch: 1, heads: 3, kvHeads: 1, size: 32, queries: 1, past: 16, capacity: 32}),
 		layers(1, 128, 4, attention{dtype: f16, batch: 1, heads: 2, kvHeads: 1, size: 64, queries: 1, past: 16, capacity: 32}),
 	}, testCase.generic)
+}
+
+// The gain is fetched before a step's inputs are ready, so an input must have no say in which one it is.
+func TestNormWithAChosenGain(t *testing.T) {
+	runCases(t, []profile{hopperProfile}, []testCase{one("chosen gain", "generic/norm", func(g *graph) ir.Value {
+		x, choices, gains := g.input(f16, 3, 2048), g.input(f16, 3), weights(f16, 2, 2048)
+		return x.Norm(ir.NormOp{Epsilon: 1e-5}).Mul(ir.Map(f16, x.Shape, func(at []ir.Expr) ir.Expr {
+			return gains.Load(choices.Load(at[0]).Mul(4).Max(0).Min(1).Cast(tensor.Int32), at[1])
+		}))
+	})}, testCase.interpret)
 }
 
 func TestNVIDIAAtRealSizes(t *testing.T) {

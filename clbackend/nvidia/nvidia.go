@@ -25,6 +25,7 @@ var Overlay = impl.Overlay{
 		impl.ForAnyMatMul("nvidia/gemm", planGEMM),
 		impl.ForAttention("nvidia/decode_attention", planDecodeAttention),
 		impl.ForAttention("nvidia/attention", planTiledAttention, planDecodeAttention),
+		impl.For("nvidia/norm", planNorm),
 		impl.For("nvidia/cell", planCell),
 	}, matrix.Implementations(unit, planDecodeAttention)...),
 }

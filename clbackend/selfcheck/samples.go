@@ -40,6 +40,9 @@ var Samples = sync.OnceValue(func() []Sample {
 	for range emit.FewestSteps {
 		layers = ir.MatMul(layers, data(f16, 64, 64))
 	}
+	normed := data(f32, 3, 2056).Norm(ir.NormOp{Epsilon: 1e-5}).With(func(n *ir.Node) {
+		n.Epilogue = ir.Result(f32, 0).Mul(data(f32, 2056).Load(ir.Axis(1)))
+	})
 	pair := func(t tensor.DType, first, second float64) ir.Value {
 		return ir.Constant(tensor.Of(t, []int{2}, first, second))
 	}
@@ -59,6 +62,7 @@ var Samples = sync.OnceValue(func() []Sample {
 		{"long sums", data(f32, 2, 20004).Reduce(ir.Add, 1)},
 		{"positions of maxima", data(f32, 301, 3).ArgReduce(ir.Max, ir.First, 0)},
 		{"norm", data(f32, 3, 264).Norm(ir.NormOp{Epsilon: 1e-5, Center: true})},
+		{"long RMS norm", normed},
 		{"softmax", data(f32, 3, 77).Softmax()},
 		{"vector product", dense(f32, 1, 21, 264)},
 		{"4-bit vector product", packed(2, 21, 160, false)},

@@ -2,6 +2,7 @@ package clbackend
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -118,12 +119,30 @@ func TestNVIDIAAtEdgeSizes(t *testing.T) {
 
 // The gain is fetched before a step's inputs are ready, so an input must have no say in which one it is.
 func TestNormWithAChosenGain(t *testing.T) {
-	runCases(t, []profile{hopperProfile}, []testCase{one("chosen gain", "generic/norm", func(g *graph) ir.Value {
+	c := one("chosen gain", "", func(g *graph) ir.Value {
 		x, choices, gains := g.input(f16, 3, 2048), g.input(f16, 3), weights(f16, 2, 2048)
 		return x.Norm(ir.NormOp{Epsilon: 1e-5}).Mul(ir.Map(f16, x.Shape, func(at []ir.Expr) ir.Expr {
 			return gains.Load(choices.Load(at[0]).Mul(4).Max(0).Min(1).Cast(tensor.Int32), at[1])
 		}))
-	})}, testCase.interpret)
+	})
+	if ran := c.check(t, hopperProfile.open(t)).Implementations; ran["generic/norm"] == 0 {
+		t.Errorf("ran %v, want generic/norm", ran)
+	}
+}
+
+// A window of one holds only the new row, whose place in the cache may have held anything.
+func TestOverwrittenRowsLeaveNoTrace(t *testing.T) {
+	const past, size = 5, 64
+	a := attention{dtype: f16, batch: 1, heads: 1, kvHeads: 1, size: size, queries: 1, past: past, capacity: 16, window: 1}
+	runCases(t, slices.Concat(genericProfiles, nvidiaProfiles, []profile{desktopProfile}), []testCase{{"window of one", "", func(g *graph) []ir.Value {
+		results := a.test("").build(g)
+		for _, cache := range g.inputs[len(g.inputs)-2:] {
+			for i := range size {
+				cache.SetFloat(past*size+i, math.NaN())
+			}
+		}
+		return results
+	}}}, testCase.interpret)
 }
 
 func TestNVIDIAAtRealSizes(t *testing.T) {

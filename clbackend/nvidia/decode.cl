@@ -27,7 +27,8 @@ typedef struct {
 #define HAS_VALUE(i) (VALUE_SIZE == VALUE_PART * VALUE_PARTS || VALUE_VECTOR(i) < VALUE_SIZE / 8)
 
 // These fetch the 16 rows from the one given on, which are in one page. Those outside low to high repeat an end, and are masked.
-#define ROW_AT(i) (first + min(WINDOW ? max(i, low) : i, high))
+#define FROM_LOW(i) (WINDOW ? max(i, low) : i)
+#define ROW_AT(i) (first + min(FROM_LOW(i), high))
 
 INLINE void fetch_keys(WITH_ARGS, Rows *rows, int part, size_t first, int low, int high) {
   EACH(j, 4) EACH(i, KEY_PART / 64) {
@@ -51,9 +52,10 @@ INLINE void insert_new_keys(WITH_ARGS, local Team *team, Rows *rows, int part, i
   }
 }
 
-INLINE void insert_new_values(WITH_ARGS, local Team *team, Rows *rows, int first, int earlier) {
-  EACH(j, 4) EACH(i, VALUE_PART / 64) if (LOADED_ROW(j) >= first && HAS_VALUE(i)) {
-    rows->values[j][i] = team->new_values[min(LOADED_ROW(j) - first, earlier)][VALUE_VECTOR(i)];
+// Masked values still meet a weight of 0, so the repeats of a new row must be replaced too.
+INLINE void insert_new_values(WITH_ARGS, local Team *team, Rows *rows, int low, int first, int earlier) {
+  EACH(j, 4) EACH(i, VALUE_PART / 64) if (FROM_LOW(LOADED_ROW(j)) >= first && HAS_VALUE(i)) {
+    rows->values[j][i] = team->new_values[min(FROM_LOW(LOADED_ROW(j)) - first, earlier)][VALUE_VECTOR(i)];
   }
 }
 
@@ -178,7 +180,7 @@ INLINE void run(WITH_ARGS, int group, local Shared *shared) {
   EACH(i, VALUE_PART / 64) EACH(e, 8) sums[i][e][0] = sums[i][e][1] = 0;
   while (first < end) {
     bool has_new_rows = APPEND && first + 16 >= live - earlier;
-    if (has_new_rows) insert_new_values(ARGS, team, &rows, live - 1 - earlier - first, earlier);
+    if (has_new_rows) insert_new_values(ARGS, team, &rows, oldest - first, live - 1 - earlier - first, earlier);
     float scores[4] = {0, 0, 0, 0}, highest = top;
     EACH(part, KEY_PARTS) {
       if (part > 0) fetch_keys(ARGS, &rows, part, place, oldest - first, end - 1 - first);

@@ -75,7 +75,8 @@ def test_the_self_test_passes():
     assert all(word in printed for word in (ort_cl.__version__, "Overlays", "Quirk", "passed   generic/attention"))
     speeds = [line.split()[1:4] for line in printed.splitlines() if line.startswith("   Speed")]
     units = {name: unit for name, _, unit in speeds}
-    assert [units[name] for name in ("memory", "generic/dot", "generic/panel")] == ["GB/s", "GB/s", "GFLOP/s"]
+    product = "generic/gemm" if re.search(r"^\d+  gpu ", printed, re.MULTILINE) else "generic/panel"
+    assert [units[name] for name in ("memory", "generic/dot", product)] == ["GB/s", "GB/s", "GFLOP/s"]
 
 
 def test_the_self_test_reports_a_miscompiled_kernel(standin):
@@ -109,7 +110,7 @@ from ort_cl.cli import main
 driver = ctypes.CDLL({str(standin)!r})
 driver.standin_wrap({RUNTIME.encode()!r})
 driver.standin_set(b"name", {name.encode()!r})
-main(["explain", {str(tmp_path / "model.onnx")!r}])
+main(["explain", {str(tmp_path / "model.onnx")!r}, "-o", "overlays=none"])
 """
     environment = os.environ | {"ORT_CL_LIBRARY": str(standin)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True)

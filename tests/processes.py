@@ -1,9 +1,13 @@
-"""Running a function in a fresh process, and measuring a process's memory."""
+"""Running a function in a fresh process, waiting for other processes, and measuring this one's memory."""
 
 import gc
 import multiprocessing
+import os
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+
+PATIENCE_SECONDS = 120
 
 
 def in_new_process(function, *arguments, timeout=600):
@@ -14,6 +18,23 @@ def in_new_process(function, *arguments, timeout=600):
         finally:  # or leaving the block would wait for one that hangs
             for worker in pool._processes.values():
                 worker.kill()
+
+
+def eventually(condition):
+    """Returns the condition's first true result, and fails if none comes."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+def childless():
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return True
+    return False
 
 
 def status(field):

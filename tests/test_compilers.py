@@ -12,6 +12,7 @@ import pytest
 
 import ort_cl
 from graphs import assert_all_match
+from processes import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere programs are built in place")
 
@@ -56,7 +57,7 @@ def start(standin, tmp_path):
         )
 
     yield start
-    assert eventually(lambda: not processes(tmp_path)), "a process was left behind"
+    eventually(lambda: not processes(tmp_path))  # None is left behind.
 
 
 def processes(folder):
@@ -68,13 +69,6 @@ def processes(folder):
         except OSError:
             continue
     return found
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return condition()
 
 
 def finish(job):
@@ -111,7 +105,7 @@ def test_a_hang_gives_way_until_the_limit_is_raised(start):
 @pytest.mark.long
 def test_a_hung_compiler_ends_with_its_host(start, tmp_path):
     with start(STANDIN_HANG_ON=IN_SOFTMAX) as job:
-        assert eventually(lambda: len(processes(tmp_path)) > 1)
+        eventually(lambda: len(processes(tmp_path)) > 1)
         time.sleep(2)
         job.kill()
 
@@ -126,7 +120,7 @@ def test_with_no_compilers_the_host_builds(start):
 def test_spare_compilers_build_an_answers_kernels_with_its_prompts(start, random_model, tmp_path, compilers, ahead):
     with start(ANSWERING, MODEL=str(random_model()), ORT_CL_COMPILERS=compilers) as job:
         assert job.stdout.readline() == "5\n"
-        assert eventually(lambda: len(processes(tmp_path)) == 1)
+        eventually(lambda: len(processes(tmp_path)) == 1)
         before, after = json.loads(job.communicate("\n", 300)[0])
     assert after["tokens_accepted"] > 0
     assert (after["programs_built"] == before["programs_built"]) == ahead

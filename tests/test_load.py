@@ -19,7 +19,7 @@ from decoding import Decoder
 from graphs import assert_all_match, parse, reference
 from matching import FP32_MODEL
 from plugin_sessions import load_on_plugin
-from processes import in_new_process, status
+from processes import childless, eventually, in_new_process, status
 
 THREADS = 8
 SESSIONS = int(os.environ.get("ORT_CL_TEST_SESSIONS", 60))
@@ -104,6 +104,7 @@ def test_threads_generate_the_serial_tokens(language_model):
 
 def held():
     """What the process holds. A CPU runtime's device memory is part of the host's."""
+    eventually(childless)  # Compilers linger, and what they free as they end would hide a leak.
     amounts = {"host": status("RssAnon"), "threads": status("Threads"), "files": len(os.listdir("/proc/self/fd"))}
     if shutil.which("nvidia-smi"):
         query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]

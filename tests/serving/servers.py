@@ -6,24 +6,15 @@ import os
 import re
 import subprocess
 import tempfile
-import time
 from contextlib import closing
 
 import openai
 
 from command import command_line
+from processes import PATIENCE_SECONDS, eventually
 from tiny_checkpoint import write_checkpoint
 
-PATIENCE_SECONDS = 120
 HELLO = [{"role": "user", "content": "Hello"}]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result
 
 
 def endless_model(folder):

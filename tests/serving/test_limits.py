@@ -16,7 +16,8 @@ from starlette.testclient import TestClient
 
 from command import ort_cl_command
 from ort_cl.serve import Access, connections
-from servers import HELLO, PATIENCE_SECONDS, Server, endless_model, eventually
+from processes import PATIENCE_SECONDS, eventually
+from servers import HELLO, Server, endless_model
 
 RIGHT = {"messages": HELLO, "max_tokens": 3}
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"

@@ -24,7 +24,7 @@ def eventually(condition):
     """Returns the condition's first true result, and fails if none comes."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (result := condition()):
-        assert time.monotonic() < deadline
+        assert time.monotonic() < deadline, f"still untrue after {PATIENCE_SECONDS} s"
         time.sleep(0.02)
     return result
 

@@ -6,7 +6,6 @@ ORT_CL_TEST_SESSIONS and ORT_CL_TEST_RUNS lengthen the soak, and pytest's -s sho
 import os
 import shutil
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -114,13 +113,12 @@ def held():
 
 def soak(step, count):
     """Returns how much more is held at the end than after the first quarter."""
-    start = time.perf_counter()
     for i in range(count):
         if i == count // 4:
             before = held()
         step(i)
     growth = {name: amount - before[name] for name, amount in held().items()}
-    print(f"\n{count} steps of {(time.perf_counter() - start) / count * 1000:.2f} ms: {before} grew by {growth}")
+    print(f"\n{count} steps: {before} grew by {growth}")
     return growth
 
 
